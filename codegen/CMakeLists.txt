@@ -1,0 +1,3 @@
+find_library(LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
+find_library(LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
+nc_library(NcCodegen MLIR USES NcDialect ${LLD_ELF} ${LLD_COMMON} z zstd)

@@ -1,0 +1,38 @@
+// What the schedules know of a processor.
+#pragma once
+
+#include "llvm/Support/Error.h"
+
+#include <string>
+#include <vector>
+
+namespace nc::cpu {
+
+struct Target {
+  std::string triple;
+  std::string name;
+  /// The features that generated code may use, as LLVM names them.
+  std::vector<std::string> features;
+  /// The number of threads to divide work for.
+  int64_t threads = 1;
+
+  /// f32 elements in a vector register.
+  int64_t lanes = 4;
+  /// The block of sums that a matmul keeps in registers.
+  int64_t tileRows = 4;
+  int64_t tileVectors = 2;
+  /// The cache that one core has to itself.
+  int64_t cacheBytes = 0;
+  /// Whether loads and stores can leave out lanes at no cost.
+  bool hasMasks = false;
+  /// Whether bf16 matmuls read pairs of bf16, rather than f32 values that were rounded.
+  bool pairsBf16 = false;
+
+  int64_t panelWidth() const { return tileVectors * lanes; }
+  bool has(llvm::StringRef feature) const;
+
+  /// Describes the processor that LLVM calls `arch`, or this machine's if `arch` is empty.
+  static llvm::Expected<Target> create(llvm::StringRef arch, int64_t threads);
+};
+
+} // namespace nc::cpu

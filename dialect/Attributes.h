@@ -1,0 +1,40 @@
+// The names of the attributes that make a module a whole model.
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+namespace nc::attr {
+
+// On the module.
+/// The format version; a module without one is of version 1.
+constexpr llvm::StringLiteral Version = "nc.version";
+/// A dictionary of the config that the model was traced from.
+constexpr llvm::StringLiteral Config = "nc.config";
+
+// On the arguments and results of an entry, which is any public function.
+/// By default `argN` or `resultN`. A result named like a parameter or a state replaces it.
+constexpr llvm::StringLiteral Name = "nc.name";
+/// "parameter", "state", "hyperparameter" or "input", the default.
+constexpr llvm::StringLiteral Role = "nc.role";
+/// The number that fills an argument that the caller leaves out. State defaults to zero.
+constexpr llvm::StringLiteral Default = "nc.default";
+/// `array<i64: low, high>`: the runtime refuses an i32 input outside [low, high).
+constexpr llvm::StringLiteral Range = "nc.range";
+constexpr llvm::StringLiteral BatchAxis = "nc.batch_axis";
+constexpr llvm::StringLiteral TimeAxis = "nc.time_axis";
+
+// Set by passes.
+/// On ops that autodiff made, and on launches that hold one.
+constexpr llvm::StringLiteral Backward = "nc.backward";
+/// On primitives: the name of the composite that they were decomposed from.
+constexpr llvm::StringLiteral Origin = "nc.origin";
+/// Marks a private function as a kernel.
+constexpr llvm::StringLiteral Kernel = "nc.kernel";
+/// On launches and loops: each result's offset in the frame, or -1 where it lives in a port.
+constexpr llvm::StringLiteral Offsets = "nc.offsets";
+/// On entries and loops: the size of the body's frame.
+constexpr llvm::StringLiteral FrameBytes = "nc.frame_bytes";
+/// On loops: where the teams' frames and totals lie in the enclosing frame.
+constexpr llvm::StringLiteral TeamOffset = "nc.team_offset";
+
+} // namespace nc::attr

@@ -1,0 +1,62 @@
+// The dialect, and the types, enums and traits that its ops share.
+#ifndef NC_BASE_TD
+#define NC_BASE_TD
+
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Nc_Dialect : Dialect {
+  let name = "nc";
+  let cppNamespace = "::nc";
+  let summary = "Tensor programs with static shapes and value semantics";
+  let dependentDialects = ["::mlir::func::FuncDialect"];
+  let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+}
+
+class Nc_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Nc_Dialect, mnemonic, !listconcat([Pure], traits)>;
+
+class Nc_TensorOf<list<Type> elements> : StaticShapeTensorOf<elements>;
+def Nc_Tensor : Nc_TensorOf<[F32, I32, I1]>;
+def Nc_Number : Nc_TensorOf<[F32, I32]>;
+def Nc_Float : Nc_TensorOf<[F32]>;
+def Nc_Int : Nc_TensorOf<[I32]>;
+def Nc_Bool : Nc_TensorOf<[I1]>;
+def Nc_IntScalar : 0DTensorOf<[I32]>;
+def Nc_Stored : Nc_TensorOf<[F32, BF16, I32, I1]>;
+
+// A signed accessor spares a cast at each use of an axis or a size.
+def Nc_Index : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer attribute"> {
+  let convertFromStorage = "$_self.getInt()";
+}
+
+class Nc_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::nc"; }
+// Element i of the result depends on element i of each operand alone.
+def Nc_Pointwise : Nc_Trait<"Pointwise">;
+// Defined by its decomposition into primitives.
+def Nc_Composite : Nc_Trait<"Composite">;
+
+class Nc_Enum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> { let cppNamespace = "::nc"; }
+
+def Nc_Predicate : Nc_Enum<"Predicate", "comparison", [
+  I32EnumAttrCase<"Eq", 0, "eq">, I32EnumAttrCase<"Ne", 1, "ne">, I32EnumAttrCase<"Lt", 2, "lt">,
+  I32EnumAttrCase<"Le", 3, "le">, I32EnumAttrCase<"Gt", 4, "gt">, I32EnumAttrCase<"Ge", 5, "ge">]>;
+
+def Nc_Reduction : Nc_Enum<"Reduction", "reduction", [
+  I32EnumAttrCase<"Sum", 0, "sum">, I32EnumAttrCase<"Max", 1, "max">]>;
+
+def Nc_Precision : Nc_Enum<"Precision", "type that a matmul rounds its operands to", [
+  I32EnumAttrCase<"F32", 0, "f32">, I32EnumAttrCase<"BF16", 1, "bf16">]>;
+defvar Nc_Reads = DefaultValuedAttr<Nc_Precision, "::nc::Precision::F32">;
+
+def Nc_Norm : Nc_Enum<"Norm", "norm over the last axis", [
+  I32EnumAttrCase<"Rms", 0, "rms">, I32EnumAttrCase<"L2", 1, "l2">]>;
+
+#endif

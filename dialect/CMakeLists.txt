@@ -1,0 +1,7 @@
+nc_library(NcDialect MLIR)
+nc_tablegen(NcDialect Ops.td Dialect.h.inc -gen-dialect-decls -dialect=nc)
+nc_tablegen(NcDialect Ops.td Dialect.cpp.inc -gen-dialect-defs -dialect=nc)
+nc_tablegen(NcDialect Base.td Enums.h.inc -gen-enum-decls)
+nc_tablegen(NcDialect Base.td Enums.cpp.inc -gen-enum-defs)
+nc_tablegen(NcDialect Ops.td Ops.h.inc -gen-op-decls)
+nc_tablegen(NcDialect Ops.td Ops.cpp.inc -gen-op-defs)

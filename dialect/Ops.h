@@ -1,0 +1,51 @@
+// The nc dialect and its ops.
+#pragma once
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace nc {
+
+/// Element i of the result depends on element i of each operand alone.
+template <typename Op> struct Pointwise : mlir::OpTrait::TraitBase<Op, Pointwise> {};
+
+/// Defined by its decomposition into primitives.
+template <typename Op> struct Composite : mlir::OpTrait::TraitBase<Op, Composite> {};
+
+} // namespace nc
+
+#include "dialect/Dialect.h.inc"
+#include "dialect/Enums.h.inc"
+#define GET_OP_CLASSES
+#include "dialect/Ops.h.inc"
+
+namespace nc {
+
+using Shape = llvm::SmallVector<int64_t, 6>;
+
+inline mlir::RankedTensorType typeOf(mlir::Value value) {
+  return llvm::cast<mlir::RankedTensorType>(value.getType());
+}
+inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value value) { return typeOf(value).getShape(); }
+inline int64_t rankOf(mlir::Value value) { return typeOf(value).getRank(); }
+inline int64_t product(llvm::ArrayRef<int64_t> sizes) { return llvm::product_of(sizes); }
+inline int64_t sizeOf(mlir::Value value) { return product(shapeOf(value)); }
+inline int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t roundUp(int64_t a, int64_t b) { return ceilDiv(a, b) * b; }
+
+/// The bytes that a value takes in memory, where an i1 takes one.
+inline int64_t bytesOf(mlir::Value value) {
+  return sizeOf(value) * ceilDiv(typeOf(value).getElementTypeBitWidth(), 8);
+}
+
+/// The one number that a constant holds in all its elements, if `value` is such a constant.
+std::optional<double> splatValue(mlir::Value value);
+
+} // namespace nc

@@ -1,0 +1,9 @@
+// Every op of the dialect. PDLL rules include this file.
+#ifndef NC_OPS_TD
+#define NC_OPS_TD
+
+include "dialect/Primitives.td"
+include "dialect/Composites.td"
+include "dialect/Structure.td"
+
+#endif

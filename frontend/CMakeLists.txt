@@ -1,0 +1,1 @@
+nc_library(NcFrontend MLIR USES NcDialect)

@@ -1,0 +1,1 @@
+nc_library(NcHarness USES NcRuntime)

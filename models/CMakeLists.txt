@@ -1,0 +1,1 @@
+nc_library(NcModels MLIR USES NcFrontend)

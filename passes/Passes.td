@@ -1,0 +1,3 @@
+// Every pass, in the order of the pipeline.
+include "passes/GraphPasses.td"
+include "passes/KernelPasses.td"

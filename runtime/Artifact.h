@@ -1,0 +1,138 @@
+// A compiled model, as a .ncx file holds it. Plain data: the compiler fills it without linking the
+// runtime.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace nc {
+
+/// A Bool takes one byte. BF16 occurs only inside a step.
+enum class ElementType : uint8_t { F32, I32, Bool, BF16 };
+enum class Role : uint8_t { Input, Parameter, State, Hyperparameter };
+
+/// An argument or a result of an entry.
+struct TensorInfo {
+  std::string name;
+  ElementType type = ElementType::F32;
+  std::vector<int64_t> shape;
+  Role role = Role::Input;
+  /// Fills an argument that the caller leaves out.
+  std::optional<double> defaultValue;
+  /// The values that an i32 argument may hold: [first, second).
+  std::optional<std::pair<int64_t, int64_t>> range;
+  /// For a result: the argument that it overwrites. Both ports must get the same memory.
+  std::optional<uint32_t> replaces;
+};
+
+/// Memory that a step of a block uses.
+struct BufferRef {
+  enum class Space : uint8_t { Port, Frame, Constant };
+  Space space = Space::Frame;
+  /// Which port of the enclosing block, in the Port space.
+  uint32_t port = 0;
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+  ElementType type = ElementType::F32;
+};
+
+struct KernelPhase {
+  std::string symbol;
+  int64_t tasks = 1;
+};
+
+struct Kernel {
+  std::string name;
+  std::vector<KernelPhase> phases;
+  /// How many of a launch's buffers are arguments; the others are results.
+  uint32_t arguments = 0;
+  uint64_t scratchBytes = 0;
+  uint64_t workspaceBytes = 0;
+  /// The work of one launch: multiplies and adds in matmuls and attention, and bytes in and out.
+  uint64_t flops = 0;
+  uint64_t bytesMoved = 0;
+};
+
+/// Where one result of a launch comes from.
+struct Provenance {
+  /// The op that gives it, such as "nc.log".
+  std::string op;
+  /// "file:line:column" of that op, and then of each call or traced line that leads to it.
+  std::vector<std::string> locations;
+  bool backward = false;
+};
+
+struct Launch {
+  uint32_t kernel = 0;
+  std::vector<BufferRef> buffers;
+  /// One for each result.
+  std::vector<Provenance> provenance;
+};
+
+struct Loop;
+using Step = std::variant<Launch, Loop>;
+
+/// Steps that run in order. They reach outside memory through numbered ports, and keep their own
+/// values in a frame.
+struct StepList {
+  uint64_t frameBytes = 0;
+  std::vector<Step> steps;
+};
+
+/// What one port of a loop's body is bound to.
+struct LoopPort {
+  BufferRef buffer;
+  /// On trip t the port is the `stride` bytes from t * stride on; with 0, the whole buffer.
+  uint64_t stride = 0;
+  /// Set for an f32 total: the offset of a team's own copy in its area. The runtime zeroes each
+  /// team's copy before its first trip, and at the end adds them in team order into `buffer`,
+  /// which is also the copy of team 0.
+  std::optional<uint64_t> totalOffset;
+};
+
+/// Team g of G runs trips [g * trips / G, (g + 1) * trips / G). Teams run side by side as far as
+/// there are threads, so the bits do not depend on the number of threads.
+struct Loop {
+  int64_t trips = 1;
+  int64_t teams = 1;
+  /// Team g's area starts at areaOffset + g * areaBytes in the enclosing frame, and begins with the
+  /// body's frame. With one team the area has no room for totals.
+  uint64_t areaOffset = 0;
+  uint64_t areaBytes = 0;
+  std::vector<LoopPort> ports;
+  StepList body;
+};
+
+/// The ports of `body` are the arguments and then the results. Its frame is the arena.
+struct Entry {
+  std::string name;
+  std::vector<TensorInfo> arguments;
+  std::vector<TensorInfo> results;
+  StepList body;
+};
+
+struct Artifact {
+  /// "cpu", and the LLVM name of the processor that the code is for.
+  std::string target;
+  std::string arch;
+  std::string triple;
+  /// The processor features that the code needs, as LLVM names them.
+  std::vector<std::string> features;
+  /// The number of threads that the work was divided for. Any number runs it.
+  int64_t threads = 1;
+  /// The model's config as a JSON object.
+  std::string config = "{}";
+  /// The text of the module that it was compiled from.
+  std::string source;
+  std::vector<Kernel> kernels;
+  std::vector<Entry> entries;
+  std::string constants;
+  /// An ELF shared object that exports each phase as an NcKernelPhase.
+  std::string code;
+};
+
+} // namespace nc
