@@ -43,3 +43,12 @@ function(nc_tablegen target source output)
     DEPENDS ${definitions})
   target_sources(${target} PRIVATE ${path})
 endfunction()
+
+# Adds each folder of the current one that has a CMakeLists.txt.
+function(nc_add_subdirectories)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list ${lists})
+    get_filename_component(folder ${list} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

@@ -1,0 +1,36 @@
+// What a user can ask of a compile.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace nc {
+
+struct CompileOptions {
+  /// KEY=VALUE overrides of the config.
+  std::vector<std::string> settings;
+  /// The entries to compile; all of them if empty.
+  std::vector<std::string> entries;
+  std::string target = "cpu";
+  /// The device at hand if empty.
+  std::string arch;
+  /// The number of threads to divide work for; 0 for as many as this process may use.
+  int64_t threads = 0;
+  /// Bytes that the activations of one pass over the batch may take; 0 for the default.
+  int64_t memoryBudget = 0;
+  /// Rules to leave out; "all" stands for every one.
+  std::vector<std::string> disabled;
+  std::vector<std::string> ruleFiles;
+
+  // These show the work, and do not change its result.
+  bool remarks = false;
+  bool printAfterAll = false;
+  std::vector<std::string> printAfter;
+  std::string dumpDir;
+  bool timing = false;
+  bool verifyEach = false;
+  bool noCache = false;
+};
+
+} // namespace nc
