@@ -1,0 +1,29 @@
+// The .ncx format. docs/runtime.md gives the layout.
+#pragma once
+
+#include "runtime/Artifact.h"
+
+#include <string_view>
+
+namespace nc {
+
+constexpr uint32_t ArtifactVersion = 1;
+
+std::string serializeArtifact(const Artifact &artifact);
+/// Checks the version, the checksum and everything that `validateArtifact` does. Errors start with
+/// `origin`.
+Artifact parseArtifact(std::string_view bytes, const std::string &origin);
+
+Artifact readArtifact(const std::string &path);
+/// Replaces the file atomically.
+void writeArtifact(const std::string &path, const Artifact &artifact);
+
+/// Throws unless every index, offset and size stays within what it refers to.
+void validateArtifact(const Artifact &artifact);
+
+/// Null if there is none.
+const Entry *findEntry(const Artifact &artifact, std::string_view name);
+/// Throws, naming the entries that there are.
+const Entry &getEntry(const Artifact &artifact, std::string_view name);
+
+} // namespace nc

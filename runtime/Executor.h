@@ -1,0 +1,41 @@
+// What runs the entries of an artifact: generated CPU code, or the reference interpreter.
+#pragma once
+
+#include "runtime/Artifact.h"
+
+#include <memory>
+#include <span>
+
+namespace nc {
+
+class Executor {
+public:
+  virtual ~Executor() = default;
+
+  /// The memory that `prepare` would add for this entry, beyond its arguments and results.
+  virtual uint64_t bytesToPrepare(const Entry &entry) const { return 0; }
+  /// Called once for an entry, before it first runs.
+  virtual void prepare(const Entry &entry) {}
+  /// `ports` are the arguments and then the results, dense and of the types in the signature. A
+  /// result that replaces an argument has that argument's address.
+  virtual void run(const Entry &entry, std::span<void *const> ports) = 0;
+};
+
+class Profile;
+
+struct CpuOptions {
+  /// With 0, `defaultThreadCount()`.
+  int64_t threads = 0;
+  /// Fills the arena and the workspaces with NaN before each run, to expose reads of stale memory.
+  bool poisonArena = false;
+  /// Throws from a run that gives a non-finite result, naming the launch where that began.
+  bool findNan = false;
+  /// Receives the time of every launch. It must outlive the executor.
+  Profile *profile = nullptr;
+};
+
+/// Throws if the artifact is inconsistent or not for this machine. It must outlive the executor.
+std::unique_ptr<Executor> createCpuExecutor(const Artifact &artifact,
+                                            const CpuOptions &options = {});
+
+} // namespace nc

@@ -1,0 +1,65 @@
+// The commands that need no compiler, shared by `ncc` and `ncc-run`.
+#pragma once
+
+#include "runtime/Executor.h"
+
+#include <functional>
+
+namespace CLI { // NOLINT(readability-identifier-naming)
+class App;
+} // namespace CLI
+
+namespace nc {
+
+/// One `--set KEY=VALUE`.
+struct Setting {
+  std::string key;
+  std::string value;
+};
+
+struct ModelRequest {
+  /// MODEL, as the user gave it.
+  std::string model;
+  /// In order; a later one wins. A loader applies or refuses each, except that it may ignore a key
+  /// that names a hyperparameter argument of any entry: the commands set those at run time.
+  std::vector<Setting> settings;
+  /// `--threads`, or the default. At least 1.
+  int64_t threads = 1;
+  /// The entries to compile. It is an error if one is missing.
+  std::vector<std::string> entries;
+  /// Also to compile, where the model has them.
+  std::vector<std::string> optionalEntries;
+};
+
+struct LoadedModel {
+  /// `source` holds the whole module, with the entries that were not compiled: checkpoints keep it.
+  Artifact artifact;
+  double compileSeconds = 0;
+  /// Empty for CPU code. `--target reference` gives the interpreter here, and its artifact needs
+  /// only the config, the source and the entries' signatures.
+  std::function<std::unique_ptr<Executor>(const Artifact &)> createExecutor;
+};
+
+/// What a program brings to the commands.
+struct ModelLoader {
+  /// Adds the program's own options, such as `--target`, to a command. May be empty.
+  std::function<void(CLI::App &command)> addOptions;
+  /// Throws nc::Error. `train` calls it again for `forward` with `batch_size=1`, to sample.
+  std::function<LoadedModel(const ModelRequest &)> load;
+};
+
+/// Adds the subcommands `run`, `bench`, `train` and `tokenizer`. Each runs as a CLI11 callback.
+void addRunCommands(CLI::App &app, const ModelLoader &loader);
+
+/// Adds MODEL, `--set` and `--threads`, which fill `request`. The commands above have them already.
+void addModelOptions(CLI::App &command, ModelRequest &request);
+
+/// Reads a .ncx, and refuses a setting that is no hyperparameter, with the command that would apply
+/// it. It does not check the entries or the machine; see `findEntry` and `whyNotRunnable`.
+Artifact readCompiledModel(const ModelRequest &request);
+
+/// Parses the command line, which runs the callbacks, and returns the exit status. It prints help,
+/// and any exception as "NAME: error: MESSAGE" unless the message is empty.
+int runCommandLine(CLI::App &app, int argc, const char *const *argv);
+
+} // namespace nc
