@@ -19,8 +19,16 @@ def Nc_Dialect : Dialect {
   let hasRegionResultAttrVerify = 1;
 }
 
+class Nc_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::nc"; }
+// Element i of the result depends on element i of each operand alone.
+def Nc_Pointwise : Nc_Trait<"Pointwise">;
+// Defined by its decomposition into primitives.
+def Nc_Composite : Nc_Trait<"Composite">;
+// Operands and results keep to the limits in Verify.h.
+def Nc_WithinLimits : Nc_Trait<"WithinLimits">;
+
 class Nc_Op<string mnemonic, list<Trait> traits = []>
-    : Op<Nc_Dialect, mnemonic, !listconcat([Pure], traits)>;
+    : Op<Nc_Dialect, mnemonic, !listconcat([Pure, Nc_WithinLimits], traits)>;
 
 class Nc_TensorOf<list<Type> elements> : StaticShapeTensorOf<elements>;
 def Nc_Tensor : Nc_TensorOf<[F32, I32, I1]>;
@@ -35,12 +43,6 @@ def Nc_Stored : Nc_TensorOf<[F32, BF16, I32, I1]>;
 def Nc_Index : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer attribute"> {
   let convertFromStorage = "$_self.getInt()";
 }
-
-class Nc_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::nc"; }
-// Element i of the result depends on element i of each operand alone.
-def Nc_Pointwise : Nc_Trait<"Pointwise">;
-// Defined by its decomposition into primitives.
-def Nc_Composite : Nc_Trait<"Composite">;
 
 class Nc_Enum<string name, string summary, list<I32EnumAttrCase> cases>
     : I32EnumAttr<name, summary, cases> { let cppNamespace = "::nc"; }

@@ -17,4 +17,12 @@ llvm::SmallVector<mlir::Value> peelNormAndRope(Build &build, mlir::Operation *op
 llvm::SmallVector<mlir::Value> applyRegion(Build &build, mlir::Region &region,
                                            mlir::ValueRange arguments);
 
+/// The gradients of `nc.rms_norm` and `nc.l2_norm` by `x`, given the gradient `g` of the result.
+/// With a positive `eps` both are finite where a row of `x` is zero.
+mlir::Value rmsNormGrad(Build &build, mlir::Value x, mlir::Value g, float eps);
+mlir::Value l2NormGrad(Build &build, mlir::Value x, mlir::Value g, float eps);
+
+/// The gradient of `nc.rope` by its input: `g`, turned the other way.
+mlir::Value ropeGrad(Build &build, mlir::Value g, mlir::Value cos, mlir::Value sin);
+
 } // namespace nc

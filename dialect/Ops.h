@@ -19,6 +19,13 @@ template <typename Op> struct Pointwise : mlir::OpTrait::TraitBase<Op, Pointwise
 /// Defined by its decomposition into primitives.
 template <typename Op> struct Composite : mlir::OpTrait::TraitBase<Op, Composite> {};
 
+mlir::LogicalResult verifyLimits(mlir::Operation *op);
+
+/// Operands and results keep to the limits in Verify.h.
+template <typename Op> struct WithinLimits : mlir::OpTrait::TraitBase<Op, WithinLimits> {
+  static mlir::LogicalResult verifyTrait(mlir::Operation *op) { return verifyLimits(op); }
+};
+
 } // namespace nc
 
 #include "dialect/Dialect.h.inc"
