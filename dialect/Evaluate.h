@@ -1,0 +1,12 @@
+// The interpreter's arithmetic: what each op without a region or a callee gives.
+#pragma once
+
+#include "dialect/Interpreter.h"
+
+namespace nc {
+
+/// `op` has one result, and is no composite.
+Elements evaluate(mlir::Operation *op, llvm::ArrayRef<const Elements *> operands,
+                  const InterpreterOptions &options);
+
+} // namespace nc
