@@ -12,7 +12,9 @@
 
 namespace nc {
 
-struct Family;
+namespace trace {
+class Family;
+} // namespace trace
 
 /// How late a config key can be set.
 enum class KeyClass {
@@ -58,13 +60,13 @@ public:
   double number(llvm::StringRef key) const;
 
   /// The family's defaults.
-  explicit Config(const Family &family);
-  const Family &family() const { return *owner; }
+  explicit Config(const trace::Family &family);
+  const trace::Family &family() const { return *owner; }
   /// Sets one key, checking the value's type and range.
   llvm::Error set(llvm::StringRef key, Value value);
 
 private:
-  const Family *owner;
+  const trace::Family *owner;
   std::vector<Value> values; // In the order of the family's keys.
 };
 
