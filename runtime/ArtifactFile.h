@@ -8,6 +8,7 @@
 namespace nc {
 
 constexpr uint32_t ArtifactVersion = 1;
+constexpr size_t MaxLoopDepth = 8;
 
 std::string serializeArtifact(const Artifact &artifact);
 /// Checks the version, the checksum and everything that `validateArtifact` does. Errors start with
@@ -20,6 +21,14 @@ void writeArtifact(const std::string &path, const Artifact &artifact);
 
 /// Throws unless every index, offset and size stays within what it refers to.
 void validateArtifact(const Artifact &artifact);
+
+/// The work of one run of an entry, with each loop's trips counted.
+struct Work {
+  double launches = 0;
+  double flops = 0;
+  double bytesMoved = 0;
+};
+Work workOf(const Artifact &artifact, const StepList &block);
 
 /// Null if there is none.
 const Entry *findEntry(const Artifact &artifact, std::string_view name);

@@ -39,6 +39,10 @@ private:
 /// The index of the argument or result with this name.
 std::optional<size_t> findTensor(std::span<const TensorInfo> tensors, std::string_view name);
 
+/// Sets each argument for which the safetensors file has a tensor of that name, and returns which.
+/// Errors name the file.
+std::vector<size_t> loadArguments(Session &session, const Entry &entry, const std::string &path);
+
 /// Runs an entry once on the CPU and returns its results. Inputs that it does not take are ignored.
 NamedTensors runEntry(const Artifact &artifact, std::string_view entry, const NamedTensors &inputs,
                       const CpuOptions &options = {});

@@ -1,0 +1,151 @@
+// Checks that replaying an artifact hands its kernels only memory that exists.
+#include "runtime/ArtifactFile.h"
+#include "runtime/Error.h"
+#include "runtime/HostTensor.h"
+#include "runtime/KernelAbi.h"
+
+#include <set>
+
+namespace nc {
+namespace {
+
+/// Keeps sums and small multiples of sizes from overflowing.
+constexpr uint64_t MaxBytes = uint64_t{1} << 48;
+constexpr int64_t MaxCount = int64_t{1} << 31;
+
+void require(bool holds, const char *otherwise) {
+  if (!holds)
+    throw Error(otherwise);
+}
+
+/// Whether `count` pieces of `bytes` each, from `offset` on, end by `limit`.
+bool fits(uint64_t offset, uint64_t bytes, uint64_t count, uint64_t limit) {
+  return offset <= limit && bytes <= (limit - offset) / count;
+}
+
+struct Region {
+  uint64_t bytes = 0;
+  bool writable = true;
+};
+
+class BlockValidator {
+public:
+  BlockValidator(const Artifact &artifact, const StepList &block, std::vector<Region> ports,
+                 size_t depth)
+      : artifact(artifact), block(block), ports(std::move(ports)), depth(depth) {}
+
+  void run() const {
+    require(depth <= MaxLoopDepth, "loops are nested too deeply");
+    require(block.frameBytes <= MaxBytes, "a frame is too large");
+    for (size_t i = 0; i < block.steps.size(); ++i) {
+      try {
+        std::visit([this](const auto &step) { check(step); }, block.steps[i]);
+      } catch (const Error &error) {
+        throw Error("step " + std::to_string(i) + ": " + error.what());
+      }
+    }
+  }
+
+private:
+  Region resolve(const BufferRef &buffer) const {
+    Region whole{block.frameBytes};
+    if (buffer.space == BufferRef::Space::Constant) {
+      whole = {artifact.constants.size(), false};
+    } else if (buffer.space == BufferRef::Space::Port) {
+      require(buffer.port < ports.size(), "a buffer names a port that does not exist");
+      whole = ports[buffer.port];
+    }
+    require(fits(buffer.offset, buffer.bytes, 1, whole.bytes),
+            "a buffer lies outside its frame, port or constants");
+    require((buffer.offset | buffer.bytes) % elementBytes(buffer.type) == 0,
+            "a buffer is not aligned to its elements");
+    return {buffer.bytes, whole.writable};
+  }
+
+  void check(const Launch &launch) const {
+    require(launch.kernel < artifact.kernels.size(), "a launch names a kernel that does not exist");
+    size_t arguments = artifact.kernels[launch.kernel].arguments;
+    require(arguments <= launch.buffers.size(), "a launch has too few buffers");
+    for (size_t i = 0; i < launch.buffers.size(); ++i)
+      require(resolve(launch.buffers[i]).writable || i < arguments, "a launch writes a constant");
+  }
+
+  void check(const Loop &loop) const {
+    require(loop.trips >= 0 && loop.trips < MaxCount, "a loop's count of trips is out of range");
+    require(loop.teams > 0 && loop.teams < MaxCount, "a loop's count of teams is out of range");
+    require(fits(loop.areaOffset, loop.areaBytes, loop.teams, block.frameBytes),
+            "a loop's areas lie outside the frame");
+    require(loop.body.frameBytes <= loop.areaBytes, "a loop's frame is larger than its area");
+    require((loop.areaOffset | (loop.teams > 1 ? loop.areaBytes : 0)) % NC_BUFFER_ALIGNMENT == 0,
+            "a loop's areas are not aligned");
+    std::vector<Region> inner;
+    for (const LoopPort &port : loop.ports) {
+      Region region = resolve(port.buffer);
+      if (port.stride != 0) {
+        require(fits(0, port.stride, std::max<int64_t>(loop.trips, 1), region.bytes),
+                "a loop's slices pass the end of their buffer");
+        require(port.stride % elementBytes(port.buffer.type) == 0,
+                "a loop's slices split elements");
+        region.bytes = port.stride;
+      }
+      if (port.totalOffset) {
+        require(port.stride == 0 && region.writable && port.buffer.type == ElementType::F32,
+                "a total is not a whole, writable f32 buffer");
+        require(loop.teams == 1 ||
+                    (*port.totalOffset >= loop.body.frameBytes && *port.totalOffset % 4 == 0 &&
+                     fits(*port.totalOffset, region.bytes, 1, loop.areaBytes)),
+                "a team's copy of a total lies outside its place in the area");
+      }
+      inner.push_back(region);
+    }
+    BlockValidator(artifact, loop.body, std::move(inner), depth + 1).run();
+  }
+
+  const Artifact &artifact;
+  const StepList &block;
+  std::vector<Region> ports;
+  size_t depth;
+};
+
+void validateEntry(const Artifact &artifact, const Entry &entry) {
+  std::vector<Region> ports;
+  for (const TensorInfo &argument : entry.arguments) {
+    require(!argument.range || argument.type == ElementType::I32, "only i32 can have a range");
+    ports.push_back({byteCount(argument)});
+  }
+  std::set<uint32_t> replaced;
+  for (const TensorInfo &result : entry.results) {
+    if (result.replaces) {
+      require(*result.replaces < entry.arguments.size() && replaced.insert(*result.replaces).second,
+              "a result replaces an argument that does not exist, or is replaced already");
+      const TensorInfo &argument = entry.arguments[*result.replaces];
+      require(argument.type == result.type && argument.shape == result.shape,
+              "a result replaces an argument of another type or shape");
+    }
+    ports.push_back({byteCount(result)});
+  }
+  BlockValidator(artifact, entry.body, std::move(ports), 0).run();
+}
+
+} // namespace
+
+void validateArtifact(const Artifact &artifact) {
+  for (const Kernel &kernel : artifact.kernels) {
+    bool valid = kernel.scratchBytes <= MaxBytes && kernel.workspaceBytes <= MaxBytes;
+    for (const KernelPhase &phase : kernel.phases)
+      valid &= phase.tasks >= 0 && phase.tasks <= int64_t{MaxBytes};
+    if (!valid)
+      throw Error("invalid kernel '" + kernel.name + "': its tasks or memory are out of range");
+  }
+  std::set<std::string_view> names;
+  for (const Entry &entry : artifact.entries) {
+    try {
+      require(names.insert(entry.name).second, "its name is taken");
+      validateEntry(artifact, entry);
+    } catch (const Error &error) {
+      throw Error("invalid entry '" + entry.name + "': " + error.what());
+    }
+  }
+}
+
+} // namespace nc

@@ -1,0 +1,77 @@
+#include "tools/run/Model.h"
+
+#include "runtime/ArtifactFile.h"
+#include "runtime/Error.h"
+
+#include <charconv>
+#include <cmath>
+#include <set>
+
+namespace nc {
+namespace {
+
+std::set<std::string> hyperparametersOf(const Artifact &artifact) {
+  std::set<std::string> names;
+  for (const Entry &entry : artifact.entries)
+    for (const TensorInfo &argument : entry.arguments)
+      if (argument.role == Role::Hyperparameter)
+        names.insert(argument.name);
+  return names;
+}
+
+double parseNumber(const Setting &setting) {
+  if (setting.value == "true" || setting.value == "false")
+    return setting.value == "true";
+  double value = 0;
+  const char *end = setting.value.data() + setting.value.size();
+  auto [rest, problem] = std::from_chars(setting.value.data(), end, value);
+  if (problem != std::errc() || rest != end || !std::isfinite(static_cast<float>(value)))
+    throw Error(setting.key + " must be a finite number, not '" + setting.value + "'");
+  return value;
+}
+
+} // namespace
+
+Artifact readCompiledModel(const ModelRequest &request) {
+  Artifact artifact = readArtifact(request.model);
+  std::set<std::string> hyperparameters = hyperparametersOf(artifact);
+  for (const auto &[key, value] : request.settings) {
+    if (hyperparameters.contains(key))
+      continue;
+    bool resizes = key == "batch_size" || key == "micro_batch_size" || key == "dtype";
+    if (resizes || artifact.config.find('"' + key + '"') != std::string::npos)
+      throw Error(key + " cannot be set on a compiled model; compile again with: ncc " +
+                  (resizes ? "MODEL.mlir" : "CONFIG.json") + " --set " + key + "=" + value +
+                  " -o " + request.model);
+    std::string names;
+    for (const std::string &name : hyperparameters)
+      names += (names.empty() ? "" : ", ") + name;
+    throw Error("unknown key '" + key + "'; " + request.model +
+                (names.empty() ? " has nothing to set" : " can set " + names));
+  }
+  return artifact;
+}
+
+Model::Model(const ModelLoader &loader, const ModelRequest &request, CpuOptions options)
+    : loaded(loader.load(request)) {
+  for (const std::string &name : request.entries)
+    getEntry(artifact(), name);
+  std::set<std::string> names = hyperparametersOf(artifact());
+  for (const Setting &setting : request.settings)
+    if (names.contains(setting.key))
+      overrides[setting.key] = parseNumber(setting);
+
+  if (loaded.createExecutor && (options.findNan || options.poisonArena || options.profile))
+    throw UsageError("--find-nan, --poison-arena, --profile and --trace need --target cpu");
+  options.threads = request.threads;
+  tensors.emplace(artifact(), loaded.createExecutor ? loaded.createExecutor(artifact())
+                                                    : createCpuExecutor(artifact(), options));
+}
+
+void Model::applyHyperparameters(const Entry &entry) {
+  for (const auto &[name, value] : overrides)
+    if (std::optional<size_t> index = findTensor(entry.arguments, name))
+      session().fill(entry, *index, value);
+}
+
+} // namespace nc

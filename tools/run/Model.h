@@ -1,0 +1,31 @@
+// A model as a command opens it.
+#pragma once
+
+#include "runtime/Session.h"
+#include "tools/run/Commands.h"
+
+namespace nc {
+
+class Model {
+public:
+  /// Loads the model and checks that it has the request's entries. `options.threads` comes from the
+  /// request.
+  Model(const ModelLoader &loader, const ModelRequest &request, CpuOptions options);
+  Model(const Model &) = delete;
+  Model &operator=(const Model &) = delete;
+
+  const Artifact &artifact() const { return loaded.artifact; }
+  double compileSeconds() const { return loaded.compileSeconds; }
+  Session &session() { return *tensors; }
+
+  /// The request's settings that name a hyperparameter.
+  const std::map<std::string, double> &hyperparameters() const { return overrides; }
+  void applyHyperparameters(const Entry &entry);
+
+private:
+  LoadedModel loaded;
+  std::map<std::string, double> overrides;
+  std::optional<Session> tensors;
+};
+
+} // namespace nc
