@@ -1,5 +1,6 @@
 #include "frontend/Tracer.h"
 #include "dialect/Attributes.h"
+#include "dialect/Verify.h"
 #include "frontend/Active.h"
 
 #include "mlir/IR/Verifier.h"
@@ -78,14 +79,16 @@ static llvm::Error verifyTraced(ModuleOp module) {
                             place.getColumn());
     first += diagnostic.str();
   });
-  return succeeded(verify(module)) ? llvm::Error::success() : llvm::createStringError(first);
+  if (failed(verify(module)) || failed(verifyModel(module)))
+    return llvm::createStringError(first);
+  return llvm::Error::success();
 }
 
 llvm::Expected<OwningOpRef<ModuleOp>> traceModule(MLIRContext &context, function_ref<void()> body) {
   context.loadDialect<NcDialect>();
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
   Trace trace(*module);
-  trace.module->setAttr(attr::Version, trace.builder.getI64IntegerAttr(1));
+  trace.module->setAttr(attr::Version, trace.builder.getI64IntegerAttr(ModuleVersion));
   llvm::SaveAndRestore scope(active, &trace);
   try {
     body();
