@@ -330,8 +330,9 @@ static void addProduct(const double *__restrict a, const double *__restrict b, d
 
 static Elements matmul(MatmulOp op, Operands in, const InterpreterOptions &options) {
   Elements storage[2], result(sizeOf(op.getResult()));
-  const Elements &a = readTerms(*in[0], op.getReads(), options, storage[0]);
-  const Elements &b = readTerms(*in[1], op.getReads(), options, storage[1]);
+  Precision reads = options.noiseSeed && options.noiseOfBf16 ? Precision::BF16 : op.getReads();
+  const Elements &a = readTerms(*in[0], reads, options, storage[0]);
+  const Elements &b = readTerms(*in[1], reads, options, storage[1]);
   Sizes rhs = shapeOf(op.getRhs());
   int64_t batches = product(rhs.drop_back(2)), depth = rhs[rhs.size() - 2], columns = rhs.back();
   int64_t rows = sizeOf(op.getLhs()) / batches / depth;

@@ -18,6 +18,8 @@ struct InterpreterOptions {
   /// last place, and what a matmul reads as bf16 by one. The spread over some seeds shows how far
   /// a correct compile may be from the exact result. Equal numbers stay equal.
   uint64_t noiseSeed = 0;
+  /// Gives every matmul the noise of bf16, for a module whose precision is yet to be set.
+  bool noiseOfBf16 = false;
   /// Gives the results of an `nc.grad`. Without this, run autodiff first.
   std::function<std::vector<Elements>(GradOp, std::vector<Elements>)> gradient;
   /// May read or replace the result of each `nc.stop_gradient`, in the order that they run.
