@@ -157,7 +157,7 @@ public:
     };
     return region(body, arguments, SmallVector<Type>(results, number)) &&
            contents(body, "pointwise ops and constants of rank 0", [&](Operation &inner) {
-             return (inner.hasTrait<Pointwise>() || isa<ConstantOp>(inner)) &&
+             return (inner.hasTrait<Pointwise>() || isa<ConstantOp, SoftcapOp>(inner)) &&
                     llvm::all_of(inner.getResultTypes(), isScalar);
            });
   }

@@ -1,0 +1,47 @@
+#include "passes/GraphPipeline.h"
+
+#include "passes/Passes.h"
+#include "passes/graph/RuleNames.h"
+
+using namespace mlir;
+
+namespace nc {
+
+template <typename Options> static Options ruleOptions(const GraphPipelineOptions &options) {
+  return {.disable = llvm::to_vector(options.disabled), .remarks = options.remarks};
+}
+
+static void addInlining(PassManager &manager, const GraphPipelineOptions &options) {
+  manager.addPass(createInlinePass({.entries = llvm::to_vector(options.entries)}));
+}
+
+void addRaisePipeline(PassManager &manager, const GraphPipelineOptions &options) {
+  addInlining(manager, options);
+  manager.addPass(createSimplifyPass());
+  manager.addPass(createTablesPass());
+  manager.addPass(createRaisePass(ruleOptions<RaisePassOptions>(options)));
+}
+
+void addGradientPipeline(PassManager &manager, const GraphPipelineOptions &options) {
+  manager.addPass(createFuseCompositesPass(ruleOptions<FuseCompositesPassOptions>(options)));
+  manager.addPass(createAutodiffPass());
+  manager.addPass(createSimplifyPass());
+  if (options.precision != Precision::F32)
+    manager.addPass(createPrecisionPass({.reads = stringifyPrecision(options.precision).str()}));
+}
+
+void addReferencePipeline(PassManager &manager, const GraphPipelineOptions &options) {
+  addInlining(manager, options);
+  manager.addPass(createAutodiffPass());
+}
+
+ArrayRef<llvm::StringLiteral> graphRuleNames() {
+  using namespace rule;
+  static constexpr std::array Names = {RaiseRmsNorm, RaiseL2Norm,     RaiseSoftcap,   RaiseSoftmax,
+                                       RaiseShift,   RaiseRope,       RaiseAttention, RaiseLoss,
+                                       FuseSoftcap,  FuseLossSoftcap, FuseGain,       FuseQkNorm,
+                                       FuseRope,     BoundDot};
+  return Names;
+}
+
+} // namespace nc

@@ -1,0 +1,83 @@
+// The rules of nc-raise, and the pieces of patterns that they share.
+#pragma once
+
+#include "passes/Rules.h"
+#include "passes/graph/RuleNames.h"
+#include "passes/graph/Term.h"
+
+namespace nc {
+
+// A rule looks at the op that would end its pattern. If it matches, it builds a composite and
+// moves the pattern's uses there. It erases nothing.
+void raiseNorm(mlir::Operation *op, const Rules &rules);
+void raiseSoftcap(mlir::Operation *op, const Rules &rules);
+void raiseSoftmax(mlir::Operation *op, const Rules &rules);
+void raiseShift(mlir::Operation *op, const Rules &rules);
+void raiseRope(mlir::Operation *op, const Rules &rules);
+void raiseAttention(SoftmaxOp softmax, const Rules &rules);
+void raiseLoss(mlir::Operation *op, const Rules &rules);
+
+/// Gives the uses of `op` what `make` builds just before it, reshaped to fit.
+void replaceWith(mlir::Operation *op, llvm::function_ref<mlir::Value(Build &)> make);
+
+/// Whether two constants differ by no more than their rounding to f32 explains.
+bool nearlyEqual(double a, double b);
+
+/// The input of `term`, if that reduces rows of `width` elements and holds each result `copies`
+/// times.
+std::optional<Term> reducedRows(const Term &term, Reduction kind, int64_t width, int64_t copies);
+
+/// `x` if `term` is `x` less the maximum of each of its rows, and else `term`.
+Term withoutPeak(const Term &term, int64_t width);
+
+/// `x` if `term` is `log(sum(exp(x)))` over rows, in any stable form, held `copies` times.
+std::optional<Term> logSumExpOf(const Term &term, int64_t width, int64_t copies);
+
+/// `x` if `term` is `x - log(sum(exp(x)))` over rows.
+std::optional<Term> logSoftmaxOf(const Term &term, int64_t width);
+
+/// Copies a pointwise function into a region, as ops on tensors of rank 0.
+class ScalarCopy {
+public:
+  /// Gives the scalar for a value that no pointwise op made, or null after calling `refuse`.
+  using Leaf = std::function<mlir::Value(const Term &)>;
+
+  /// The region gets one f32 argument, and then `integers` of i32.
+  ScalarCopy(mlir::Location loc, int integers, Leaf leaf);
+
+  /// Copies `term` and yields it. Goes on after a refusal, so that every leaf is seen.
+  void yield(const Term &term);
+  mlir::Value copy(const Term &term);
+
+  /// Notes the first reason why the function cannot go into a region.
+  mlir::Value refuse(const llvm::Twine &why);
+  const std::string &refusal() const { return reason; }
+
+  mlir::Region &region() { return body; }
+  Build &build() { return scalars; }
+
+private:
+  mlir::Value copyOnce(const Term &term);
+
+  mlir::Region body;
+  mlir::OpBuilder builder;
+  Build scalars;
+  Leaf leaf;
+  llvm::SmallVector<std::pair<Term, mlir::Value>> copies;
+  int visits = 0;
+  std::string reason;
+};
+
+/// The range of keys that each query sees, as `nc.attention` states it.
+struct KeyRange {
+  bool causal = false;
+  std::optional<int64_t> window;
+  int64_t leading = 0;
+  int64_t offset = 0;
+};
+
+/// Takes the masks out of a score region whose third argument is the query's index, and proves
+/// that `range` hides the same keys. Returns why it cannot, or an empty string.
+llvm::StringRef extractMask(mlir::Block &score, int64_t queries, int64_t keys, KeyRange &range);
+
+} // namespace nc

@@ -1,0 +1,235 @@
+// The rules that raise norms, softcap, softmax and shift.
+#include "passes/graph/Raise.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace nc {
+
+//===--- Pieces of patterns ---===//
+
+std::optional<Term> reducedRows(const Term &term, Reduction kind, int64_t width, int64_t copies) {
+  auto reduce = term.as<ReduceOp>();
+  if (!reduce || reduce.getKind() != kind || !term.isRowsOf(copies))
+    return std::nullopt;
+  Value input = reduce.getInput();
+  if (reduce.getAxes() != ArrayRef(rankOf(input) - 1) || shapeOf(input).back() != width)
+    return std::nullopt;
+  return Term(input);
+}
+
+/// Whether `term` is the maximum of each row of `x`.
+static bool isPeakOf(Term term, const Term &x, int64_t width) {
+  // The maximum cancels out, so it does not matter whether a gradient passes through it.
+  if (term.as<StopGradientOp>())
+    term = term.operand(0);
+  std::optional<Term> rows = reducedRows(term, Reduction::Max, width, width);
+  return rows && (rows == x || (rows->as<StopGradientOp>() && rows->operand(0) == x));
+}
+
+Term withoutPeak(const Term &term, int64_t width) {
+  bool isShifted = term.as<SubOp>() && isPeakOf(term.operand(1), term.operand(0), width);
+  return isShifted ? term.operand(0) : term;
+}
+
+/// `x` if `term` is `log(sum(exp(x)))` as it stands.
+static std::optional<Term> plainLogSumExpOf(const Term &term, int64_t width, int64_t copies) {
+  if (!term.as<LogOp>())
+    return std::nullopt;
+  std::optional<Term> rows = reducedRows(term.operand(0), Reduction::Sum, width, copies);
+  return rows && rows->as<ExpOp>() ? std::optional(rows->operand(0)) : std::nullopt;
+}
+
+std::optional<Term> logSumExpOf(const Term &term, int64_t width, int64_t copies) {
+  if (!term.as<AddOp>())
+    return plainLogSumExpOf(term, width, copies);
+  for (unsigned side : {0, 1}) {
+    std::optional<Term> shifted = plainLogSumExpOf(term.operand(side), width, copies);
+    Term peak = term.operand(1 - side);
+    if (shifted && withoutPeak(*shifted, width) != *shifted && peak.isRowsOf(copies) &&
+        peak.value() == shifted->operand(1).value())
+      return shifted->operand(0);
+  }
+  return std::nullopt;
+}
+
+std::optional<Term> logSoftmaxOf(const Term &term, int64_t width) {
+  if (term.as<SubOp>() && logSumExpOf(term.operand(1), width, width) == term.operand(0))
+    return withoutPeak(term.operand(0), width);
+  return std::nullopt;
+}
+
+namespace {
+
+/// `x / divisor`, or `x / sqrt(divisor)` if `isRoot`.
+struct Quotient {
+  Value x;
+  Term divisor;
+  bool isRoot;
+};
+
+} // namespace
+
+static bool isPower(const Term &term, double exponent) {
+  return term.as<PowOp>() && term.operand(1).splat() == exponent;
+}
+
+static bool isSquareRoot(const Term &term) { return term.as<SqrtOp>() || isPower(term, 0.5); }
+
+/// Reads `op` as a division, however it is spelt.
+static std::optional<Quotient> matchQuotient(Operation *op) {
+  auto by = [](Value x, const Term &divisor) {
+    return isSquareRoot(divisor) ? Quotient{x, divisor.operand(0), true}
+                                 : Quotient{x, divisor, false};
+  };
+  if (isa<DivOp>(op))
+    return by(op->getOperand(0), Term(op->getOperand(1)));
+  if (!isa<MulOp>(op))
+    return std::nullopt;
+  for (unsigned side : {1, 0}) {
+    Value x = op->getOperand(1 - side);
+    Term factor(op->getOperand(side));
+    if (factor.as<RsqrtOp>() || isPower(factor, -0.5))
+      return Quotient{x, factor.operand(0), true};
+    if (factor.as<DivOp>() && factor.operand(0).splat() == 1.0)
+      return by(x, factor.operand(1));
+  }
+  return std::nullopt;
+}
+
+//===--- Norms ---===//
+
+/// Strips `+ eps` from `term`, and returns eps.
+static double takeEpsilon(Term &term) {
+  std::optional<double> eps = term.as<AddOp>() ? term.operand(1).splat() : std::nullopt;
+  if (eps)
+    term = term.operand(0);
+  return eps.value_or(0);
+}
+
+/// Whether `term` sums the squares of `x` over any axes.
+static bool sumsSquares(const Term &term, Value x) {
+  auto reduce = term.as<ReduceOp>();
+  if (!reduce || reduce.getKind() != Reduction::Sum)
+    return false;
+  Term squares(reduce.getInput());
+  return squares.as<MulOp>() && squares.operand(0) == Term(x) && squares.operand(1) == Term(x);
+}
+
+void raiseNorm(Operation *op, const Rules &rules) {
+  std::optional<Quotient> quotient = matchQuotient(op);
+  if (!quotient)
+    return;
+  Value x = quotient->x;
+  Term divisor = quotient->divisor;
+  double eps = takeEpsilon(divisor);
+  bool epsUnderRoot = quotient->isRoot;
+  if (!epsUnderRoot && !isSquareRoot(divisor))
+    return;
+  Scaled sum = stripScales(epsUnderRoot ? divisor : divisor.operand(0));
+  if (!sumsSquares(sum.term, x))
+    return;
+
+  int64_t width = shapeOf(x).back();
+  bool isRms = sum.factor != 1;
+  StringRef name = isRms ? rule::RaiseRmsNorm : rule::RaiseL2Norm;
+  // The norm of a whole matrix, as optimizers take it, is no near miss.
+  if (!rules.enabled(name) || sum.term.as<ReduceOp>().getAxes().size() != 1)
+    return;
+  if (!reducedRows(sum.term, Reduction::Sum, width, width))
+    return rules.declined(op, name, "the squares are not summed along the last axis");
+  if (isRms && !nearlyEqual(sum.factor * static_cast<double>(width), 1))
+    return rules.declined(op, name, "the sum is not divided by the width, " + Twine(width));
+  if (eps != 0 && epsUnderRoot != isRms)
+    return rules.declined(op, name,
+                          isRms ? "eps is added after the root" : "eps is under the root");
+  if (eps < 0 || !std::isfinite(eps))
+    return rules.declined(op, name, "eps is negative or not finite");
+
+  rules.fired(op, name, "rows of " + Twine(width));
+  replaceWith(op, [&](Build &b) -> Value {
+    APFloat number(static_cast<float>(eps));
+    return isRms ? b.op<RmsNormOp>(x, number).getResult() : b.op<L2NormOp>(x, number).getResult();
+  });
+}
+
+//===--- Softcap ---===//
+
+void raiseSoftcap(Operation *op, const Rules &rules) {
+  if (!isa<MulOp, DivOp>(op) || !rules.enabled(rule::RaiseSoftcap))
+    return;
+  std::optional<Scaled> outer = matchScaled(Term(op->getResult(0)));
+  if (!outer || !outer->term.as<TanhOp>())
+    return;
+  double cap = outer->factor;
+  std::optional<Scaled> inner = matchScaled(outer->term.operand(0));
+  if (!inner)
+    return;
+  if (!nearlyEqual(cap * inner->factor, 1))
+    return rules.declined(op, rule::RaiseSoftcap, "tanh's input is not divided by the cap");
+  // tanh is odd, so the cap's sign cancels.
+  float size = static_cast<float>(std::abs(cap));
+  if (!std::isnormal(size))
+    return rules.declined(op, rule::RaiseSoftcap, "the cap is too small or too large for f32");
+
+  rules.fired(op, rule::RaiseSoftcap, llvm::formatv("cap {0:F2}", size));
+  replaceWith(op, [&](Build &b) {
+    return b.op<SoftcapOp>(inner->term.build(b, shapeOf(op->getResult(0))), APFloat(size));
+  });
+}
+
+//===--- Softmax ---===//
+
+/// `x` if `op` ends a softmax of it over the last axis.
+static std::optional<Term> matchSoftmax(Operation *op, int64_t width, const Rules &rules) {
+  if (isa<ExpOp>(op))
+    return logSoftmaxOf(Term(op->getOperand(0)), width);
+  std::optional<Quotient> quotient = matchQuotient(op);
+  if (!quotient || quotient->isRoot)
+    return std::nullopt;
+  Term weights(quotient->x);
+  auto sum = quotient->divisor.as<ReduceOp>();
+  if (!weights.as<ExpOp>() || !sum || sum.getKind() != Reduction::Sum ||
+      Term(sum.getInput()) != weights)
+    return std::nullopt;
+  if (reducedRows(quotient->divisor, Reduction::Sum, width, width))
+    return withoutPeak(weights.operand(0), width);
+  rules.declined(op, rule::RaiseSoftmax, "the weights are not summed along the last axis");
+  return std::nullopt;
+}
+
+void raiseSoftmax(Operation *op, const Rules &rules) {
+  if (!isa<ExpOp, DivOp, MulOp>(op) || !rules.enabled(rule::RaiseSoftmax))
+    return;
+  ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
+  if (std::optional<Term> x = matchSoftmax(op, shape.back(), rules)) {
+    rules.fired(op, rule::RaiseSoftmax, "rows of " + Twine(shape.back()));
+    replaceWith(op, [&](Build &b) { return b.op<SoftmaxOp>(x->build(b, shape)); });
+  }
+}
+
+//===--- Shift ---===//
+
+void raiseShift(Operation *op, const Rules &rules) {
+  auto concat = dyn_cast<ConcatOp>(op);
+  auto pad = dyn_cast<PadOp>(op);
+  bool startsWithZeros =
+      concat && op->getNumOperands() == 2 && splatValue(op->getOperand(0)) == 0.0;
+  if (!(pad || startsWithZeros) || !rules.enabled(rule::RaiseShift))
+    return;
+  int64_t axis = pad ? pad.getAxis() : concat.getAxis();
+  auto slice = op->getOperands().back().getDefiningOp<SliceOp>();
+  if (!slice || slice.getAxis() != axis || slice.getStart() != 0 ||
+      slice.getInput().getType() != op->getResult(0).getType())
+    return;
+  int64_t distance = shapeOf(slice.getInput())[axis] - shapeOf(slice)[axis];
+  if (pad && pad.getStart() != distance)
+    return;
+  if (distance != 1)
+    return rules.declined(op, rule::RaiseShift, "it moves by " + Twine(distance) + ", not by 1");
+  rules.fired(op, rule::RaiseShift, "along axis " + Twine(axis));
+  replaceWith(op, [&](Build &b) { return b.op<ShiftOp>(slice.getInput(), axis); });
+}
+
+} // namespace nc
