@@ -1,0 +1,95 @@
+#!/usr/bin/env python3
+"""Prints docs/ops.md from the TableGen files of the dialect.
+
+mlir-tblgen's own page gives each op some forty lines of traits and effects; this one gives what a
+reader or a writer of IR needs.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from typing import Any
+
+Record = dict[str, Any]
+
+ROOT = Path(__file__).resolve().parent.parent
+HEADER = """\
+# Ops of the `nc` dialect
+
+<!-- Generated from dialect/*.td by `scripts/op_reference.py > docs/ops.md`. -->
+
+Every operand and result is a tensor of static shape, and no op has a side effect.
+[Modules](modules.md) gives the rules for a whole file. In a syntax line `$name` stands for an
+operand, an attribute or a region, and `(...)?` is optional; `oilist` takes any of its clauses, in
+any order.
+"""
+SECTIONS = {
+    "Primitives.td": "Primitives",
+    "Composites.td": "Composites",
+    "Structure.td": "Gradients, loops and launches",
+}
+KINDS = {
+    "Nc_Tensor": "f32, i32 or i1",
+    "Nc_Number": "f32 or i32",
+    "Nc_Float": "f32",
+    "Nc_Int": "i32",
+    "Nc_Bool": "i1",
+    "Nc_IntScalar": "i32 of rank 0",
+    "Nc_Stored": "f32, bf16, i32 or i1",
+    "Nc_Index": "integer",
+    "DenseI64ArrayAttr": "list of integers",
+    "ElementsAttr": "`dense<...>`",
+    "F32Attr": "number",
+    "FlatSymbolRefAttr": "function",
+    "UnitAttr": "flag",
+}
+
+
+def kind_of(name: str, records: Record) -> str:
+    record = records[name]
+    if name in KINDS:
+        return KINDS[name]
+    if "Variadic" in record["!superclasses"]:
+        return "any number of " + kind_of(record["baseType"]["def"], records)
+    if record.get("isOptional") or record.get("defaultValue"):
+        return "optional " + kind_of(record["baseAttr"]["def"], records)
+    if "enumerants" in record:
+        return " or ".join(f"`{records[case['def']]['str']}`" for case in record["enumerants"])
+    summary = re.sub(r"statically shaped tensor of | values$", "", record["summary"])
+    return summary.replace("32-bit float", "f32").replace("bfloat16 type", "bf16")
+
+
+def describe(op: Record, records: Record) -> str:
+    # Keywords and punctuation stand between backticks, with spaces around them.
+    syntax = " ".join(op["assemblyFormat"].replace("attr-dict", "").replace("`", "").split())
+    syntax = re.sub(r"(?<=\() | (?=[,)])|\^", "", syntax)
+    lines = textwrap.wrap(f"nc.{op['opName']} {syntax}", 96, subsequent_indent="    ")
+    parts = [f"### `nc.{op['opName']}`", op["summary"] + ".", "\n".join(["```", *lines, "```"])]
+    parts.append(textwrap.dedent(op["description"]).strip())
+    for title, field in (("Takes", "arguments"), ("Gives", "results")):
+        items = [f"`{name}` ({kind_of(kind['def'], records)})" for kind, name in op[field]["args"]]
+        if items:
+            parts.append(textwrap.fill(f"{title} {', '.join(items)}.", 100))
+    return "\n\n".join(filter(None, parts))
+
+
+def main() -> None:
+    tools = Path(sys.argv[1] if len(sys.argv) > 1 else "/usr/lib/llvm-22/bin")
+    command = [tools / "llvm-tblgen", "--dump-json", "-I", tools.parent / "include", "-I", ROOT]
+    records = json.loads(subprocess.check_output([*command, ROOT / "dialect/Ops.td"]))
+    places: dict[str, list[tuple[int, str]]] = {file: [] for file in SECTIONS}
+    for name in records["!instanceof"]["Nc_Op"]:
+        file, line = records[name]["!locs"][0].rsplit(":", 1)
+        places[Path(file).name].append((int(line), name))
+    print(HEADER, end="")
+    for file, title in SECTIONS.items():
+        print(f"\n## {title}")
+        for _, name in sorted(places[file]):
+            print(f"\n{describe(records[name], records)}")
+
+
+if __name__ == "__main__":
+    main()
