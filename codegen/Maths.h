@@ -1,0 +1,59 @@
+// The pointwise ops as LLVM instructions, on scalars and on vectors alike. Nothing calls a library.
+#pragma once
+
+#include "codegen/Code.h"
+#include "codegen/Polynomial.h"
+#include "dialect/Bounds.h"
+
+#include <cmath>
+
+namespace nc {
+
+class Maths {
+public:
+  using Value = llvm::Value;
+
+  explicit Maths(Code &code) : code(code) {}
+
+  llvm::Type *elementType(mlir::Value tensor);
+  Value *constant(mlir::Value tensor, double number);
+
+  /// The values that `apply` takes for a pointwise op. A sum takes the factors of a product that
+  /// nothing else uses, and rounds once. Deciding that here, not in LLVM, gives a value the same
+  /// bits wherever it is recomputed.
+  static llvm::SmallVector<mlir::Value, 3> inputsOf(mlir::Operation *op);
+
+  /// `bound` limits the size of the first input, and may allow a shorter polynomial.
+  Value *apply(mlir::Operation *op, llvm::ArrayRef<Value *> inputs, double bound = INFINITY);
+
+  /// Runs a score region, and returns what it yields.
+  Code::Values apply(mlir::Region &region, llvm::ArrayRef<Value *> arguments, const Bounds &bounds);
+
+  Value *exp(Value *x, double bound = INFINITY);
+  Value *log(Value *x);
+  Value *fma(Value *a, Value *b, Value *c);
+  /// The larger one, or NaN if either is.
+  Value *max(Value *a, Value *b);
+  /// The bits of `x` rounded to bf16, in the upper half of an i32.
+  Value *roundToBf16(Value *x);
+  Value *random(Value *seed, Value *stream, Value *position);
+  /// A floating-point or integer constant of the type of `x`.
+  static Value *like(Value *x, double number);
+
+private:
+  Value *applyToIntegers(mlir::Operation *op, llvm::ArrayRef<Value *> inputs);
+  Value *compare(Predicate predicate, Value *a, Value *b);
+  Value *convert(Value *x, llvm::Type *element);
+  Value *evaluate(const Polynomial &polynomial, Value *x);
+  Value *limit(Value *x, double low, double high);
+  Value *bitsOf(Value *x);
+  std::pair<Value *, Value *> splitExponent(Value *x, int bias);
+  Value *tanh(Value *x, double bound);
+  Value *sine(Value *x, int quarterTurns);
+  Value *erf(Value *x);
+  Value *pow(Value *x, Value *y);
+
+  Code &code;
+};
+
+} // namespace nc

@@ -1,0 +1,160 @@
+#include "dialect/Kernels.h"
+
+#include "dialect/Attributes.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+
+namespace nc {
+
+bool isKernel(func::FuncOp function) { return function->hasAttr(attr::Kernel); }
+
+bool isAnchor(Operation *op) {
+  return isa<MatmulOp, AttentionOp, AttentionGradOp, ScatterAddOp, PackOp>(op);
+}
+
+Operation *anchorOf(func::FuncOp kernel) {
+  for (Operation &op : kernel.front())
+    if (isAnchor(&op))
+      return &op;
+  return nullptr;
+}
+
+Value stripReshapes(Value value) {
+  while (auto reshape = value.getDefiningOp<ReshapeOp>())
+    value = reshape.getInput();
+  return value;
+}
+
+bool isAlias(Operation *op) {
+  if (auto slice = dyn_cast_or_null<SliceOp>(op))
+    return product(shapeOf(slice).take_front(slice.getAxis())) == 1;
+  return isa_and_nonnull<ReshapeOp>(op);
+}
+
+std::pair<Value, int64_t> storageOf(Value value) {
+  int64_t offset = 0;
+  while (isAlias(value.getDefiningOp())) {
+    if (auto slice = value.getDefiningOp<SliceOp>())
+      offset += slice.getStart() * (bytesOf(value) / shapeOf(value)[slice.getAxis()]);
+    value = value.getDefiningOp()->getOperand(0);
+  }
+  return {value, offset};
+}
+
+bool repeatsTrailing(BroadcastOp op) {
+  int64_t kept = 0;
+  for (auto [axis, size] : llvm::zip(op.getAxes(), shapeOf(op.getInput())))
+    if (size > 1)
+      kept = axis + 1;
+  return product(shapeOf(op).take_front(kept)) == sizeOf(op.getInput());
+}
+
+bool reducesTrailing(ReduceOp op) {
+  ArrayRef<int64_t> shape = shapeOf(op.getInput());
+  for (int64_t axis : op.getAxes())
+    if (shape[axis] > 1)
+      return product(shape.take_front(axis)) == sizeOf(op);
+  return true;
+}
+
+bool sumsAlongside(func::FuncOp kernel) {
+  auto sums = kernel.getOps<PartialSumOp>();
+  if (sums.empty() || anchorOf(kernel))
+    return false;
+  PartialSumOp first = *sums.begin();
+  int64_t rows = shapeOf(first.getInput())[0];
+  auto alike = [&](PartialSumOp sum) {
+    return sum->hasOneUse() && isa<func::ReturnOp>(*sum->user_begin()) &&
+           shapeOf(sum.getInput())[0] == rows && sum.getBlock() == first.getBlock();
+  };
+  auto divides = [&](Value result) {
+    return result.getDefiningOp<PartialSumOp>() || sizeOf(result) % rows == 0;
+  };
+  return llvm::all_of(sums, alike) &&
+         llvm::all_of(kernel.front().getTerminator()->getOperands(), divides);
+}
+
+bool canOverwrite(func::FuncOp kernel, unsigned argument, unsigned result) {
+  Value old = kernel.getArgument(argument);
+  Value updated = stripReshapes(kernel.front().getTerminator()->getOperand(result));
+  if (bytesOf(old) != bytesOf(updated) || sizeOf(old) != sizeOf(updated))
+    return false;
+  Operation *anchor = anchorOf(kernel);
+  if (auto scatter = dyn_cast_or_null<ScatterAddOp>(anchor))
+    return scatter.getTable() == old && old.hasOneUse();
+  if ((anchor && !isa<MatmulOp>(anchor)) || updated.getDefiningOp<PartialSumOp>() ||
+      (anchor && updated.getDefiningOp() == anchor))
+    return false;
+  // Results of one size share a loop that loads before it stores, so an element that only reaches
+  // its own position is safe.
+  llvm::SmallSetVector<Value, 16> reached;
+  reached.insert(old);
+  for (unsigned next = 0; next < reached.size(); ++next)
+    for (Operation *user : reached[next].getUsers()) {
+      if (user->hasTrait<Pointwise>() || isa<ReshapeOp>(user))
+        reached.insert(user->getResult(0));
+      else if (!isa<func::ReturnOp>(user) &&
+               !(isa<PartialSumOp>(user) && sumsAlongside(kernel)))
+        return false;
+    }
+  return true;
+}
+
+Operation *suspectOf(Value result) {
+  Operation *own = stripReshapes(result).getDefiningOp();
+  if (!own)
+    return nullptr;
+  llvm::SmallSetVector<Operation *, 16> feeding;
+  feeding.insert(own);
+  Operation *risky = nullptr;
+  Operation *anchor = nullptr;
+  for (unsigned next = 0; next < feeding.size(); ++next) {
+    Operation *op = feeding[next];
+    if (isAnchor(op))
+      anchor = op;
+    // A division by a constant, or one inside a composite, is rarely at fault.
+    bool divides = isa<DivOp>(op) && !splatValue(op->getOperand(1));
+    if ((divides || isa<LogOp, SqrtOp, RsqrtOp, PowOp, ExpOp>(op)) && !op->hasAttr(attr::Origin) &&
+        (!risky || op->isBeforeInBlock(risky)))
+      risky = op;
+    for (Value operand : op->getOperands())
+      if (Operation *source = operand.getDefiningOp())
+        feeding.insert(source);
+  }
+  if (risky)
+    return risky;
+  return anchor ? anchor : own;
+}
+
+template <typename Op> static int64_t attentionFlops(Op op) {
+  ArrayRef<int64_t> q = shapeOf(op.getQ());
+  int64_t keys = shapeOf(op.getK())[1];
+  int64_t pairs = 0;
+  for (int64_t p = op.getOffset(); p < op.getOffset() + q[1]; ++p) {
+    int64_t end = op.getCausal() ? std::clamp<int64_t>(p + 1, 0, keys) : keys;
+    int64_t begin = op.getWindow() ? std::clamp<int64_t>(p + 1 - *op.getWindow(), 0, end) : 0;
+    pairs += end - begin + std::min(op.getLeading(), begin);
+  }
+  return 2 * q[0] * q[2] * pairs * (q[3] + shapeOf(op.getV())[3]);
+}
+
+int64_t flopsOf(Operation *op) {
+  if (auto matmul = dyn_cast<MatmulOp>(op))
+    return 2 * sizeOf(matmul) * shapeOf(matmul.getLhs()).back();
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return attentionFlops(attention);
+  if (auto gradient = dyn_cast<AttentionGradOp>(op))
+    return 2 * attentionFlops(gradient);
+  return 0;
+}
+
+int64_t teamAreaBytes(LoopOp loop) {
+  int64_t bytes = loop->getAttrOfType<IntegerAttr>(attr::FrameBytes).getInt();
+  if (loop.getTeams() > 1)
+    for (Value total : loop.getResults().take_front(loop.getSums()))
+      bytes += roundUp(bytesOf(total), FrameAlignment);
+  return bytes;
+}
+
+} // namespace nc
