@@ -153,7 +153,8 @@ Index Code::lane(int64_t count) {
                          .max = count - 1,
                          .value = ConstantVector::get(numbers),
                          .mask = count == lanes ? nullptr : ConstantVector::get(mask),
-                         .scope = top()});
+                         // A tail may stand under a condition, which its loads must not leave.
+                         .scope = count == lanes ? top() : scope});
   if (count == lanes)
     allLanes = index;
   return index;

@@ -323,14 +323,14 @@ static bool dependsOnReduction(mlir::Value value) {
   return false;
 }
 
-Elements::Walk Elements::walkOf(ArrayRef<mlir::Value> roots) const {
+Elements::Walk Elements::walkOf(ArrayRef<mlir::Value> roots) {
   Walk walk;
   std::set<int64_t> periods;
   llvm::SmallSetVector<mlir::Value, 16> reached(roots.begin(), roots.end());
   for (unsigned next = 0; next < reached.size(); ++next) {
     mlir::Value value = reached[next];
     Operation *op = value.getDefiningOp();
-    if (!op || bindings.contains(value))
+    if (!op)
       continue;
     ArrayRef<int64_t> shape = shapeOf(value);
     auto along = [&](int64_t axis) {

@@ -42,7 +42,7 @@ public:
     /// Whether each element sums a long run, so that the vectors belong inside it.
     bool scalar = false;
   };
-  Walk walkOf(llvm::ArrayRef<mlir::Value> roots) const;
+  static Walk walkOf(llvm::ArrayRef<mlir::Value> roots);
 
 private:
   /// An index cut at one axis: (outer * size + along) * stride + inner.

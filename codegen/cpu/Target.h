@@ -23,8 +23,6 @@ struct Target {
   int64_t tileVectors = 2;
   /// The cache that one core has to itself.
   int64_t cacheBytes = 0;
-  /// Whether loads and stores can leave out lanes at no cost.
-  bool hasMasks = false;
   /// Whether bf16 matmuls read pairs of bf16, rather than f32 values that were rounded.
   bool pairsBf16 = false;
 

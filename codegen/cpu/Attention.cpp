@@ -1,0 +1,320 @@
+// The schedules of attention and its gradient, by blocks: no more than one block of scores exists.
+#include "codegen/cpu/AttentionTiles.h"
+
+#include <cfloat>
+
+using llvm::Value;
+
+namespace nc::cpu {
+namespace {
+
+using Matrix = AttentionTask::Matrix;
+using Rows = AttentionTask::Rows;
+
+constexpr int64_t ScoreRows = AttentionPlan::KeyBlock + AttentionPlan::Overhang;
+
+Value *unlessHidden(Code &code, Value *visible, Value *value, double hidden) {
+  return visible ? code.CreateSelect(visible, value, Maths::like(value, hidden)) : value;
+}
+
+/// Where the queries' first log-denominator lies in [batch, head, query].
+Index lseRow(AttentionTask &task, const Rows &queries) {
+  return (task.batch * task.plan.heads + queries.head) * task.plan.queries;
+}
+
+class Forward {
+public:
+  Forward(Phase &phase, const AttentionPlan &plan, AttentionOp op)
+      : task(phase, plan), code(phase.code), maths(code), plan(plan), op(op),
+        scores(task.allocate(ScoreRows, plan.queryBlock)),
+        mixed(task.allocate(plan.queryBlock, plan.strideOf(op.getV()))),
+        totals(phase.scratch(plan.queryBlock)), maxima(phase.scratch(plan.queryBlock)),
+        factors(phase.scratch(plan.queryBlock)) {}
+
+  void build() {
+    Matrix q = task.allocate(plan.queryBlock, plan.strideOf(op.getQ()));
+    Matrix transposed = task.allocate(q.stride, plan.queryBlock);
+    task.forQueryBlocks([&](const Rows &queries) {
+      task.stage(op.getQ(), queries, q);
+      task.transpose(q, transposed);
+      code.zero(mixed.base, plan.queryBlock * mixed.stride);
+      code.zero(totals, plan.queryBlock);
+      // A finite start keeps the difference of two maxima finite while all keys are hidden.
+      code.forVectors(plan.queryBlock, [&](const Index &column) {
+        code.store(llvm::ConstantFP::get(code.getFloatTy(), plan.bounded() ? 0 : -FLT_MAX), maxima,
+                   column);
+      });
+      task.forKeyBlocks(queries, [&](const Rows &keys) {
+        task.multiplyScores(task.from(task.keys, keys.begin), keys.count, transposed,
+                            shapeOf(op.getQ())[3], scores);
+        code.forVectors(plan.queryBlock, [&](const Index &column) { weigh(queries, keys, column); });
+        if (!plan.bounded())
+          scaleRows();
+        task.addToQueries(mixed, scores, task.from(task.values, keys.begin), keys.count);
+      });
+      finish(queries);
+    });
+  }
+
+private:
+  Value *load(Value *base, const Index &index) { return code.load(code.getFloatTy(), base, index); }
+
+  /// Folds `step` over the block's keys, for one vector of queries.
+  Value *overKeys(const Rows &keys, Value *initial,
+                  llvm::function_ref<Value *(Value *, Value *, Value *)> step) {
+    return code.loop(code.number(0), keys.count, 1, {initial},
+                     [&](Value *row, const Code::Values &carried) -> Code::Values {
+                       return {step(task.from(scores, row).base, code.CreateAdd(keys.begin, row),
+                                    carried[0])};
+                     })[0];
+  }
+
+  /// Turns dot products into weights that are not yet divided by their sum.
+  void weigh(const Rows &queries, const Rows &keys, const Index &column) {
+    Value *positions = task.positionsOf(queries, column);
+    Value *total = load(totals, column);
+    Value *maximum = nullptr;
+    if (!plan.bounded()) {
+      Value *before = load(maxima, column);
+      maximum = overKeys(keys, before, [&](Value *row, Value *key, Value *largest) {
+        auto [values, visible] = task.score(load(row, column), queries.head, positions, key);
+        Value *score = unlessHidden(code, visible, values[0], -INFINITY);
+        code.store(score, row, column);
+        return code.CreateSelect(code.CreateFCmpOGT(score, largest), score, largest);
+      });
+      Value *factor = maths.exp(code.CreateFSub(before, maximum));
+      total = code.CreateFMul(total, factor);
+      code.store(maximum, maxima, column);
+      code.store(factor, factors, column);
+    }
+    Value *added = overKeys(keys, Maths::like(total, 0), [&](Value *row, Value *key, Value *sum) {
+      Value *weight = load(row, column);
+      if (maximum) {
+        weight = maths.exp(code.CreateFSub(weight, maximum));
+      } else {
+        auto [values, visible] = task.score(weight, queries.head, positions, key);
+        weight = unlessHidden(code, visible, maths.exp(values[0], plan.bounds.ofResult()), 0);
+      }
+      code.store(weight, row, column);
+      return code.CreateFAdd(sum, weight);
+    });
+    code.store(code.CreateFAdd(total, added), totals, column);
+  }
+
+  void scaleRows() {
+    code.forEach(plan.queryBlock, [&](const Index &query) {
+      Value *factor = code.widen(load(factors, query));
+      code.forVectors(mixed.stride, [&](const Index &channel) {
+        Index index = query * mixed.stride + channel;
+        code.store(code.CreateFMul(load(mixed.base, index), factor), mixed.base, index);
+      });
+    });
+  }
+
+  void finish(const Rows &queries) {
+    code.forVectors(plan.queryBlock, [&](const Index &column) {
+      Value *total = load(totals, column);
+      Value *seesKeys = code.CreateFCmpUNE(total, Maths::like(total, 0));
+      Value *lse = code.CreateFAdd(maths.log(total), load(maxima, column));
+      Value *inverse = code.CreateFDiv(Maths::like(total, 1), total);
+      code.store(unlessHidden(code, seesKeys, lse, 0), maxima, column);
+      code.store(unlessHidden(code, seesKeys, inverse, 0), factors, column);
+    });
+    Value *lse = code.advance(code.advance(task.phase.outputs[1], lseRow(task, queries)), queries.begin);
+    task.forRows(op.getOut(), queries, [&](Value *row, const Index &first) {
+      code.store(load(code.advance(maxima, row), 0), code.advance(lse, row), 0);
+      Value *factor = load(code.advance(factors, row), 0);
+      Value *line = task.from(mixed, row).base;
+      code.forVectors(shapeOf(op.getOut())[3], [&](const Index &channel) {
+        code.store(code.CreateFMul(load(line, channel), channel.varies() ? code.widen(factor) : factor),
+                   task.phase.outputs[0], first + channel);
+      });
+    });
+  }
+
+  AttentionTask task;
+  Code &code;
+  Maths maths;
+  const AttentionPlan &plan;
+  AttentionOp op;
+  Matrix scores, mixed;
+  /// One number for each query.
+  Value *totals, *maxima, *factors;
+};
+
+/// Stores one row of a gradient, after whatever the kernel holds to carry it back through the norm
+/// and RoPE.
+void storeGradientRow(Phase &phase, AttentionGradOp op, unsigned which, Value *line,
+                      const Index &first) {
+  int64_t width = shapeOf(op.getResult(which))[3];
+  auto place = [&](const Index &index) { return phase.code.divide(index, width).second; };
+  Elements elements = phase.elements({{op.getResult(which), {line, place}}});
+  elements.forElements({phase.results[which]}, width, [&](const Index &channel) {
+    phase.storeResults(elements, {which}, first + channel);
+  });
+}
+
+/// The rows of dk, and then of dv, that one task adds up.
+int64_t keySumsSize(const AttentionPlan &plan) {
+  return (plan.keys + AttentionPlan::Overhang) * (plan.strideOf(plan.k) + plan.strideOf(plan.v));
+}
+
+class Backward {
+public:
+  Backward(Phase &phase, const AttentionPlan &plan, AttentionGradOp op)
+      : task(phase, plan), phase(phase), code(phase.code), maths(code), plan(plan), op(op),
+        weights(task.allocate(ScoreRows, plan.queryBlock)),
+        slopes(task.allocate(ScoreRows, plan.queryBlock)), lses(phase.scratch(plan.queryBlock)),
+        centres(phase.scratch(plan.queryBlock)) {}
+
+  void build() {
+    int64_t size = keySumsSize(plan);
+    Value *sums =
+        plan.shares == 1 ? phase.scratch(size) : code.advance(phase.workspace(), phase.task * size);
+    code.zero(sums, size);
+    Matrix dk{sums, plan.strideOf(plan.k)};
+    Matrix dv{task.from(dk, code.number(plan.keys + AttentionPlan::Overhang)).base,
+              plan.strideOf(plan.v)};
+    task.forQueryBlocks([&](const Rows &queries) { buildQueries(queries, dk, dv); });
+    if (plan.shares > 1)
+      return;
+    Rows all{task.keyHead, code.number(0), code.number(plan.keys)};
+    for (auto [which, matrix] : {std::pair(1U, dk), std::pair(2U, dv)})
+      task.forRows(op.getResult(which), all, [&](Value *row, const Index &first) {
+        storeGradientRow(phase, op, which, task.from(matrix, row).base, first);
+      });
+  }
+
+private:
+  Value *load(Value *base, const Index &index) { return code.load(code.getFloatTy(), base, index); }
+
+  void buildQueries(const Rows &queries, Matrix dk, Matrix dv) {
+    Matrix q = task.allocate(plan.queryBlock, dk.stride);
+    Matrix dq = task.allocate(plan.queryBlock, dk.stride);
+    Matrix dout = task.allocate(plan.queryBlock, dv.stride);
+    Matrix qTransposed = task.allocate(q.stride, plan.queryBlock);
+    Matrix doutTransposed = task.allocate(dout.stride, plan.queryBlock);
+    task.stage(op.getQ(), queries, q);
+    task.stage(op.getDout(), queries, dout);
+    task.transpose(q, qTransposed);
+    task.transpose(dout, doutTransposed);
+    prepareRows(queries, doutTransposed);
+    code.zero(dq.base, plan.queryBlock * dq.stride);
+    task.forKeyBlocks(queries, [&](const Rows &keys) {
+      Matrix k = task.from(task.keys, keys.begin);
+      task.multiplyScores(k, keys.count, qTransposed, shapeOf(plan.k)[3], weights);
+      task.multiplyScores(task.from(task.values, keys.begin), keys.count, doutTransposed,
+                          shapeOf(plan.v)[3], slopes);
+      code.forVectors(plan.queryBlock, [&](const Index &column) { derive(queries, keys, column); });
+      task.addToKeys(task.from(dv, keys.begin), weights, dout, keys.count, queries.count);
+      task.addToKeys(task.from(dk, keys.begin), slopes, q, keys.count, queries.count);
+      task.addToQueries(dq, slopes, k, keys.count);
+    });
+    task.forRows(op.getDq(), queries, [&](Value *row, const Index &first) {
+      storeGradientRow(phase, op, 0, task.from(dq, row).base, first);
+    });
+  }
+
+  /// For each query: the softmax's denominator, and out . dout, the mean of the weights' gradients.
+  void prepareRows(const Rows &queries, Matrix doutTransposed) {
+    Matrix out = task.allocate(plan.queryBlock, plan.strideOf(plan.v));
+    Matrix transposed = task.allocate(out.stride, plan.queryBlock);
+    task.stage(op.getOut(), queries, out);
+    task.transpose(out, transposed);
+    Elements elements = phase.elements();
+    code.loop(code.number(0), queries.count, 1, [&](Value *row) {
+      Index query = code.atom(code.CreateAdd(queries.begin, row), plan.queries - 1);
+      code.store(elements.get(op.getLse(), lseRow(task, queries) + query), code.advance(lses, row), 0);
+    });
+    code.forVectors(plan.queryBlock, [&](const Index &column) {
+      Value *lse = load(lses, column);
+      if (plan.bounded())
+        code.store(maths.exp(code.CreateFNeg(lse)), lses, column);
+      Code::Values centre = code.loop(
+          code.number(0), code.number(shapeOf(plan.v)[3]), 1, {Maths::like(lse, 0)},
+          [&](Value *channel, const Code::Values &sum) -> Code::Values {
+            Value *a = load(task.from(transposed, channel).base, column);
+            return {maths.fma(a, load(task.from(doutTransposed, channel).base, column), sum[0])};
+          });
+      code.store(centre[0], centres, column);
+    });
+  }
+
+  /// Turns dot products into weights, and the weights' gradients into the dot products'.
+  void derive(const Rows &queries, const Rows &keys, const Index &column) {
+    Value *positions = task.positionsOf(queries, column);
+    Value *lse = load(lses, column);
+    Value *centre = load(centres, column);
+    code.loop(code.number(0), keys.count, 1, [&](Value *row) {
+      Value *weightRow = task.from(weights, row).base;
+      Value *slopeRow = task.from(slopes, row).base;
+      auto [values, visible] = task.score(load(weightRow, column), queries.head, positions,
+                                          code.CreateAdd(keys.begin, row));
+      Value *weight = plan.bounded()
+                          ? code.CreateFMul(maths.exp(values[0], plan.bounds.ofResult()), lse)
+                          : maths.exp(code.CreateFSub(values[0], lse));
+      Value *slope = code.CreateFMul(code.CreateFSub(load(slopeRow, column), centre), values[1]);
+      slope = code.CreateFMul(slope, weight);
+      code.store(unlessHidden(code, visible, weight, 0), weightRow, column);
+      code.store(unlessHidden(code, visible, slope, 0), slopeRow, column);
+    });
+  }
+
+  AttentionTask task;
+  Phase &phase;
+  Code &code;
+  Maths maths;
+  const AttentionPlan &plan;
+  AttentionGradOp op;
+  Matrix weights, slopes;
+  /// For each query. With bounded scores `lses` holds exp(-lse).
+  Value *lses, *centres;
+};
+
+/// Adds up, in order, what the tasks that shared a key head found for dk and dv.
+void mergeShares(KernelBuilder &builder, const AttentionPlan &plan, AttentionGradOp op) {
+  constexpr int64_t KeysPerTask = 64;
+  int64_t size = keySumsSize(plan);
+  int64_t blocks = ceilDiv(plan.keys, KeysPerTask);
+  builder.info.workspaceBytes = 4 * size * plan.tasks();
+  builder.phase(plan.batches * plan.keyHeads * blocks, [&](Phase &phase) {
+    Code &code = phase.code;
+    auto [head, block] = code.divide(phase.task, blocks);
+    auto [batch, keyHead] = code.divide(head, plan.keyHeads);
+    Value *begin = code.valueOf(block * KeysPerTask);
+    Value *end = code.least(code.plus(begin, KeysPerTask), code.number(plan.keys));
+    code.forRange(begin, end, plan.keys, [&](const Index &key) {
+      Index start = head * (plan.shares * size);
+      for (unsigned which : {1U, 2U}) {
+        int64_t stride = plan.strideOf(op.getResult(which));
+        Value *line = code.advance(phase.workspace(), start + key * stride);
+        code.forEach(plan.shares - 1, [&](const Index &share) {
+          code.forVectors(stride, [&](const Index &channel) {
+            Value *sum = code.load(code.getFloatTy(), line, channel);
+            Value *other = code.load(code.getFloatTy(), line, (share + 1) * size + channel);
+            code.store(code.CreateFAdd(sum, other), line, channel);
+          });
+        });
+        Index row = (batch * plan.keys + key) * plan.keyHeads + keyHead;
+        storeGradientRow(phase, op, which, line, row * shapeOf(op.getResult(which))[3]);
+        start = start + (plan.keys + AttentionPlan::Overhang) * stride;
+      }
+    });
+  });
+}
+
+} // namespace
+
+void buildAttention(KernelBuilder &builder, AttentionOp op) {
+  AttentionPlan plan(builder, op);
+  builder.phase(plan.tasks(), [&](Phase &phase) { Forward(phase, plan, op).build(); });
+}
+
+void buildAttentionGrad(KernelBuilder &builder, AttentionGradOp op) {
+  AttentionPlan plan(builder, op);
+  builder.phase(plan.tasks(), [&](Phase &phase) { Backward(phase, plan, op).build(); });
+  if (plan.shares > 1)
+    mergeShares(builder, plan, op);
+}
+
+} // namespace nc::cpu

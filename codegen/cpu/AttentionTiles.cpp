@@ -1,0 +1,173 @@
+#include "codegen/cpu/AttentionTiles.h"
+
+using llvm::Value;
+
+namespace nc::cpu {
+
+void AttentionPlan::divideWork(int64_t threads) {
+  // Narrow blocks compute fewer hidden scores along the diagonal, which counts at short lengths.
+  int64_t vectors = queries >= 256 ? target.tileVectors : 2;
+  queryBlock = std::min(vectors * target.lanes, roundUp(queries, target.lanes));
+  int64_t blocks = ceilDiv(queries, queryBlock) * (heads / keyHeads);
+  while (shares < blocks && 10 * tasks() < 9 * roundUp(tasks(), threads))
+    ++shares;
+}
+
+AttentionTask::AttentionTask(Phase &phase, const AttentionPlan &plan)
+    : phase(phase), code(phase.code), plan(plan) {
+  Index upper;
+  std::tie(upper, share) = code.divide(phase.task, plan.shares);
+  std::tie(batch, keyHead) = code.divide(upper, plan.keyHeads);
+  Rows all{keyHead, code.number(0), code.number(plan.keys)};
+  keys = allocate(plan.keys + AttentionPlan::Overhang, plan.strideOf(plan.k));
+  values = allocate(plan.keys + AttentionPlan::Overhang, plan.strideOf(plan.v));
+  stage(plan.k, all, keys);
+  stage(plan.v, all, values);
+}
+
+AttentionTask::Matrix AttentionTask::from(Matrix matrix, Value *row) {
+  return {code.advance(matrix.base, code.times(row, matrix.stride)), matrix.stride};
+}
+
+void AttentionTask::forQueryBlocks(llvm::function_ref<void(const Rows &)> body) {
+  int64_t group = plan.heads / plan.keyHeads;
+  int64_t blocks = ceilDiv(plan.queries, plan.queryBlock) * group;
+  // Shares take turns, since later queries see more keys.
+  code.loop(code.valueOf(share), code.number(blocks), plan.shares, [&](Value *item) {
+    auto [block, member] = code.divide(code.atom(item, blocks - 1), group);
+    Value *begin = code.valueOf(block * plan.queryBlock);
+    Value *count = code.number(plan.queryBlock);
+    if (plan.queries % plan.queryBlock != 0)
+      count = code.least(count, code.CreateSub(code.number(plan.queries), begin));
+    body({keyHead * group + member, begin, count});
+  });
+}
+
+void AttentionTask::forKeyBlocks(const Rows &queries, llvm::function_ref<void(const Rows &)> body) {
+  auto within = [&](Value *key, Value *limit) {
+    return code.least(code.most(key, code.number(0)), limit);
+  };
+  Value *first = code.plus(queries.begin, plan.offset);
+  Value *end = code.number(plan.keys);
+  if (plan.causal)
+    end = within(code.CreateAdd(first, queries.count), end);
+  Value *begin = plan.window ? within(code.plus(first, 1 - *plan.window), end) : code.number(0);
+  auto walk = [&](Value *from, Value *to) {
+    code.loop(from, to, AttentionPlan::KeyBlock, [&](Value *key) {
+      body({keyHead, key, code.least(code.number(AttentionPlan::KeyBlock), code.CreateSub(to, key))});
+    });
+  };
+  if (!plan.window || plan.leading <= 0) {
+    walk(begin, end);
+    return;
+  }
+  // The leading keys and then the window, through one copy of the code.
+  code.loop(code.number(0), code.number(2), 1, [&](Value *part) {
+    Value *inWindow = code.CreateIsNotNull(part);
+    walk(code.CreateSelect(inWindow, begin, code.number(0)),
+         code.CreateSelect(inWindow, end, code.least(code.number(plan.leading), begin)));
+  });
+}
+
+void AttentionTask::forRows(mlir::Value value, const Rows &rows,
+                            llvm::function_ref<void(Value *, const Index &)> body) {
+  llvm::ArrayRef<int64_t> shape = shapeOf(value);
+  code.loop(code.number(0), rows.count, 1, [&](Value *row) {
+    Index time = code.atom(code.CreateNSWAdd(rows.begin, row), shape[1] - 1);
+    body(row, ((batch * shape[1] + time) * shape[2] + rows.head) * shape[3]);
+  });
+}
+
+void AttentionTask::stage(mlir::Value value, const Rows &rows, Matrix to) {
+  Elements elements = phase.elements();
+  forRows(value, rows, [&](Value *row, const Index &first) {
+    Value *line = from(to, row).base;
+    elements.forElements({value}, shapeOf(value)[3], [&](const Index &channel) {
+      code.store(elements.get(value, first + channel), line, channel);
+    });
+  });
+}
+
+void AttentionTask::transpose(Matrix from, Matrix to) {
+  int64_t lanes = code.lanes;
+  code.forEach(to.stride / lanes, [&](const Index &query) {
+    code.forEach(from.stride / lanes, [&](const Index &channel) {
+      transposeSquare(code, plan.target,
+                      code.advance(from.base, (query * from.stride + channel) * lanes), from.stride,
+                      code.advance(to.base, (channel * to.stride + query) * lanes), to.stride, lanes);
+    });
+  });
+}
+
+void AttentionTask::multiplyInto(Matrix c, Value *a, int64_t aRow, int64_t aDepth, Matrix b,
+                                 Value *rows, Value *depth, bool accumulate) {
+  const Target &target = plan.target;
+  int64_t vectors = c.stride / code.lanes;
+  int64_t tileVectors = ceilDiv(vectors, ceilDiv(vectors, target.tileVectors));
+  // A narrow tile has registers for more rows.
+  int64_t tileRows = tileVectors == target.tileVectors ? target.tileRows : AttentionPlan::Overhang;
+  auto *known = llvm::dyn_cast<llvm::ConstantInt>(rows);
+  multiply(code, target,
+           {.tileRows = tileRows,
+            .tileVectors = tileVectors,
+            .aRow = aRow,
+            .aDepth = aDepth,
+            .bDepth = b.stride,
+            .bPanel = tileVectors * code.lanes,
+            .cRow = c.stride},
+           {.a = a,
+            .b = b.base,
+            .c = c.base,
+            .rows = {rows, known ? known->getSExtValue() % tileRows : 0},
+            .vectors = {code.number(vectors), vectors % tileVectors},
+            .depth = depth,
+            .accumulate = code.getInt1(accumulate)});
+}
+
+void AttentionTask::multiplyScores(Matrix keys, Value *keyCount, Matrix transposed, int64_t width,
+                                   Matrix scores) {
+  multiplyInto(scores, keys.base, keys.stride, 1, transposed, keyCount, code.number(width), false);
+}
+
+void AttentionTask::addToQueries(Matrix sums, Matrix weights, Matrix values, Value *keyCount) {
+  multiplyInto(sums, weights.base, 1, weights.stride, values, code.number(plan.queryBlock), keyCount,
+               true);
+}
+
+void AttentionTask::addToKeys(Matrix sums, Matrix weights, Matrix values, Value *keyCount,
+                              Value *queryCount) {
+  // The last tile reads rows past the block's keys, which must add nothing.
+  code.when(code.CreateICmpNE(keyCount, code.number(AttentionPlan::KeyBlock)), [&] {
+    code.zero(from(weights, keyCount).base, AttentionPlan::Overhang * weights.stride);
+  });
+  multiplyInto(sums, weights.base, weights.stride, 1, values, keyCount, queryCount, true);
+}
+
+Value *AttentionTask::positionsOf(const Rows &queries, const Index &column) {
+  Value *first = code.widen(code.plus(queries.begin, plan.offset));
+  return code.CreateTrunc(code.CreateAdd(first, code.valueOf(column)),
+                          code.vectorOf(code.getInt32Ty()));
+}
+
+AttentionTask::Score AttentionTask::score(Value *dot, const Index &head, Value *positions,
+                                          Value *key) {
+  key = code.CreateTrunc(key, code.getInt32Ty());
+  Value *headNumber = code.CreateTrunc(code.valueOf(head), code.getInt32Ty());
+  Score result{Maths(code).apply(plan.score, {dot, headNumber, positions, key}, plan.bounds)};
+  for (Value *&value : result.values)
+    value = code.widen(value);
+  if (plan.causal)
+    result.visible = code.CreateICmpSLE(code.widen(key), positions);
+  // A window that reaches every key hides none.
+  if (plan.window && *plan.window < plan.offset + plan.queries) {
+    Value *limit = code.plus(key, *plan.window);
+    if (plan.leading > 0)
+      limit = code.CreateSelect(code.CreateICmpSLT(key, code.getInt32(std::min(plan.leading, plan.keys))),
+                                code.getInt32(INT32_MAX), limit);
+    Value *near = code.CreateICmpSLT(positions, code.widen(limit));
+    result.visible = result.visible ? code.CreateAnd(result.visible, near) : near;
+  }
+  return result;
+}
+
+} // namespace nc::cpu

@@ -1,0 +1,115 @@
+// What the forward and backward schedules of attention share.
+//
+// A task takes one key head of one batch row. It computes that head's keys and values once, norm and
+// RoPE included, into its own memory, and then takes blocks of queries from every head of the group.
+// Scores are held as [key, query], with queries in the lanes, so that the softmax needs no sum
+// across lanes and keys are never transposed.
+#pragma once
+
+#include "codegen/cpu/KernelBuilder.h"
+#include "codegen/cpu/Tiles.h"
+
+namespace nc::cpu {
+
+struct AttentionPlan {
+  template <typename Op>
+  AttentionPlan(KernelBuilder &builder, Op op)
+      : target(builder.target), k(op.getK()), v(op.getV()), score(op.getScore()),
+        bounds(score, op.getDotBound() ? std::optional<double>(op.getDotBound()->convertToFloat())
+                                       : std::nullopt),
+        batches(shapeOf(k)[0]), queries(shapeOf(op.getQ())[1]), keys(shapeOf(k)[1]),
+        heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(k)[2]), causal(op.getCausal()),
+        window(op.getWindow()), leading(op.getLeading()), offset(op.getOffset()) {
+    divideWork(builder.threads);
+  }
+
+  /// Rows past the last key that a tile may touch.
+  static constexpr int64_t Overhang = 8;
+  /// Keys in a block of scores; a multiple of every tile's rows.
+  static constexpr int64_t KeyBlock = 48;
+
+  int64_t tasks() const { return batches * keyHeads * shares; }
+  /// A head's width in the task's own memory.
+  int64_t strideOf(mlir::Value value) const { return roundUp(shapeOf(value)[3], target.lanes); }
+  /// Whether the softmax can do without a maximum.
+  bool bounded() const { return bounds.ofResult() <= SafeExponent; }
+
+  const Target &target;
+  mlir::Value k, v;
+  mlir::Region &score;
+  Bounds bounds;
+  int64_t batches, queries, keys, heads, keyHeads;
+  bool causal;
+  std::optional<int64_t> window;
+  int64_t leading, offset;
+  int64_t queryBlock = 0;
+  /// Tasks that share one key head.
+  int64_t shares = 1;
+
+private:
+  void divideWork(int64_t threads);
+};
+
+class AttentionTask {
+public:
+  using Value = llvm::Value;
+
+  /// A run of queries of one head, or of keys.
+  struct Rows {
+    Index head;
+    Value *begin = nullptr;
+    Value *count = nullptr;
+  };
+  /// A matrix in the task's memory.
+  struct Matrix {
+    Value *base = nullptr;
+    int64_t stride = 0;
+  };
+
+  /// Starts a task, with its keys and values computed.
+  AttentionTask(Phase &phase, const AttentionPlan &plan);
+
+  Matrix allocate(int64_t rows, int64_t stride) { return {phase.scratch(rows * stride), stride}; }
+  Matrix from(Matrix matrix, Value *row);
+
+  void forQueryBlocks(llvm::function_ref<void(const Rows &)> body);
+  /// The blocks of keys that any of the queries sees.
+  void forKeyBlocks(const Rows &queries, llvm::function_ref<void(const Rows &)> body);
+  /// Runs over rows of a [batch, time, head, width] value: the row's number, and its first element.
+  void forRows(mlir::Value value, const Rows &rows,
+               llvm::function_ref<void(Value *, const Index &)> body);
+  /// Computes rows of such a value into a matrix.
+  void stage(mlir::Value value, const Rows &rows, Matrix to);
+  /// [query, channel] to [channel, query].
+  void transpose(Matrix from, Matrix to);
+
+  /// scores[key, query] = keys[key, :] . transposed[:, query]
+  void multiplyScores(Matrix keys, Value *keyCount, Matrix transposed, int64_t width, Matrix scores);
+  /// sums[query, :] += weights[key, query] * values[key, :]
+  void addToQueries(Matrix sums, Matrix weights, Matrix values, Value *keyCount);
+  /// sums[key, :] += weights[key, query] * values[query, :]; may add to `Overhang` more rows.
+  void addToKeys(Matrix sums, Matrix weights, Matrix values, Value *keyCount, Value *queryCount);
+
+  /// One vector of queries against one key.
+  struct Score {
+    /// What the region yields.
+    Code::Values values;
+    /// Null where the mask hides nothing.
+    Value *visible = nullptr;
+  };
+  /// The positions of the queries in the lanes of `column`.
+  Value *positionsOf(const Rows &queries, const Index &column);
+  Score score(Value *dot, const Index &head, Value *positions, Value *key);
+
+  Phase &phase;
+  Code &code;
+  const AttentionPlan &plan;
+  Index batch, keyHead, share;
+  Matrix keys, values;
+
+private:
+  void multiplyInto(Matrix c, Value *a, int64_t aRow, int64_t aDepth, Matrix b, Value *rows,
+                    Value *depth, bool accumulate);
+};
+
+} // namespace nc::cpu

@@ -1,0 +1,78 @@
+#include "codegen/cpu/KernelBuilder.h"
+
+#include "dialect/Kernels.h"
+#include "runtime/KernelAbi.h"
+
+namespace nc::cpu {
+
+Phase::Phase(llvm::Function *function, mlir::func::FuncOp kernel, int64_t lanes, int64_t tasks)
+    : code(function, lanes), task(code.atom(code.argument(1), tasks - 1)),
+      results(kernel.front().getTerminator()->getOperands()) {
+  auto buffer = [&](unsigned index) {
+    llvm::Type *pointer = code.getPtrTy();
+    return code.CreateLoad(pointer, code.CreateConstGEP1_64(pointer, code.argument(0), index));
+  };
+  for (mlir::BlockArgument argument : kernel.getArguments())
+    arguments[argument] = {buffer(argument.getArgNumber())};
+  for (unsigned index = 0; index < results.size(); ++index)
+    outputs.push_back(buffer(kernel.getNumArguments() + index));
+}
+
+Elements Phase::elements(const Elements::Bindings &more) {
+  Elements::Bindings all = more;
+  all.insert(arguments.begin(), arguments.end());
+  return {code, std::move(all)};
+}
+
+llvm::Value *Phase::scratch(int64_t count) {
+  Code::At at(code, code.top());
+  llvm::Value *start = code.advance(code.argument(2), scratchBytes / 4);
+  scratchBytes += roundUp(count * 4, NC_BUFFER_ALIGNMENT);
+  return start;
+}
+
+void Phase::storeResults(Elements &elements, llvm::ArrayRef<unsigned> which, const Index &index) {
+  Code::Values values;
+  for (unsigned result : which)
+    values.push_back(elements.get(results[result], index));
+  for (auto [result, value] : llvm::zip(which, values))
+    code.store(value, outputs[result], index);
+}
+
+llvm::Function *createFunction(llvm::Module &module, const Target &target, const llvm::Twine &name,
+                               llvm::ArrayRef<llvm::Type *> parameters) {
+  auto *type = llvm::FunctionType::get(llvm::Type::getVoidTy(module.getContext()), parameters, false);
+  auto *function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module);
+  function->addFnAttr(llvm::Attribute::NoUnwind);
+  function->addFnAttr("tune-cpu", target.name);
+  function->addFnAttr("prefer-vector-width", std::to_string(target.lanes * 32));
+  return function;
+}
+
+void KernelBuilder::phase(int64_t tasks, llvm::function_ref<void(Phase &)> body) {
+  // The dot keeps a kernel's name apart from the C library's.
+  std::string symbol = llvm::formatv("{0}.{1}", info.name, info.phases.size());
+  llvm::Type *pointer = llvm::PointerType::get(module.getContext(), 0);
+  llvm::Type *integer = llvm::Type::getInt64Ty(module.getContext());
+  Phase phase(createFunction(module, target, symbol, {pointer, integer, pointer, pointer}), kernel,
+              target.lanes, tasks);
+  body(phase);
+  info.phases.push_back({symbol, tasks});
+  info.scratchBytes = std::max<uint64_t>(info.scratchBytes, phase.scratchBytes);
+}
+
+void buildKernel(KernelBuilder &builder) {
+  mlir::Operation *anchor = anchorOf(builder.kernel);
+  if (!anchor) {
+    buildMap(builder);
+    return;
+  }
+  llvm::TypeSwitch<mlir::Operation *>(anchor)
+      .Case([&](MatmulOp op) { buildMatmul(builder, op); })
+      .Case([&](PackOp op) { buildPack(builder, op); })
+      .Case([&](AttentionOp op) { buildAttention(builder, op); })
+      .Case([&](AttentionGradOp op) { buildAttentionGrad(builder, op); })
+      .Case([&](ScatterAddOp op) { buildScatterAdd(builder, op); });
+}
+
+} // namespace nc::cpu

@@ -1,0 +1,155 @@
+#include "codegen/cpu/Packing.h"
+
+#include "codegen/cpu/Tiles.h"
+#include "dialect/Kernels.h"
+
+using llvm::Value;
+
+namespace nc::cpu {
+
+int64_t paddedStride(int64_t units) { return roundUp(units, 16) | 16; }
+
+Operand::Operand(Phase &phase, const Target &target, mlir::Value value, Side side, int64_t lines,
+                 int64_t depth, const Index &batch, Precision reads)
+    : perUnit(reads == Precision::BF16 && target.pairsBf16 ? 2 : 1), phase(phase), code(phase.code),
+      target(target), value(value), side(side), lineCount(lines), depth(depth), batch(batch),
+      rounds(reads == Precision::BF16) {
+  Index line = code.probe(lines);
+  Index k = code.probe(depth);
+  auto [source, index] = phase.elements().resolve(value, indexOf(line, k));
+  InMemory found{nullptr, 0, 0};
+  Index start = index.constant;
+  bool linear = true;
+  for (Index::Term term : index.terms) {
+    if (!line.terms.empty() && term.atom == line.terms[0].atom)
+      found.lineStride = term.factor;
+    else if (!k.terms.empty() && term.atom == k.terms[0].atom)
+      found.depthStride = term.factor;
+    else if (term.atom->kind == Atom::Probe)
+      linear = false;
+    else
+      start.terms.push_back(term);
+  }
+  alongDepth = found.depthStride == 1 || (found.lineStride != 1 && side == Side::Lhs);
+  if (linear && !rounds && phase.arguments.contains(source)) {
+    found.base = code.advance(phase.arguments[source].base, start);
+    memory = found;
+  }
+}
+
+Index Operand::indexOf(const Index &line, const Index &k) const {
+  if (side == Side::Lhs)
+    return (batch * lineCount + line) * depth + k;
+  return (batch * depth + k) * lineCount + line;
+}
+
+Value *Operand::unitsOf(Value *k) {
+  return perUnit == 1 ? k : code.CreateLShr(code.plus(k, 1), 1);
+}
+
+void Operand::copyLines(Span lines, Span k, Value *to, int64_t stride) {
+  Elements elements = phase.elements();
+  Value *origin =
+      code.advance(to, code.CreateNeg(code.CreateAdd(code.times(lines.begin, stride), unitsOf(k.begin))));
+  code.forRange(lines.begin, lines.end, lineCount, [&](const Index &line) {
+    Value *row = code.advance(origin, line * stride);
+    code.forVectors(k.begin, k.end, depth, [&](const Index &position) {
+      Value *element = elements.get(value, indexOf(line, position));
+      if (rounds)
+        element = Maths(code).roundToBf16(element);
+      if (perUnit == 2)
+        element = code.CreateTrunc(code.CreateLShr(element, 16),
+                                   element->getType()->getWithNewBitWidth(16));
+      code.store(element, row, position);
+    });
+    if (depth % perUnit != 0)
+      code.when(code.CreateICmpEQ(k.end, code.number(depth)),
+                [&] { code.store(code.getInt16(0), row, depth); });
+  });
+}
+
+Value *Operand::unitAcross(Elements &elements, const Index &line, const Index &unit) {
+  auto read = [&](const Index &k) {
+    Value *element = code.widen(elements.get(value, indexOf(line, k)));
+    return rounds ? Maths(code).roundToBf16(element) : element;
+  };
+  if (perUnit == 1)
+    return read(unit);
+  Value *low = code.CreateLShr(read(unit * 2), 16);
+  Value *high = read(code.clamp(unit * 2 + 1, depth - 1));
+  if (depth % 2 != 0)
+    high = code.CreateSelect(code.CreateICmpSLT(code.valueOf(unit), code.number(depth / 2)), high,
+                             Maths::like(high, 0));
+  return code.CreateOr(low, high);
+}
+
+void Operand::copyPanels(Span lines, Span k, int64_t maxDepth, Value *to, int64_t width,
+                         int64_t panelStride) {
+  int64_t lanes = code.lanes;
+  auto columnOf = [&](Value *line) {
+    Value *offset = code.CreateSub(line, lines.begin);
+    Value *panel = code.CreateUDiv(offset, code.number(width));
+    return code.advance(to, code.CreateAdd(code.times(panel, panelStride - width), offset));
+  };
+  Value *firstUnit = unitsOf(k.begin);
+  if (!alongDepth) {
+    Elements elements = phase.elements();
+    code.forRange(firstUnit, unitsOf(k.end), ceilDiv(depth, perUnit), [&](const Index &unit) {
+      Value *row = code.times(code.CreateSub(code.valueOf(unit), firstUnit), width);
+      code.forVectors(lines.begin, lines.end, lineCount, [&](const Index &line) {
+        Index first = line;
+        llvm::erase_if(first.terms, [](Index::Term term) { return term.atom->kind == Atom::Lane; });
+        Value *units = unitAcross(elements, line, unit);
+        // The tiles read whole vectors; what lies past the last line is zero.
+        if (Value *mask = line.varies() ? line.mask() : nullptr)
+          units = code.CreateSelect(mask, units, llvm::Constant::getNullValue(units->getType()));
+        code.store(units, code.advance(columnOf(code.valueOf(first)), row), code.lane(lanes));
+      });
+    });
+    return;
+  }
+  // A vector's worth of lines is read in order, and then turned square by square.
+  int64_t stride = paddedStride(ceilDiv(maxDepth, perUnit));
+  Value *staged = phase.scratch(lanes * stride);
+  Value *units = code.CreateSub(unitsOf(k.end), firstUnit);
+  Value *whole = code.CreateAnd(units, code.number(-lanes));
+  code.loop(lines.begin, lines.end, lanes, [&](Value *line) {
+    Value *end = code.plus(line, lanes);
+    if (lineCount % lanes != 0)
+      code.when(code.CreateICmpSGT(end, lines.end), [&] { code.zero(staged, lanes * stride); });
+    copyLines({line, code.least(end, lines.end)}, k, staged, stride);
+    Value *column = columnOf(line);
+    auto turn = [&](Value *unit, int64_t rows) {
+      transposeSquare(code, target, code.advance(staged, unit), stride,
+                      code.advance(column, code.times(unit, width)), width, rows);
+    };
+    code.loop(code.number(0), whole, lanes, [&](Value *unit) { turn(unit, lanes); });
+    if (int64_t tail = ceilDiv(depth, perUnit) % lanes)
+      code.when(code.CreateICmpNE(whole, units), [&] { turn(whole, tail); });
+  });
+}
+
+void buildPack(KernelBuilder &builder, PackOp op) {
+  constexpr int64_t DepthPerCopy = 512;
+  int64_t depth = shapeOf(op.getInput())[0];
+  int64_t columns = shapeOf(op.getInput())[1];
+  int64_t width = shapeOf(op)[2];
+  int64_t panelSize = shapeOf(op)[1] * width;
+  builder.phase(shapeOf(op)[0], [&](Phase &phase) {
+    Code &code = phase.code;
+    Operand matrix(phase, builder.target, op.getInput(), Operand::Side::Rhs, columns, depth, 0,
+                   op.getReads());
+    Value *panel = code.advance(phase.outputs[0], phase.task * panelSize);
+    Value *begin = code.valueOf(phase.task * width);
+    Value *end = code.plus(begin, width);
+    if (columns % width != 0)
+      code.when(code.CreateICmpSGT(end, code.number(columns)), [&] { code.zero(panel, panelSize); });
+    code.loop(code.number(0), code.number(depth), DepthPerCopy, [&](Value *k) {
+      matrix.copyPanels({begin, code.least(end, code.number(columns))},
+                        {k, code.least(code.plus(k, DepthPerCopy), code.number(depth))}, DepthPerCopy,
+                        code.advance(panel, code.times(k, width / matrix.perUnit)), width, panelSize);
+    });
+  });
+}
+
+} // namespace nc::cpu

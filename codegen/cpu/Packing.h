@@ -1,0 +1,65 @@
+// Copies blocks of a matmul's operands into the layouts that the tiles read.
+#pragma once
+
+#include "codegen/cpu/KernelBuilder.h"
+
+namespace nc::cpu {
+
+/// A run-time range of rows or columns.
+struct Span {
+  llvm::Value *begin = nullptr;
+  llvm::Value *end = nullptr;
+};
+
+/// One operand of a matmul, seen as lines (rows of lhs, columns of rhs) that run along k. The copies
+/// compute whatever the kernel fused before the matmul. They count in 32-bit units, each of which
+/// is one f32 or two bf16 values along k.
+class Operand {
+public:
+  enum class Side : uint8_t { Lhs, Rhs };
+
+  Operand(Phase &phase, const Target &target, mlir::Value value, Side side, int64_t lines,
+          int64_t depth, const Index &batch, Precision reads);
+
+  /// An operand that can be read where it lies.
+  struct InMemory {
+    llvm::Value *base;
+    int64_t lineStride;
+    int64_t depthStride;
+  };
+  const std::optional<InMemory> &inMemory() const { return memory; }
+  /// Whether neighbours along k are also neighbours in the source.
+  bool runsAlongDepth() const { return alongDepth; }
+
+  /// to[(line - lines.begin) * stride + unit]
+  void copyLines(Span lines, Span k, llvm::Value *to, int64_t stride);
+  /// Panels of `width` lines, `panelStride` apart, each as [unit, line]. `lines.begin` is a multiple
+  /// of the lanes, and of `width` if there are several panels.
+  void copyPanels(Span lines, Span k, int64_t maxDepth, llvm::Value *to, int64_t width,
+                  int64_t panelStride);
+
+  /// Values of k in a unit.
+  const int64_t perUnit;
+
+private:
+  Index indexOf(const Index &line, const Index &k) const;
+  llvm::Value *unitsOf(llvm::Value *k);
+  llvm::Value *unitAcross(Elements &elements, const Index &line, const Index &unit);
+
+  Phase &phase;
+  Code &code;
+  const Target &target;
+  mlir::Value value;
+  Side side;
+  int64_t lineCount;
+  int64_t depth;
+  Index batch;
+  bool rounds;
+  std::optional<InMemory> memory;
+  bool alongDepth = false;
+};
+
+/// A row length of at least `units` at which consecutive rows fall into different cache sets.
+int64_t paddedStride(int64_t units);
+
+} // namespace nc::cpu

@@ -1,0 +1,145 @@
+#include "codegen/cpu/Tiles.h"
+
+#include "codegen/cpu/KernelBuilder.h"
+#include "llvm/IR/IntrinsicsX86.h"
+
+using llvm::Value;
+
+namespace nc::cpu {
+
+/// Calls the function of this name, which `define` builds on first use.
+static void callShared(Code &caller, const Target &target, const std::string &name,
+                       const Code::Values &arguments, llvm::function_ref<void(Code &)> define) {
+  llvm::Function *function = caller.module().getFunction(name);
+  if (!function) {
+    auto types = llvm::map_to_vector(arguments, [](Value *value) { return value->getType(); });
+    function = createFunction(caller.module(), target, name, types);
+    function->setLinkage(llvm::Function::InternalLinkage);
+    Code code(function, target.lanes);
+    define(code);
+  }
+  caller.CreateCall(function, arguments);
+}
+
+/// sum + a.low * b.low + a.high * b.high
+static Value *dotPairs(Code &code, const Target &target, Value *sum, Value *a, Value *b) {
+  if (target.has("avx512bf16")) {
+    auto *halves = llvm::FixedVectorType::get(code.getBFloatTy(), 2 * code.lanes);
+    return code.CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512,
+                                {sum, code.CreateBitCast(b, halves), code.CreateBitCast(a, halves)});
+  }
+  // The same from f32 instructions, with which any processor can check the layout of pairs.
+  for (bool high : {true, false}) {
+    auto half = [&](Value *pair) {
+      Value *bits = code.CreateBitCast(pair, code.vectorOf(code.getInt32Ty()));
+      bits = high ? code.CreateAnd(bits, Maths::like(bits, -0x10000)) : code.CreateShl(bits, 16);
+      return code.CreateBitCast(bits, sum->getType());
+    };
+    Value *factor = half(a);
+    sum = Maths(code).fma(factor, half(b), sum);
+  }
+  return sum;
+}
+
+/// tile(a, b, c, cRow, depth, accumulate)
+static void defineTile(Code &code, const Target &target, const ProductLayout &layout, int64_t rows,
+                       int64_t vectors) {
+  llvm::Type *f32 = code.getFloatTy();
+  Index lane = code.lane(code.lanes);
+  Code::Values start{code.argument(0), code.argument(1)};
+  start.append(rows * vectors, llvm::Constant::getNullValue(code.vectorOf(f32)));
+  Code::Values sums =
+      code.loop(code.number(0), code.argument(4), 1, start, [&](Value *, const Code::Values &old) {
+        Code::Values next{code.advance(old[0], layout.aDepth), code.advance(old[1], layout.bDepth)};
+        Code::Values b;
+        for (int64_t v = 0; v < vectors; ++v)
+          b.push_back(code.load(f32, old[1], lane + v * code.lanes));
+        for (int64_t row = 0; row < rows; ++row) {
+          Value *a = code.widen(code.load(f32, old[0], row * layout.aRow));
+          for (Value *column : b) {
+            Value *sum = old[next.size()];
+            next.push_back(layout.pairs ? dotPairs(code, target, sum, a, column)
+                                        : Maths(code).fma(a, column, sum));
+          }
+        }
+        return next;
+      });
+  auto finish = [&](bool accumulate) {
+    Value *c = code.argument(2);
+    for (int64_t row = 0; row < rows; ++row, c = code.advance(c, code.argument(3)))
+      for (int64_t v = 0; v < vectors; ++v) {
+        Value *sum = sums[2 + row * vectors + v];
+        Index at = lane + v * code.lanes;
+        code.store(accumulate ? code.CreateFAdd(sum, code.load(f32, c, at)) : sum, c, at);
+      }
+  };
+  code.choose(code.argument(5), [&] { finish(true); }, [&] { finish(false); });
+}
+
+/// Runs `body` on the start and size of each tile.
+static void forTiles(Code &code, TileCount extent, int64_t tile,
+                     llvm::function_ref<void(Value *, int64_t)> body) {
+  Value *rest = extent.tail ? code.CreateURem(extent.count, code.number(tile)) : code.number(0);
+  Value *whole = code.CreateSub(extent.count, rest);
+  auto *known = llvm::dyn_cast<llvm::ConstantInt>(whole);
+  if (!known || known->getSExtValue() > tile)
+    code.loop(code.number(0), whole, tile, [&](Value *first) { body(first, tile); });
+  else if (!known->isZero())
+    body(code.number(0), tile);
+  code.when(code.CreateIsNotNull(rest), [&] { body(whole, extent.tail); });
+}
+
+void multiply(Code &code, const Target &target, const ProductLayout &layout, const Product &product) {
+  forTiles(code, product.rows, layout.tileRows, [&](Value *row, int64_t rows) {
+    Value *a = code.advance(product.a, code.times(row, layout.aRow));
+    Value *cRow = code.advance(product.c, code.times(row, layout.cRow));
+    forTiles(code, product.vectors, layout.tileVectors, [&](Value *vector, int64_t vectors) {
+      Value *panel = code.CreateUDiv(vector, code.number(layout.tileVectors));
+      Value *b = code.advance(product.b, code.times(panel, layout.bPanel));
+      Value *c = code.advance(cRow, code.times(vector, code.lanes));
+      std::string name =
+          llvm::formatv("tile.{0}x{1}{2}.a{3}_{4}.b{5}", rows, vectors * code.lanes,
+                        layout.pairs ? ".bf16" : "", layout.aRow, layout.aDepth, layout.bDepth);
+      callShared(code, target, name,
+                 {a, b, c, code.number(layout.cRow), product.depth, product.accumulate},
+                 [&](Code &tile) { defineTile(tile, target, layout, rows, vectors); });
+    });
+  });
+}
+
+/// transpose(from, fromRow, to, toRow)
+static void defineTranspose(Code &code, int64_t storedRows) {
+  int lanes = static_cast<int>(code.lanes);
+  Index lane = code.lane(lanes);
+  Code::Values rows;
+  for (int row = 0; row < lanes; ++row)
+    rows.push_back(code.load(code.getFloatTy(),
+                             code.advance(code.argument(0), code.times(code.argument(1), row)), lane));
+  // Each round swaps the off-diagonal blocks of one size.
+  for (int block = 1; block < lanes; block *= 2) {
+    llvm::SmallVector<int> upper;
+    llvm::SmallVector<int> lower;
+    for (int i = 0; i < lanes; ++i) {
+      upper.push_back(i & block ? lanes + i - block : i);
+      lower.push_back(i & block ? lanes + i : i + block);
+    }
+    for (int row = 0; row < lanes; ++row) {
+      if (row & block)
+        continue;
+      Value *first = code.CreateShuffleVector(rows[row], rows[row + block], upper);
+      rows[row + block] = code.CreateShuffleVector(rows[row], rows[row + block], lower);
+      rows[row] = first;
+    }
+  }
+  for (int row = 0; row < storedRows; ++row)
+    code.store(rows[row], code.advance(code.argument(2), code.times(code.argument(3), row)), lane);
+}
+
+void transposeSquare(Code &code, const Target &target, Value *from, int64_t fromRow, Value *to,
+                     int64_t toRow, int64_t rows) {
+  callShared(code, target, llvm::formatv("transpose.{0}", rows),
+             {from, code.number(fromRow), to, code.number(toRow)},
+             [&](Code &square) { defineTranspose(square, rows); });
+}
+
+} // namespace nc::cpu

@@ -1,0 +1,50 @@
+// The register-blocked inner loops that matmul and attention share. Each is a function of its own,
+// generated once for all the kernels that use the same shape.
+#pragma once
+
+#include "codegen/Code.h"
+#include "codegen/cpu/Target.h"
+
+namespace nc::cpu {
+
+/// Where the operands of c = a b lie. Distances count 32-bit elements.
+struct ProductLayout {
+  /// The block of c that stays in registers.
+  int64_t tileRows = 0;
+  int64_t tileVectors = 0;
+  /// a[row, k] is at row * aRow + k * aDepth.
+  int64_t aRow = 0;
+  int64_t aDepth = 0;
+  /// b[k, column] is at k * bDepth + column, for a tile's columns; the next tile's are bPanel on.
+  int64_t bDepth = 0;
+  int64_t bPanel = 0;
+  int64_t cRow = 0;
+  /// Whether each element of a and b is two bf16 values, for consecutive k.
+  bool pairs = false;
+};
+
+/// A run-time count of rows or vectors. `tail` is what it leaves over whole tiles, if it leaves
+/// anything. With a tail of 0 the count is rounded up to whole tiles.
+struct TileCount {
+  llvm::Value *count = nullptr;
+  int64_t tail = 0;
+};
+
+struct Product {
+  llvm::Value *a = nullptr;
+  llvm::Value *b = nullptr;
+  llvm::Value *c = nullptr;
+  TileCount rows;
+  TileCount vectors;
+  llvm::Value *depth = nullptr;
+  /// An i1: add to c instead of overwriting it.
+  llvm::Value *accumulate = nullptr;
+};
+
+void multiply(Code &code, const Target &target, const ProductLayout &layout, const Product &product);
+
+/// Transposes a square of one vector's width, and stores the first `rows` rows of the result.
+void transposeSquare(Code &code, const Target &target, llvm::Value *from, int64_t fromRow,
+                     llvm::Value *to, int64_t toRow, int64_t rows);
+
+} // namespace nc::cpu
