@@ -226,19 +226,13 @@ private:
 
 Entry signatureOf(func::FuncOp function) {
   Entry entry{.name = function.getName().str()};
-  llvm::StringMap<uint32_t> replaceable;
-  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
-    TensorInfo info = describeTensor(type, function.getArgAttrDict(index), "arg" + Twine(index));
-    if (info.role == Role::Parameter || info.role == Role::State)
-      replaceable[info.name] = index;
-    entry.arguments.push_back(std::move(info));
-  }
-  for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+    entry.arguments.push_back(describeTensor(type, function.getArgAttrDict(index), "arg" + Twine(index)));
+  for (auto [index, type, replaced] : llvm::enumerate(function.getResultTypes(), replacedBy(function))) {
     TensorInfo info = describeTensor(type, function.getResultAttrDict(index), "result" + Twine(index));
-    if (auto replaced = replaceable.find(info.name); replaced != replaceable.end()) {
-      info.replaces = replaced->second;
-      info.role = entry.arguments[replaced->second].role;
-    }
+    info.replaces = replaced;
+    if (replaced)
+      info.role = entry.arguments[*replaced].role;
     entry.results.push_back(std::move(info));
   }
   return entry;

@@ -149,6 +149,25 @@ int64_t flopsOf(Operation *op) {
   return 0;
 }
 
+SmallVector<std::optional<unsigned>> replacedBy(func::FuncOp entry) {
+  llvm::DenseMap<Attribute, unsigned> replaceable;
+  for (unsigned index = 0; index < entry.getNumArguments(); ++index) {
+    auto role = entry.getArgAttrOfType<StringAttr>(index, attr::Role);
+    Attribute name = entry.getArgAttr(index, attr::Name);
+    if (role && (role == "parameter" || role == "state"))
+      replaceable[name ? name : StringAttr::get(entry.getContext(), "arg" + Twine(index))] = index;
+  }
+  SmallVector<std::optional<unsigned>> replaced(entry.getNumResults());
+  for (unsigned index = 0; index < entry.getNumResults(); ++index) {
+    Attribute name = entry.getResultAttr(index, attr::Name);
+    auto found =
+        replaceable.find(name ? name : StringAttr::get(entry.getContext(), "result" + Twine(index)));
+    if (found != replaceable.end())
+      replaced[index] = found->second;
+  }
+  return replaced;
+}
+
 int64_t teamAreaBytes(LoopOp loop) {
   int64_t bytes = loop->getAttrOfType<IntegerAttr>(attr::FrameBytes).getInt();
   if (loop.getTeams() > 1)

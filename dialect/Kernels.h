@@ -45,6 +45,9 @@ mlir::Operation *suspectOf(mlir::Value result);
 /// Multiplies and adds of a matmul or attention op, without recomputed or hidden scores; else 0.
 int64_t flopsOf(mlir::Operation *op);
 
+/// For each result of an entry, the parameter or state that has its name.
+llvm::SmallVector<std::optional<unsigned>> replacedBy(mlir::func::FuncOp entry);
+
 /// The size of one team's memory: the frame of the loop's body, and its own totals.
 int64_t teamAreaBytes(LoopOp loop);
 

@@ -3,4 +3,105 @@
 #define NC_KERNEL_PASSES_TD
 include "mlir/Pass/PassBase.td"
 
+class Nc_KernelPass<string name, list<Option> own = []> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::nc::NcDialect"];
+  let options = !listconcat([
+    ListOption<"disable", "disable", "std::string", "Rules to leave out, or `all`">,
+    Option<"remarks", "remarks", "bool", "false", "Say what each rule did">], own);
+}
+
+defvar Nc_Threads = Option<"threads", "threads", "int64_t", "1", "Threads to divide the work for">;
+
+def ResizeBatch : Pass<"nc-resize-batch", "::mlir::ModuleOp"> {
+  let summary = "Gives a model another batch size";
+  let description = [{
+    Follows the batch axis from the inputs that have `nc.batch_axis` through every op and call, and
+    changes its length. Fails, and names the op, where rows interact in another way than by a sum,
+    or where a constant looks like it stands for the old batch size.
+  }];
+  let dependentDialects = ["::nc::NcDialect"];
+  let options = [Option<"rows", "rows", "int64_t", "1", "The new batch size">];
+}
+
+def Decompose : Pass<"nc-decompose", "::mlir::ModuleOp"> {
+  let summary = "Replaces norms, RoPE, softcap, softmax and shift by their primitives";
+  let description = [{
+    These composites have served their purpose once gradients are derived; fusion works on
+    primitives. Each new op records its composite in `nc.origin`, from which kernels are named.
+  }];
+  let dependentDialects = ["::nc::NcDialect"];
+}
+
+def Recompute : Nc_KernelPass<"nc-recompute"> {
+  let summary = "Recomputes cheap values in the backward pass instead of saving them";
+  let description = [{
+    Rule `recompute`: a value that a few plain pointwise ops derive from one other saved tensor,
+    such as `relu(h)^2` from `h`, is built again just before its first backward use.
+  }];
+}
+
+def SplitBatch : Nc_KernelPass<"nc-split-batch", [
+    Nc_Threads,
+    Option<"cacheBytes", "cache-bytes", "int64_t", "0", "The cache that a thread's slice should fit">,
+    Option<"microBatch", "micro-batch", "int64_t", "0", "Rows per pass; 0 chooses">,
+    Option<"memoryBudget", "memory-budget", "int64_t", "2147483648", "Bytes for activations">]> {
+  let summary = "Runs forward and backward on one slice of the batch at a time";
+  let description = [{
+    Moves every op that carries the batch axis into an `nc.loop`, whose totals are the sums over the
+    batch. Sums that rows depend on, such as the count of targets, are computed before it, so the
+    mean still divides once. Rule `slice-batch` gives each thread slices that fit its cache;
+    without it the batch is split only as `micro-batch` or the memory budget demand.
+  }];
+}
+
+def LowerLoss : Nc_KernelPass<"nc-lower-loss", [
+    Option<"chunkBytes", "chunk-bytes", "int64_t", "4194304", "Bytes of logits to aim for">,
+    Option<"minRows", "min-rows", "int64_t", "512", "Tokens in a chunk, at least">]> {
+  let summary = "Walks the loss over chunks of tokens, so that all logits never exist at once";
+  let description = [{
+    Rule `chunk-loss` makes the loop. Rule `bounded-loss` leaves the maximum out of the softmax
+    where the logit region bounds its result.
+  }];
+}
+
+def PackWeights : Nc_KernelPass<"nc-pack-weights", [
+    Option<"width", "width", "int64_t", "64", "Columns in a panel">,
+    Option<"pairs", "pairs", "bool", "false", "Whether bf16 is packed in pairs">]> {
+  let summary = "Packs a matrix once, before the loop in which matmuls read it";
+  let description = [{ Rule `pack-weights`. Elsewhere a matmul packs its operands as it goes. }];
+}
+
+def SplitSums : Nc_KernelPass<"nc-split-sums", [Nc_Threads]> {
+  let summary = "Splits a large sum over leading axes into partial sums and a small final one";
+  let description = [{
+    The partial sums divide among threads and fuse with the kernel that makes their terms, and the
+    two levels keep rounding errors small. With rule `defer-sums` the final sums wait until they are
+    needed, out of the way of fusion.
+  }];
+}
+
+def Fuse : Nc_KernelPass<"nc-fuse"> {
+  let summary = "Groups ops into kernels, and replaces each group by an `nc.launch`";
+  let description = [{
+    Views and constants are copied into every kernel that reads them. From the last op to the first,
+    an op joins the kernel of its first user (`fuse-map`; `fuse-epilogue` for a matmul), or the next
+    kernel that reads the same tensor (`fuse-sibling`). A kernel holds at most one anchor: matmul,
+    attention, scatter-add or pack.
+  }];
+}
+
+def Deduplicate : Nc_KernelPass<"nc-deduplicate"> {
+  let summary = "Keeps one of each set of equal kernels";
+  let description = [{ Rule `deduplicate`. Code generation then does not grow with depth. }];
+}
+
+def Plan : Nc_KernelPass<"nc-plan"> {
+  let summary = "Orders in-place updates, and gives every value its place in memory";
+  let description = [{
+    A result that replaces an argument is written over it after the last read, and copied only where
+    no order allows that. Other values get an offset in a frame: rule `reuse-buffers` gives them
+    memory that is no longer needed, and rule `in-place` that of an operand at its last use.
+  }];
+}
+
 #endif

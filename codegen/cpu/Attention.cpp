@@ -148,7 +148,7 @@ void storeGradientRow(Phase &phase, AttentionGradOp op, unsigned which, Value *l
                       const Index &first) {
   int64_t width = shapeOf(op.getResult(which))[3];
   auto place = [&](const Index &index) { return phase.code.divide(index, width).second; };
-  Elements elements = phase.elements({{op.getResult(which), {line, place}}});
+  Emitter elements = phase.elements({{op.getResult(which), {line, place}}});
   elements.forElements({phase.results[which]}, width, [&](const Index &channel) {
     phase.storeResults(elements, {which}, first + channel);
   });
@@ -221,7 +221,7 @@ private:
     Matrix transposed = task.allocate(out.stride, plan.queryBlock);
     task.stage(op.getOut(), queries, out);
     task.transpose(out, transposed);
-    Elements elements = phase.elements();
+    Emitter elements = phase.elements();
     code.loop(code.number(0), queries.count, 1, [&](Value *row) {
       Index query = code.atom(code.CreateAdd(queries.begin, row), plan.queries - 1);
       code.store(elements.get(op.getLse(), lseRow(task, queries) + query), code.advance(lses, row), 0);

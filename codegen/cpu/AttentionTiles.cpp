@@ -79,7 +79,7 @@ void AttentionTask::forRows(mlir::Value value, const Rows &rows,
 }
 
 void AttentionTask::stage(mlir::Value value, const Rows &rows, Matrix to) {
-  Elements elements = phase.elements();
+  Emitter elements = phase.elements();
   forRows(value, rows, [&](Value *row, const Index &first) {
     Value *line = from(to, row).base;
     elements.forElements({value}, shapeOf(value)[3], [&](const Index &channel) {

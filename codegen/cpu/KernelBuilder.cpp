@@ -18,8 +18,8 @@ Phase::Phase(llvm::Function *function, mlir::func::FuncOp kernel, int64_t lanes,
     outputs.push_back(buffer(kernel.getNumArguments() + index));
 }
 
-Elements Phase::elements(const Elements::Bindings &more) {
-  Elements::Bindings all = more;
+Emitter Phase::elements(const Emitter::Bindings &more) {
+  Emitter::Bindings all = more;
   all.insert(arguments.begin(), arguments.end());
   return {code, std::move(all)};
 }
@@ -31,7 +31,7 @@ llvm::Value *Phase::scratch(int64_t count) {
   return start;
 }
 
-void Phase::storeResults(Elements &elements, llvm::ArrayRef<unsigned> which, const Index &index) {
+void Phase::storeResults(Emitter &elements, llvm::ArrayRef<unsigned> which, const Index &index) {
   Code::Values values;
   for (unsigned result : which)
     values.push_back(elements.get(results[result], index));

@@ -1,7 +1,7 @@
 // What every CPU schedule builds with, and the schedules themselves.
 #pragma once
 
-#include "codegen/Elements.h"
+#include "codegen/Emitter.h"
 #include "codegen/cpu/Target.h"
 #include "runtime/Artifact.h"
 
@@ -13,17 +13,17 @@ public:
   Phase(llvm::Function *function, mlir::func::FuncOp kernel, int64_t lanes, int64_t tasks);
 
   /// Reads the kernel's values from here on; `more` holds some that are already computed.
-  Elements elements(const Elements::Bindings &more = Elements::Bindings());
+  Emitter elements(const Emitter::Bindings &more = Emitter::Bindings());
   /// Memory of the calling thread for so many 32-bit elements.
   llvm::Value *scratch(int64_t count);
   llvm::Value *workspace() const { return code.argument(3); }
   /// Computes the results that `which` numbers at one index, and only then stores them, so that
   /// they may overwrite arguments.
-  void storeResults(Elements &elements, llvm::ArrayRef<unsigned> which, const Index &index);
+  void storeResults(Emitter &elements, llvm::ArrayRef<unsigned> which, const Index &index);
 
   Code code;
   Index task;
-  Elements::Bindings arguments;
+  Emitter::Bindings arguments;
   /// What the kernel returns, and where each goes.
   llvm::SmallVector<mlir::Value> results;
   Code::Values outputs;

@@ -43,7 +43,7 @@ public:
       for (auto &[size, group] : groups)
         for (unsigned sum : group.summed)
           code.zero(code.advance(phase.outputs[sum], phase.task * (size / rows)), size / rows);
-      Elements elements = phase.elements();
+      Emitter elements = phase.elements();
       llvm::Value *begin = code.valueOf(phase.task * rowsPerTask);
       llvm::Value *end = code.least(code.plus(begin, rowsPerTask), code.number(rows));
       code.forRange(begin, end, rows, [&](const Index &row) {
@@ -57,7 +57,7 @@ private:
   /// As many rows as leave every vector loop and every shared reduction whole.
   void chooseRows() {
     for (auto &[size, group] : groups) {
-      Elements::Walk walk = Elements::walkOf(group.roots);
+      Emitter::Walk walk = Emitter::walkOf(group.roots);
       int64_t row = walk.periods.empty() || walk.scalar ? 1 : walk.periods.front();
       row = std::lcm(row, walk.sharedRun);
       if (groups.size() == 1 && !walk.scalar && walk.sharedRun == 1 &&
@@ -67,7 +67,7 @@ private:
     }
     // Results that differ in size and have nothing to go by must still leave room for vectors.
     int64_t largest = groups.rbegin()->first;
-    if (rows == largest && !Elements::walkOf(groups.rbegin()->second.roots).scalar)
+    if (rows == largest && !Emitter::walkOf(groups.rbegin()->second.roots).scalar)
       rows /= flatRow(largest);
     int64_t work = largest;
     for (ReduceOp reduction : kernel.getOps<ReduceOp>())
@@ -85,7 +85,7 @@ private:
     return size;
   }
 
-  static void buildRow(Phase &phase, Elements &elements, const SameSize &group, const Index &row,
+  static void buildRow(Phase &phase, Emitter &elements, const SameSize &group, const Index &row,
                        int64_t length) {
     Code &code = phase.code;
     elements.forElements(group.roots, length, [&](const Index &column) {
@@ -123,7 +123,7 @@ void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op) {
                                ? code.getTrue()
                                : code.CreateICmpNE(given->second.base, phase.outputs[0]);
     code.when(differs, [&] {
-      Elements elements = phase.elements();
+      Emitter elements = phase.elements();
       llvm::Value *begin = code.valueOf(phase.task * rowsPerTask);
       llvm::Value *end = code.least(code.plus(begin, rowsPerTask), code.number(rows));
       code.forRange(begin, end, rows, [&](const Index &row) {
@@ -144,7 +144,7 @@ void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op) {
       llvm::Value *id = code.CreateSExt(phase.elements().get(op.getIds(), position), code.getInt64Ty());
       id = code.least(code.most(id, code.number(0)), code.number(rows - 1));
       code.when(code.CreateICmpEQ(code.CreateURem(id, code.number(owners)), code.valueOf(phase.task)), [&] {
-        Elements elements = phase.elements();
+        Emitter elements = phase.elements();
         llvm::Value *row = code.advance(phase.outputs[0], code.times(id, width));
         elements.forElements({op.getRows()}, width, [&](const Index &column) {
           llvm::Value *term = elements.get(op.getRows(), position * width + column);

@@ -162,7 +162,7 @@ private:
     Value *corner = code.CreateAdd(code.times(lines.begin, stride), columnSpan.begin);
     Index row;
     auto place = [&](const Index &index) { return row * stride + code.divide(index, columns).second; };
-    Elements elements = phase.elements({{op, {code.advance(sums, code.CreateNeg(corner)), place}}});
+    Emitter elements = phase.elements({{op, {code.advance(sums, code.CreateNeg(corner)), place}}});
     auto all = llvm::to_vector(llvm::seq<unsigned>(phase.results.size()));
     code.forRange(lines.begin, lines.end, rows, [&](const Index &current) {
       row = current;

@@ -48,7 +48,7 @@ Value *Operand::unitsOf(Value *k) {
 }
 
 void Operand::copyLines(Span lines, Span k, Value *to, int64_t stride) {
-  Elements elements = phase.elements();
+  Emitter elements = phase.elements();
   Value *origin =
       code.advance(to, code.CreateNeg(code.CreateAdd(code.times(lines.begin, stride), unitsOf(k.begin))));
   code.forRange(lines.begin, lines.end, lineCount, [&](const Index &line) {
@@ -68,7 +68,7 @@ void Operand::copyLines(Span lines, Span k, Value *to, int64_t stride) {
   });
 }
 
-Value *Operand::unitAcross(Elements &elements, const Index &line, const Index &unit) {
+Value *Operand::unitAcross(Emitter &elements, const Index &line, const Index &unit) {
   auto read = [&](const Index &k) {
     Value *element = code.widen(elements.get(value, indexOf(line, k)));
     return rounds ? Maths(code).roundToBf16(element) : element;
@@ -93,7 +93,7 @@ void Operand::copyPanels(Span lines, Span k, int64_t maxDepth, Value *to, int64_
   };
   Value *firstUnit = unitsOf(k.begin);
   if (!alongDepth) {
-    Elements elements = phase.elements();
+    Emitter elements = phase.elements();
     code.forRange(firstUnit, unitsOf(k.end), ceilDiv(depth, perUnit), [&](const Index &unit) {
       Value *row = code.times(code.CreateSub(code.valueOf(unit), firstUnit), width);
       code.forVectors(lines.begin, lines.end, lineCount, [&](const Index &line) {

@@ -44,7 +44,7 @@ public:
 private:
   Index indexOf(const Index &line, const Index &k) const;
   llvm::Value *unitsOf(llvm::Value *k);
-  llvm::Value *unitAcross(Elements &elements, const Index &line, const Index &unit);
+  llvm::Value *unitAcross(Emitter &elements, const Index &line, const Index &unit);
 
   Phase &phase;
   Code &code;

@@ -1,4 +1,4 @@
-#include "codegen/Elements.h"
+#include "codegen/Emitter.h"
 
 #include "dialect/Kernels.h"
 
@@ -13,7 +13,7 @@ namespace nc {
 
 using Inputs = ArrayRef<llvm::Value *>;
 
-Elements::Cut Elements::cut(mlir::Value value, int64_t axis, const Index &index) {
+Emitter::Cut Emitter::cut(mlir::Value value, int64_t axis, const Index &index) {
   int64_t stride = product(shapeOf(value).drop_front(axis + 1));
   auto [upper, inner] = code.divide(index, stride);
   auto [outer, along] = code.divide(upper, shapeOf(value)[axis]);
@@ -63,7 +63,7 @@ static Shape viewStrides(Operation *op) {
   return strides;
 }
 
-Index Elements::viewed(Operation *op, const Index &index) {
+Index Emitter::viewed(Operation *op, const Index &index) {
   if (auto slice = dyn_cast<SliceOp>(op)) {
     Cut at = cut(slice, slice.getAxis(), index);
     return at.join(at.along + slice.getStart(), shapeOf(slice.getInput())[slice.getAxis()]);
@@ -73,7 +73,7 @@ Index Elements::viewed(Operation *op, const Index &index) {
   return restride(code, index, shapeOf(op->getResult(0)), viewStrides(op));
 }
 
-std::pair<mlir::Value, Index> Elements::resolve(mlir::Value value, Index index) {
+std::pair<mlir::Value, Index> Emitter::resolve(mlir::Value value, Index index) {
   while (llvm::isa_and_nonnull<ReshapeOp, SliceOp, BroadcastOp, TransposeOp>(value.getDefiningOp())) {
     index = viewed(value.getDefiningOp(), index);
     value = value.getDefiningOp()->getOperand(0);
@@ -81,7 +81,7 @@ std::pair<mlir::Value, Index> Elements::resolve(mlir::Value value, Index index) 
   return {value, index};
 }
 
-Placed Elements::find(mlir::Value viewedValue, const Index &viewedIndex) {
+Placed Emitter::find(mlir::Value viewedValue, const Index &viewedIndex) {
   if (std::optional<double> number = splatValue(viewedValue))
     return {maths.constant(viewedValue, *number), floor};
   auto [value, index] = resolve(viewedValue, viewedIndex);
@@ -99,7 +99,7 @@ Placed Elements::find(mlir::Value viewedValue, const Index &viewedIndex) {
   return known[value][index] = result;
 }
 
-Placed Elements::combine(ArrayRef<Placed> inputs, llvm::function_ref<llvm::Value *(Inputs)> make) {
+Placed Emitter::combine(ArrayRef<Placed> inputs, llvm::function_ref<llvm::Value *(Inputs)> make) {
   Scope *scope = floor;
   Code::Values values;
   for (Placed input : inputs) {
@@ -110,7 +110,7 @@ Placed Elements::combine(ArrayRef<Placed> inputs, llvm::function_ref<llvm::Value
   return {make(values), scope};
 }
 
-Placed Elements::select(Placed condition, Placed a, Placed b) {
+Placed Emitter::select(Placed condition, Placed a, Placed b) {
   return combine({condition, a, b}, [&](Inputs in) {
     if (llvm::none_of(in, [](llvm::Value *input) { return input->getType()->isVectorTy(); }))
       return code.CreateSelect(in[0], in[1], in[2]);
@@ -118,20 +118,20 @@ Placed Elements::select(Placed condition, Placed a, Placed b) {
   });
 }
 
-Placed Elements::isBelow(const Index &index, int64_t limit) {
+Placed Emitter::isBelow(const Index &index, int64_t limit) {
   return combine({place(index)}, [&](Inputs in) {
     return code.CreateICmpSLT(in[0], llvm::ConstantInt::getSigned(in[0]->getType(), limit));
   });
 }
 
-Index Elements::clampedAtom(Placed integer, int64_t max, llvm::Value *mask) {
+Index Emitter::clampedAtom(Placed integer, int64_t max, llvm::Value *mask) {
   Code::At at(code, integer.scope);
   llvm::Value *wide = code.CreateSExt(integer.value, integer.value->getType()->getWithNewBitWidth(64));
   wide = code.most(wide, Maths::like(wide, 0));
   return code.atom(code.least(wide, llvm::ConstantInt::get(wide->getType(), max)), max, mask);
 }
 
-Placed Elements::build(Operation *op, const Index &index) {
+Placed Emitter::build(Operation *op, const Index &index) {
   mlir::Value result = op->getResult(0);
   if (op->hasTrait<Pointwise>()) {
     llvm::SmallVector<Placed, 3> inputs;
@@ -178,7 +178,7 @@ Placed Elements::build(Operation *op, const Index &index) {
 
 /// A concat, or a pad as a concat with zeros. Where the index may fall into several parts, each is
 /// read at the nearest position that it has, and one is picked.
-Placed Elements::join(Operation *op, int64_t axis, const Index &index) {
+Placed Emitter::join(Operation *op, int64_t axis, const Index &index) {
   mlir::Value result = op->getResult(0);
   llvm::SmallVector<std::pair<mlir::Value, int64_t>> parts;
   int64_t end = shapeOf(result)[axis];
@@ -205,7 +205,7 @@ Placed Elements::join(Operation *op, int64_t axis, const Index &index) {
   return picked;
 }
 
-Placed Elements::update(UpdateOp op, const Index &index) {
+Placed Emitter::update(UpdateOp op, const Index &index) {
   Cut at = cut(op, op.getAxis(), index);
   int64_t length = shapeOf(op.getPart())[op.getAxis()];
   Index start = clampedAtom(find(op.getStart(), 0), shapeOf(op)[op.getAxis()] - length, nullptr);
@@ -219,7 +219,7 @@ Placed Elements::update(UpdateOp op, const Index &index) {
   return select(inside, find(op.getPart(), at.join(nearest, length)), find(op.getInput(), index));
 }
 
-Placed Elements::unpack(UnpackOp op, const Index &index) {
+Placed Emitter::unpack(UnpackOp op, const Index &index) {
   ArrayRef<int64_t> packed = shapeOf(op.getInput());
   auto [k, n] = code.divide(index, shapeOf(op)[1]);
   auto [panel, column] = code.divide(n, packed[2]);
@@ -235,7 +235,7 @@ Placed Elements::unpack(UnpackOp op, const Index &index) {
   });
 }
 
-Placed Elements::reduce(ReduceOp op, const Index &index) {
+Placed Emitter::reduce(ReduceOp op, const Index &index) {
   mlir::Value input = op.getInput();
   Shape keptSizes;
   Shape keptStrides;
@@ -292,7 +292,7 @@ Placed Elements::reduce(ReduceOp op, const Index &index) {
 }
 
 /// The plain way, for a sum that cannot share the loop over its kernel's rows.
-Placed Elements::partialSum(PartialSumOp op, const Index &index) {
+Placed Emitter::partialSum(PartialSumOp op, const Index &index) {
   ArrayRef<int64_t> shape = shapeOf(op.getInput());
   auto [block, column] = code.divide(index, shape[1]);
   Scope *scope = deeper(floor, code.scopeOf(index));
@@ -323,7 +323,7 @@ static bool dependsOnReduction(mlir::Value value) {
   return false;
 }
 
-Elements::Walk Elements::walkOf(ArrayRef<mlir::Value> roots) {
+Emitter::Walk Emitter::walkOf(ArrayRef<mlir::Value> roots) {
   Walk walk;
   std::set<int64_t> periods;
   llvm::SmallSetVector<mlir::Value, 16> reached(roots.begin(), roots.end());
@@ -383,13 +383,13 @@ Elements::Walk Elements::walkOf(ArrayRef<mlir::Value> roots) {
   return walk;
 }
 
-void Elements::forElements(ArrayRef<mlir::Value> roots, int64_t extent, Code::Body body) {
+void Emitter::forElements(ArrayRef<mlir::Value> roots, int64_t extent, Code::Body body) {
   Walk walk = walkOf(roots);
   llvm::erase_if(walk.periods, [&](int64_t p) { return p >= extent || extent % p != 0; });
   forNest(walk, walk.periods, extent, 0, body);
 }
 
-void Elements::forNest(const Walk &walk, ArrayRef<int64_t> periods, int64_t extent,
+void Emitter::forNest(const Walk &walk, ArrayRef<int64_t> periods, int64_t extent,
                        const Index &start, Code::Body body) {
   if (!periods.empty()) {
     code.forEach(extent / periods.back(), [&](const Index &outer) {

@@ -9,7 +9,7 @@ namespace nc {
 /// instructions, and a reduction becomes a loop. Indices count elements in row-major order. Each
 /// element is built once, in the outermost scope that its inputs allow, so a row's norm is computed
 /// before the loop over the row.
-class Elements {
+class Emitter {
 public:
   /// Memory that holds a value: element i is at base[place(i)].
   struct Binding {
@@ -19,7 +19,7 @@ public:
   using Bindings = llvm::DenseMap<mlir::Value, Binding>;
 
   /// Nothing is built outside the current scope, or before this point.
-  Elements(Code &code, Bindings bindings)
+  Emitter(Code &code, Bindings bindings)
       : code(code), maths(code), floor(code.here()), bindings(std::move(bindings)) {}
 
   llvm::Value *get(mlir::Value value, const Index &index) { return find(value, index).value; }

@@ -1,0 +1,23 @@
+// Decides which ops of a block share a kernel.
+#pragma once
+
+#include "dialect/Ops.h"
+#include "passes/Rules.h"
+
+namespace nc {
+
+/// The ops of one future kernel, which runs where the last of them stands.
+struct Group {
+  /// In program order once grouping is done.
+  llvm::SmallVector<mlir::Operation *> ops;
+  mlir::Operation *anchor = nullptr;
+};
+
+/// Whether `op` does no work of its own, so that a kernel can hold a copy of it.
+bool isFree(mlir::Operation *op);
+
+/// The groups in program order. `block` holds only primitives, attention, tables, loops and
+/// launches. An op that no group owns is free, or stands for memory that launches read.
+std::vector<Group> groupOps(mlir::Block &block, const Rules &rules);
+
+} // namespace nc

@@ -1,0 +1,30 @@
+#include "passes/KernelPipeline.h"
+
+#include "passes/Passes.h"
+
+namespace nc {
+
+void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &options) {
+  llvm::SmallVector<std::string> off(options.disabled.begin(), options.disabled.end());
+  bool remarks = options.remarks;
+  manager.addPass(createDecompose());
+  manager.addPass(createRecompute({off, remarks}));
+  manager.addPass(createSplitBatch(
+      {off, remarks, options.threads, options.cacheBytes, options.microBatch, options.memoryBudget}));
+  manager.addPass(createLowerLoss({off, remarks}));
+  if (options.panelWidth > 0)
+    manager.addPass(createPackWeights({off, remarks, options.panelWidth, options.pairsBf16}));
+  manager.addPass(createSplitSums({off, remarks, options.threads}));
+  manager.addPass(createFuse({off, remarks}));
+  manager.addPass(createDeduplicate({off, remarks}));
+  manager.addPass(createPlan({off, remarks}));
+}
+
+llvm::ArrayRef<llvm::StringLiteral> kernelRuleNames() {
+  static constexpr llvm::StringLiteral Names[] = {
+      "recompute", "slice-batch",   "chunk-loss",   "bounded-loss", "pack-weights",  "defer-sums",
+      "fuse-map",  "fuse-epilogue", "fuse-sibling", "deduplicate",  "reuse-buffers", "in-place"};
+  return Names;
+}
+
+} // namespace nc

@@ -1,0 +1,46 @@
+// Carries what an op says about where it came from over to the ops that replace it.
+#pragma once
+
+#include "dialect/Attributes.h"
+#include "dialect/Ops.h"
+
+namespace nc {
+
+/// A builder that inserts before `source`, and marks each new op with the source's direction and,
+/// if one is given, an origin.
+class MarkingBuilder : private mlir::OpBuilder::Listener, public mlir::OpBuilder {
+public:
+  explicit MarkingBuilder(mlir::Operation *source, llvm::StringRef origin = "")
+      : OpBuilder(source, this), backward(source->getDiscardableAttr(attr::Backward)),
+        origin(origin.empty() ? source->getDiscardableAttr(attr::Origin) : getStringAttr(origin)) {}
+
+private:
+  void notifyOperationInserted(mlir::Operation *op, InsertPoint previous) override {
+    if (op->hasTrait<mlir::OpTrait::IsTerminator>() || llvm::isa<ConstantOp, LoopOp>(op))
+      return;
+    if (backward)
+      op->setDiscardableAttr(attr::Backward, backward);
+    if (origin)
+      op->setDiscardableAttr(attr::Origin, origin);
+  }
+
+  mlir::Attribute backward;
+  mlir::Attribute origin;
+};
+
+inline bool isBackward(mlir::Operation *op) { return op->getDiscardableAttr(attr::Backward) != nullptr; }
+
+/// Runs `visit` on the body of each entry and of each loop in it, inner bodies first.
+inline void forEachBody(mlir::Block &block, llvm::function_ref<void(mlir::Block &)> visit) {
+  for (auto loop : llvm::make_early_inc_range(block.getOps<LoopOp>()))
+    forEachBody(loop.getBody().front(), visit);
+  visit(block);
+}
+
+inline void forEachBody(mlir::ModuleOp module, llvm::function_ref<void(mlir::Block &)> visit) {
+  for (auto function : llvm::to_vector(module.getOps<mlir::func::FuncOp>()))
+    if (function.isPublic())
+      forEachBody(function.front(), visit);
+}
+
+} // namespace nc

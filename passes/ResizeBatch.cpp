@@ -1,0 +1,184 @@
+#include "dialect/Attributes.h"
+#include "passes/Axes.h"
+#include "passes/Passes.h"
+#include "passes/Simplify.h"
+
+using namespace mlir;
+
+namespace nc {
+#define GEN_PASS_DEF_RESIZEBATCH
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// Builds each function again for each way in which the batch reaches its arguments.
+class Resizer {
+public:
+  struct Resized {
+    func::FuncOp function;
+    Shape resultAxes;
+  };
+
+  Resizer(ModuleOp module, int64_t rows) : module(module), symbols(module), rows(rows) {}
+
+  LogicalResult run() {
+    auto originals = llvm::to_vector(module.getOps<func::FuncOp>());
+    bool found = false;
+    for (func::FuncOp entry : originals) {
+      if (!entry.isPublic())
+        continue;
+      auto [axes, size] = batchAxesOf(entry);
+      if (size == 0 && llvm::any_of(axes, [](int64_t axis) { return axis != NoAxis; }))
+        return entry.emitError("the inputs of @") << entry.getName() << " differ in batch size";
+      found |= size > 0;
+      if (size > 0 && failed(resize(entry, axes, size)))
+        return failure();
+    }
+    if (!found)
+      return emitError(module.getLoc(), "no input has nc.batch_axis, so there is no batch to resize");
+    replaceOriginals();
+    return success();
+  }
+
+private:
+  FailureOr<Resized> resize(func::FuncOp original, const Shape &argumentAxes, int64_t length) {
+    auto key = std::tuple(original.getOperation(), argumentAxes, length);
+    if (auto known = done.find(key); known != done.end())
+      return known->second;
+    func::FuncOp function = original.cloneWithoutRegions();
+    symbols.insert(function, original->getIterator());
+    Block &body = function.getBody().emplaceBlock();
+    OpBuilder builder = OpBuilder::atBlockEnd(&body);
+    Walk walk{builder, AxisResizer(builder, length, rows), length};
+    for (auto [argument, axis] : llvm::zip(original.getArguments(), argumentAxes)) {
+      walk.resizer.map(argument, axis,
+                       body.addArgument(walk.resizer.resized(argument, axis), argument.getLoc()));
+      walk.axes[argument] = axis;
+    }
+    for (Operation &op : original.front().without_terminator())
+      if (failed(resize(&op, walk)))
+        return failure();
+
+    Operation *terminator = original.front().getTerminator();
+    Shape resultAxes = walk.axesOf(terminator->getOperands());
+    terminator = walk.resizer.clone(terminator, {resultAxes, {}});
+    function.setType(builder.getFunctionType(body.getArgumentTypes(), terminator->getOperandTypes()));
+    eraseUnused(body);
+    copies.emplace_back(original, function);
+    return done[key] = {function, resultAxes};
+  }
+
+  struct Walk {
+    OpBuilder &builder;
+    AxisResizer resizer;
+    int64_t length;
+    llvm::DenseMap<Value, int64_t> axes;
+
+    Shape axesOf(ValueRange values) const {
+      return Shape(llvm::map_range(values, [&](Value v) { return axes.lookup_or(v, NoAxis); }));
+    }
+  };
+
+  LogicalResult resize(Operation *op, Walk &walk) {
+    AxisMap cut{walk.axesOf(op->getOperands()), Shape(op->getNumResults(), NoAxis)};
+    auto *carrier = llvm::find_if(cut.operands, [](int64_t axis) { return axis != NoAxis; });
+    func::FuncOp callee;
+    if (carrier != cut.operands.end() && isa<func::CallOp, GradOp>(op)) {
+      auto name = cast<FlatSymbolRefAttr>(*op->getInherentAttr("callee"));
+      FailureOr<Resized> resized =
+          resize(symbols.lookup<func::FuncOp>(name.getAttr()), cut.operands, walk.length);
+      if (failed(resized))
+        return failure();
+      callee = resized->function;
+      cut.results = resized->resultAxes;
+      if (auto grad = dyn_cast<GradOp>(op))
+        for (int64_t argument : grad.getWrt())
+          cut.results.push_back(cut.operands[argument]);
+    } else if (carrier != cut.operands.end()) {
+      std::optional<AxisMap> found =
+          cutByOperand(op, carrier - cut.operands.begin(), *carrier, walk.length);
+      if (!found)
+        return refuse(op, "mixes the rows of the batch");
+      for (auto [operand, has, needs] : llvm::zip(op->getOperands(), cut.operands, found->operands))
+        if (has != needs && (has != NoAxis || !AxisResizer::isUniform(operand, needs, walk.length)))
+          return refuse(op, "has an operand that is tied to the old batch size");
+      cut = *found;
+      if (isa<ReduceOp>(op) && cut.results[0] == NoAxis && isFixedMean(op))
+        return refuse(op, "is a mean with the old batch size in its constant");
+    }
+    Operation *copy = walk.resizer.clone(op, cut);
+    if (callee)
+      copy->setInherentAttr(walk.builder.getStringAttr("callee"), FlatSymbolRefAttr::get(callee));
+    for (auto [result, axis] : llvm::zip(op->getResults(), cut.results))
+      walk.axes[result] = axis;
+    return success();
+  }
+
+  /// Whether a sum's terms or result are scaled by a constant. That is how a mean is spelled, and
+  /// nothing says which part of the constant is the batch size.
+  static bool isFixedMean(Operation *sum) {
+    auto scales = [](Operation *op) {
+      return isa_and_nonnull<MulOp, DivOp>(op) && llvm::any_of(op->getOperands(), [](Value operand) {
+               while (isa_and_nonnull<BroadcastOp, ReshapeOp>(operand.getDefiningOp()))
+                 operand = operand.getDefiningOp()->getOperand(0);
+               return splatValue(operand).has_value();
+             });
+    };
+    if (scales(sum->getOperand(0).getDefiningOp()))
+      return true;
+    SmallVector<Operation *> users(sum->getUsers());
+    while (!users.empty()) {
+      Operation *user = users.pop_back_val();
+      if (scales(user))
+        return true;
+      if (isa<ReshapeOp, ReduceOp, NegOp, BroadcastOp>(user))
+        llvm::append_range(users, user->getUsers());
+    }
+    return false;
+  }
+
+  static LogicalResult refuse(Operation *op, const Twine &why) {
+    return emitError(op->getLoc(), "cannot change the batch size: ") << op->getName() << " " << why;
+  }
+
+  /// Drops the originals that nothing calls any more, and gives a copy the freed name.
+  void replaceOriginals() {
+    // Callers were finished after their callees.
+    for (auto [original, copy] : llvm::reverse(copies)) {
+      if (gone.contains(original))
+        continue;
+      if (!SymbolTable::symbolKnownUseEmpty(original, module)) {
+        if (original.isPublic())
+          copy.setPrivate();
+        continue;
+      }
+      StringAttr name = original.getNameAttr();
+      gone.insert(original);
+      symbols.erase(original);
+      std::ignore = symbols.rename(copy, name);
+    }
+  }
+
+  ModuleOp module;
+  SymbolTable symbols;
+  int64_t rows;
+  std::map<std::tuple<Operation *, Shape, int64_t>, Resized> done;
+  SmallVector<std::pair<func::FuncOp, func::FuncOp>> copies;
+  llvm::DenseSet<Operation *> gone;
+};
+
+struct ResizeBatch : impl::ResizeBatchBase<ResizeBatch> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (rows < 1) {
+      emitError(getOperation().getLoc(), "the batch size must be at least 1");
+      signalPassFailure();
+    } else if (failed(Resizer(getOperation(), rows).run())) {
+      signalPassFailure();
+    }
+  }
+};
+
+} // namespace
+} // namespace nc
