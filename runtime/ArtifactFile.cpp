@@ -156,7 +156,7 @@ private:
   void get(Step &step) {
     if (!number(1))
       return get(step.emplace<Launch>());
-    if (++depth > MaxLoopDepth)
+    if (++depth > MaxNestedLoops)
       throw Error("loops are nested too deeply");
     get(step.emplace<Loop>());
     --depth;

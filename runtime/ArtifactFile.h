@@ -8,7 +8,7 @@
 namespace nc {
 
 constexpr uint32_t ArtifactVersion = 1;
-constexpr size_t MaxLoopDepth = 8;
+constexpr size_t MaxNestedLoops = 8;
 
 std::string serializeArtifact(const Artifact &artifact);
 /// Checks the version, the checksum and everything that `validateArtifact` does. Errors start with

@@ -35,7 +35,7 @@ public:
       : artifact(artifact), block(block), ports(std::move(ports)), depth(depth) {}
 
   void run() const {
-    require(depth <= MaxLoopDepth, "loops are nested too deeply");
+    require(depth <= MaxNestedLoops, "loops are nested too deeply");
     require(block.frameBytes <= MaxBytes, "a frame is too large");
     for (size_t i = 0; i < block.steps.size(); ++i) {
       try {
