@@ -12,6 +12,8 @@ struct CompileOptions {
   std::vector<std::string> settings;
   /// The entries to compile; all of them if empty.
   std::vector<std::string> entries;
+  /// Also to compile, where the model has them.
+  std::vector<std::string> optionalEntries;
   std::string target = "cpu";
   /// The device at hand if empty.
   std::string arch;
@@ -31,6 +33,10 @@ struct CompileOptions {
   bool timing = false;
   bool verifyEach = false;
   bool noCache = false;
+
+  bool showsPasses() const {
+    return remarks || printAfterAll || !printAfter.empty() || !dumpDir.empty();
+  }
 };
 
 } // namespace nc

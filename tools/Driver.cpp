@@ -1,0 +1,291 @@
+#include "tools/Driver.h"
+
+#include "codegen/Compile.h"
+#include "dialect/Attributes.h"
+#include "passes/GraphPipeline.h"
+#include "passes/KernelPipeline.h"
+#include "passes/Passes.h"
+#include "runtime/Machine.h"
+#include "tools/Backend.h"
+#include "tools/Cache.h"
+#include "tools/Inspect.h"
+#include "tools/Model.h"
+#include "tools/ModuleText.h"
+#include "tools/Stopwatch.h"
+#include "tools/rules/UserRules.h"
+
+#include "mlir/Pass/PassRegistry.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <future>
+
+using namespace mlir;
+
+namespace nc {
+namespace {
+
+Precision precisionOf(ModuleOp module) {
+  Attribute dtype = configOf(module).get("dtype");
+  if (!dtype)
+    return Precision::F32;
+  auto name = dyn_cast<StringAttr>(dtype);
+  if (name && name == "fp8")
+    throw Error("this version of ncc has no dtype fp8; use f32 or bf16");
+  if (auto precision = name ? symbolizePrecision(name) : std::nullopt)
+    return *precision;
+  throw Error(unknownName("dtype", name ? name.getValue() : "", {"f32", "bf16"}));
+}
+
+/// A count of rows in the config, or 0 where it has none.
+int64_t rowsOf(ModuleOp module, StringRef key) {
+  Attribute value = configOf(module).get(key);
+  if (!value || isa<UnitAttr>(value))
+    return 0;
+  auto integer = dyn_cast<IntegerAttr>(value);
+  int64_t rows = integer ? integer.getValue().trySExtValue().value_or(-1) : -1;
+  if (rows < 0 || rows > INT32_MAX)
+    throw Error(key.str() + " in nc.config must be a positive integer");
+  return rows;
+}
+
+/// Adds the pass that brings the entries to the config's batch size, unless they have it.
+void addResize(PassManager &manager, ModuleOp module) {
+  int64_t wanted = rowsOf(module, "batch_size");
+  for (auto entry : module.getOps<func::FuncOp>()) {
+    for (BlockArgument argument : entry.getArguments()) {
+      auto axis = entry.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), attr::BatchAxis);
+      if (wanted && entry.isPublic() && axis && shapeOf(argument)[axis.getInt()] != wanted) {
+        registerNcPasses();
+        const PassInfo *pass = PassInfo::lookup("nc-resize-batch");
+        if (!pass)
+          throw Error("this version of ncc cannot change the batch size of a .mlir");
+        if (failed(pass->addToPipeline(manager, "size=" + std::to_string(wanted),
+                                       [](const Twine &) { return failure(); })))
+          throw Error("nc-resize-batch has no option 'size'");
+        return;
+      }
+    }
+  }
+}
+
+/// Takes from `module` all that the cache's key leaves out, but for the source.
+void adoptDefaults(Artifact &artifact, ModuleOp module) {
+  artifact.config = configToJson(configOf(module));
+  for (Entry &entry : artifact.entries) {
+    Entry signature = signatureOf(module.lookupSymbol<func::FuncOp>(entry.name));
+    for (auto [argument, declared] : llvm::zip(entry.arguments, signature.arguments))
+      argument.defaultValue = declared.defaultValue;
+  }
+}
+
+std::string sortedList(std::vector<std::string> names) {
+  llvm::sort(names);
+  return llvm::join(names, "\n");
+}
+
+} // namespace
+
+struct Driver::State {
+  explicit State(CompileOptions options) : options(std::move(options)) {}
+
+  Backend &backend() {
+    if (!createdBackend)
+      createdBackend = createBackend(options);
+    return *createdBackend;
+  }
+
+  int64_t memoryBudget() const {
+    if (options.memoryBudget)
+      return options.memoryBudget;
+    return std::min(KernelPipelineOptions().memoryBudget, static_cast<int64_t>(totalMemory() / 4));
+  }
+
+  void addUserRules(PassManager &manager) const {
+    if (!rules.empty())
+      manager.addPass(createUserRulesPass(rules, options.disabled, options.remarks));
+  }
+
+  void run(PassManager &manager, ModuleOp module, const PassHook &afterPass) {
+    manager.enableVerifier(options.verifyEach);
+    Inspector inspector(manager, options, stopwatch, [&](StringRef pass, ModuleOp current) {
+      // Remarks come before the dump of their pass.
+      if (options.printAfterAll || !options.printAfter.empty())
+        reporter.flushRemarks();
+      if (afterPass)
+        afterPass(pass, current);
+    });
+    reporter.require(manager.run(module), "compiling");
+    inspector.finish();
+  }
+
+  /// Everything but the model that an artifact depends on.
+  std::string identity(Source source) {
+    std::string text = llvm::formatv(
+        "{0}\nbudget {1}\nsource {2}\nentries {3}\noptional {4}\ndisabled {5}\n",
+        backend().identity(), memoryBudget(), source == Source::Keep, sortedList(options.entries),
+        sortedList(options.optionalEntries), sortedList(options.disabled));
+    for (const RuleFile &file : rules)
+      text += file.pdl;
+    return text;
+  }
+
+  CompileOptions options;
+  Stopwatch stopwatch;
+  // The passes work on the whole module, so threads would only add locks.
+  MLIRContext context{MLIRContext::Threading::DISABLED};
+  Reporter reporter{context};
+  std::vector<RuleFile> rules;
+  std::unique_ptr<Backend> createdBackend;
+};
+
+Driver::Driver(CompileOptions options) : state(std::make_unique<State>(std::move(options))) {
+  if (const char *value = std::getenv("NCC_VERIFY_EACH"); value && StringRef(value) == "1")
+    state->options.verifyEach = true;
+
+  std::vector<std::string> known = builtinRuleNames();
+  known.emplace_back("all");
+  for (const std::string &path : state->options.ruleFiles) {
+    state->rules.push_back(readRuleFile(path));
+    llvm::append_range(known, state->rules.back().names);
+    state->stopwatch.lap("reading " + path);
+  }
+  for (const std::string &rule : state->options.disabled)
+    if (!llvm::is_contained(known, rule))
+      throw UsageError(unknownName("rule", rule, known) + " (ncc --list-rules prints them all)");
+  if (state->options.target != "reference")
+    state->backend();
+  else if (!state->options.arch.empty())
+    throw UsageError("--target reference has no --arch");
+}
+
+Driver::~Driver() = default;
+
+MLIRContext &Driver::context() { return state->context; }
+const CompileOptions &Driver::options() const { return state->options; }
+Stopwatch &Driver::stopwatch() { return state->stopwatch; }
+ArrayRef<std::string> Driver::remarks() const { return state->reporter.remarks(); }
+
+OwningOpRef<ModuleOp> Driver::load(const std::string &model) {
+  return load(Model(model, options().settings));
+}
+
+OwningOpRef<ModuleOp> Driver::load(const Model &model) {
+  auto module =
+      model.load(context(), state->reporter, options().entries, options().optionalEntries);
+  stopwatch().lap(model.config() ? "tracing" : "parsing");
+  return module;
+}
+
+void Driver::lower(ModuleOp module, const PassHook &afterPass) {
+  GraphPipelineOptions graph{.precision = precisionOf(module),
+                             .disabled = options().disabled,
+                             .remarks = options().remarks};
+  KernelPipelineOptions kernels{.microBatch = rowsOf(module, "micro_batch_size"),
+                                .memoryBudget = state->memoryBudget(),
+                                .disabled = options().disabled,
+                                .remarks = options().remarks};
+  state->backend().configure(kernels);
+
+  // Users' rules see the primitives as they were written, and then the composites.
+  PassManager manager(&context());
+  state->addUserRules(manager);
+  addRaisePipeline(manager, graph);
+  state->addUserRules(manager);
+  addGradientPipeline(manager, graph);
+  addResize(manager, module);
+  addKernelPipeline(manager, kernels);
+  state->run(manager, module, afterPass);
+}
+
+void Driver::lowerForReference(ModuleOp module) {
+  precisionOf(module);
+  PassManager manager(&context());
+  state->addUserRules(manager);
+  addReferencePipeline(manager);
+  addResize(manager, module);
+  state->run(manager, module, {});
+}
+
+Artifact Driver::generate(ModuleOp module) {
+  FailureOr<Artifact> artifact = state->backend().generate(module);
+  state->reporter.require(artifact, "generating code");
+  artifact->config = configToJson(configOf(module));
+  stopwatch().lap("generating code");
+  return std::move(*artifact);
+}
+
+std::string Driver::print(ArrayRef<func::FuncOp> kernels, StringRef kind) {
+  Backend &backend = state->backend();
+  FailureOr<std::string> text =
+      backend.print(kernels, kind.empty() ? backend.textKinds().back() : kind.str());
+  state->reporter.require(text, "generating code");
+  return std::move(*text);
+}
+
+Artifact Driver::compile(ModuleOp module, const PassHook &afterPass) {
+  lower(module, afterPass);
+  return generate(module);
+}
+
+Artifact Driver::build(const Model &model, Source source) {
+  std::optional<Cache> cache;
+  if (!options().noCache && !options().showsPasses())
+    cache = Cache::fromEnvironment();
+
+  // An artifact is stored under two keys. The first is known at once, and stands for the very same
+  // request. The second leaves out the defaults, which the code does not depend on.
+  std::vector<std::string> keys;
+  std::optional<Artifact> artifact;
+  OwningOpRef<ModuleOp> module;
+  if (cache) {
+    std::string compiler = state->identity(source);
+    keys.push_back(Cache::key({compiler, model.identity()}));
+    artifact = cache->find(keys.back());
+    stopwatch().lap(artifact ? "cache hit" : "cache lookup");
+    if (artifact)
+      return std::move(*artifact);
+
+    if (!model.config())
+      module = load(model);
+    DictionaryAttr config = module ? configOf(*module) : model.config()->toAttribute(context());
+    keys.push_back(Cache::key({compiler, codeDeterminingKeys(config), module ? model.name() : "",
+                               withoutDefaults(model.text())}));
+    artifact = cache->find(keys.back());
+    stopwatch().lap(artifact ? "cache hit with other defaults" : "cache miss");
+    if (artifact) {
+      keys.pop_back();
+      artifact->config = configToJson(config);
+      if (module)
+        adoptDefaults(*artifact, *module);
+      else
+        setHyperparameters(*artifact, config);
+    }
+  }
+
+  if (!artifact && !module)
+    module = load(model);
+  // The passes use one core, which leaves another for this.
+  std::future<std::string> text;
+  if (source == Source::Keep)
+    text = std::async([&model] { return model.source(); });
+  if (!artifact)
+    artifact = compile(*module);
+  if (text.valid()) {
+    artifact->source = text.get();
+    stopwatch().lap("waiting for the source text");
+  }
+  if (cache) {
+    cache->store(keys, *artifact);
+    stopwatch().lap("writing to the cache");
+  }
+  return std::move(*artifact);
+}
+
+std::vector<std::string> builtinRuleNames() {
+  std::vector<std::string> names;
+  for (StringRef name : llvm::concat<const StringLiteral>(graphRuleNames(), kernelRuleNames()))
+    names.push_back(name.str());
+  return names;
+}
+
+} // namespace nc

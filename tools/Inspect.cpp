@@ -1,0 +1,94 @@
+#include "tools/Inspect.h"
+
+#include "runtime/Files.h"
+#include "tools/Messages.h"
+#include "tools/ModuleText.h"
+#include "tools/Stopwatch.h"
+
+#include "mlir/Pass/PassInstrumentation.h"
+#include "llvm/Support/Regex.h"
+
+using namespace mlir;
+namespace fs = std::filesystem;
+
+namespace nc {
+namespace {
+
+/// The prefix that all our passes share may be left out.
+bool names(StringRef given, StringRef pass) {
+  return given == pass || (pass.consume_front("nc-") && given == pass);
+}
+
+} // namespace
+
+class Inspector::Instrumentation : public PassInstrumentation {
+public:
+  explicit Instrumentation(Inspector &inspector) : inspector(inspector) {}
+
+  void runAfterPass(Pass *pass, Operation *op) override {
+    auto module = dyn_cast<ModuleOp>(op);
+    if (!module || inspector.error)
+      return;
+    try {
+      inspector.afterPass(pass->getArgument(), module);
+    } catch (const std::exception &) {
+      inspector.error = std::current_exception();
+    }
+  }
+
+private:
+  Inspector &inspector;
+};
+
+Inspector::Inspector(PassManager &manager, const CompileOptions &options, Stopwatch &stopwatch,
+                     PassHook hook)
+    : options(options), stopwatch(stopwatch), hook(std::move(hook)) {
+  std::vector<std::string> passes;
+  for (Pass &pass : manager.getPasses())
+    if (!llvm::is_contained(passes, pass.getArgument()))
+      passes.push_back(pass.getArgument().str());
+  for (const std::string &given : options.printAfter)
+    if (llvm::none_of(passes, [&](StringRef pass) { return names(given, pass); }))
+      throw UsageError(unknownName("pass", given, passes) + " (--timing lists those that run)");
+
+  std::error_code failure;
+  if (!options.dumpDir.empty())
+    fs::create_directories(options.dumpDir, failure);
+  if (failure)
+    throw Error("cannot make the folder " + options.dumpDir + ": " + failure.message());
+  manager.addInstrumentation(std::make_unique<Instrumentation>(*this));
+}
+
+void Inspector::afterPass(StringRef pass, ModuleOp module) {
+  stopwatch.lap(pass);
+  ++passesRun;
+  hook(pass, module);
+  bool prints = options.printAfterAll || llvm::any_of(options.printAfter, [&](StringRef given) {
+                  return names(given, pass);
+                });
+  if (!prints && options.dumpDir.empty())
+    return;
+
+  std::string text = printModule(module, Origins::All);
+  // With --split-input-file, ncc-opt takes the whole stream apart at these lines.
+  if (prints)
+    llvm::errs() << "// -----// IR Dump After " + pass.str() + " //----- //\n" + text + "\n";
+  if (!options.dumpDir.empty())
+    writeFile(llvm::formatv("{0}/{1,0+2}-{2}.mlir", options.dumpDir, passesRun, pass), text);
+  stopwatch.lap("printing");
+}
+
+void Inspector::finish() const {
+  if (error)
+    std::rethrow_exception(error);
+}
+
+void refuseDumpOver(const CompileOptions &options, const std::string &input) {
+  std::error_code missing;
+  fs::path file = fs::canonical(input, missing);
+  if (fs::equivalent(options.dumpDir, file.parent_path(), missing) &&
+      llvm::Regex("^[0-9]{2}-nc-.*\\.mlir$").match(file.filename().native()))
+    throw Error("--dump-dir could overwrite the input " + input + "; choose another folder");
+}
+
+} // namespace nc

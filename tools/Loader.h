@@ -1,0 +1,16 @@
+// Gives `run`, `bench` and `train` something to run.
+#pragma once
+
+#include "tools/Driver.h"
+#include "tools/run/Commands.h"
+
+namespace nc {
+
+/// `options`, with what the command line's MODEL, --set and --threads add to them.
+CompileOptions withRequest(CompileOptions options, const ModelRequest &request);
+
+/// A .ncx that fits this machine and the options is used as it is. Anything else is compiled, or
+/// with the target "reference" handed to the interpreter.
+LoadedModel loadModel(const std::string &model, const CompileOptions &options, Source source);
+
+} // namespace nc

@@ -1,0 +1,82 @@
+#include "tools/Report.h"
+
+#include "runtime/HostTensor.h"
+
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/MathExtras.h"
+
+namespace nc {
+namespace {
+
+constexpr int64_t ReportVersion = 1;
+
+struct Work {
+  uint64_t launches = 0;
+  uint64_t launchesRun = 0;
+  uint64_t flops = 0;
+  uint64_t bytesMoved = 0;
+  /// How often each kernel runs, by its index.
+  std::map<uint32_t, uint64_t> runs;
+
+  void add(const Artifact &artifact, const StepList &list, uint64_t trips) {
+    for (const Step &step : list.steps) {
+      if (const auto *loop = std::get_if<Loop>(&step)) {
+        add(artifact, loop->body, llvm::SaturatingMultiply<uint64_t>(trips, loop->trips));
+        continue;
+      }
+      uint32_t index = std::get<Launch>(step).kernel;
+      ++launches;
+      launchesRun += trips;
+      runs[index] += trips;
+      flops = llvm::SaturatingMultiplyAdd(trips, artifact.kernels[index].flops, flops);
+      bytesMoved =
+          llvm::SaturatingMultiplyAdd(trips, artifact.kernels[index].bytesMoved, bytesMoved);
+    }
+  }
+};
+
+void writeEntry(llvm::json::OStream &json, const Artifact &artifact, const Entry &entry) {
+  Work work;
+  work.add(artifact, entry.body, 1);
+  uint64_t stateBytes = 0;
+  for (const TensorInfo &argument : entry.arguments)
+    if (argument.role == Role::Parameter || argument.role == Role::State)
+      stateBytes += byteCount(argument);
+
+  json.attribute("launches", work.launches);
+  json.attribute("launches_run", work.launchesRun);
+  json.attribute("arena_bytes", entry.body.frameBytes);
+  json.attribute("state_bytes", stateBytes);
+  json.attribute("flops", work.flops);
+  json.attribute("bytes_moved", work.bytesMoved);
+  json.attributeObject("kernel_runs", [&] {
+    for (auto [index, count] : work.runs)
+      json.attribute(artifact.kernels[index].name, count);
+  });
+}
+
+} // namespace
+
+std::string renderReport(const Artifact &artifact, double compileSeconds) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  llvm::json::OStream json(stream, 2);
+  json.object([&] {
+    json.attribute("version", ReportVersion);
+    json.attribute("target", artifact.target);
+    json.attribute("arch", artifact.arch);
+    json.attribute("threads", artifact.threads);
+    json.attributeBegin("compile_s");
+    json.rawValue(llvm::formatv("{0:f4}", compileSeconds).str());
+    json.attributeEnd();
+    json.attribute("kernels", artifact.kernels.size());
+    json.attribute("code_bytes", artifact.code.size());
+    json.attributeObject("entries", [&] {
+      for (const Entry &entry : artifact.entries)
+        json.attributeObject(entry.name, [&] { writeEntry(json, artifact, entry); });
+    });
+  });
+  return text + "\n";
+}
+
+} // namespace nc

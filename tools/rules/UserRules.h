@@ -1,0 +1,25 @@
+// Rules that users write in PDLL and load with --rules. docs/rules.md is their manual.
+#pragma once
+
+#include "mlir/Pass/Pass.h"
+
+#include <string>
+#include <vector>
+
+namespace nc {
+
+struct RuleFile {
+  /// The rules in the PDL dialect, with no locations.
+  std::string pdl;
+  /// One for each pattern, in order.
+  std::vector<std::string> names;
+};
+
+/// Translates a .pdll, and refuses what MLIR would silently get wrong. Throws nc::Error.
+RuleFile readRuleFile(const std::string &path);
+
+/// Applies the rules until none matches, and fails on one that breaks the module or never settles.
+std::unique_ptr<mlir::Pass> createUserRulesPass(std::vector<RuleFile> files,
+                                                std::vector<std::string> disabled, bool remarks);
+
+} // namespace nc
