@@ -169,7 +169,8 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only a w
   loader.load = [&](const ModelRequest &request) {
     // Only a checkpoint needs the module's text.
     return loadModel(request.model, withRequest(given.options, request),
-                     app.got_subcommand("train") ? Source::Keep : Source::Omit);
+                     app.get_subcommands().front()->get_name() == "train" ? Source::Keep
+                                                                          : Source::Omit);
   };
   addRunCommands(app, loader);
   app.footer([&] {
