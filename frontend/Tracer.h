@@ -115,7 +115,7 @@ private:
   static Tensor take(Tensor, mlir::ValueRange &inner);
   static Scope take(const Scope &scope, mlir::ValueRange &inner);
   template <typename T> static const T &take(const T &setting, mlir::ValueRange &) {
-    return setting; // NOLINT(bugprone-return-const-ref-from-parameter): it outlives the call.
+    return setting;
   }
 
   void findOrTrace(const std::string &name, llvm::function_ref<Tensors(mlir::ValueRange)> body);
