@@ -36,7 +36,8 @@ def SimplifyPass : Nc_GraphPass<"nc-simplify"> {
       arithmetic on splats where f32 holds the result exactly.
     - Views: views of splats, chains of reshapes, transposes or broadcasts, a slice of a slice, a
       concat or a pad, and a reduction over axes of size 1.
-    - A pointwise op whose operands are all broadcasts or splats moves above the broadcasts.
+    - A pointwise op whose operands are all broadcasts, splats or f32 iotas moves above the
+      broadcasts.
     - The transpose of a matmul with no other use becomes a matmul of the transposes.
     - In a score or logit region, constant factors merge into one.
 

@@ -68,6 +68,11 @@ static Value foldSplats(Build &build, Operation *op) {
   return build.like(result, *number);
 }
 
+/// Whether `op` can turn a rounding error into a large one.
+static bool jumps(Operation &op) {
+  return isa<FloorOp, RoundOp, CompareOp, ConvertOp>(op) && isFloat(op.getOperand(0));
+}
+
 /// Spares the innermost loop of attention and of the loss a division and some products.
 static Value mergeFactors(Build &build, Operation *op) {
   Value result = op->getResult(0);
@@ -77,7 +82,8 @@ static Value mergeFactors(Build &build, Operation *op) {
   bool merged = isa<MulOp>(op) && scaled.term.value() == op->getOperand(0);
   // Far from 1, a factor could overflow in one order of products and not in the other.
   double size = std::abs(scaled.factor);
-  if (merged || std::isnan(size) || size < 1e-12 || size > 1e12)
+  if (merged || std::isnan(size) || size < 1e-12 || size > 1e12 ||
+      llvm::any_of(*op->getBlock(), jumps))
     return nullptr;
   return build.mul(scaled.term.value(), scaled.factor);
 }
@@ -140,7 +146,8 @@ static Value foldIdentity(Build &build, Operation *op) {
   return nullptr;
 }
 
-/// Does the work once, not once for each copy that the operands' broadcasts make.
+/// Does the work once, not once for each copy that the operands' broadcasts make. An iota of f32
+/// counts as a broadcast, which keeps tables small; one of i32 is as cheap as an index.
 static Value hoistAboveBroadcasts(Build &build, Operation *op) {
   Value result = op->getResult(0);
   // The largest size that an operand brings to each axis; 0 for an axis that all of them lack.
@@ -149,6 +156,8 @@ static Value hoistAboveBroadcasts(Build &build, Operation *op) {
     if (auto broadcast = operand.getDefiningOp<BroadcastOp>())
       for (auto [axis, size] : llvm::zip(broadcast.getAxes(), shapeOf(broadcast.getInput())))
         needed[axis] = std::max(needed[axis], size);
+    else if (auto iota = operand.getDefiningOp<IotaOp>(); iota && isFloat(iota))
+      needed[iota.getAxis()] = shapeOf(iota)[iota.getAxis()];
     else if (!splatValue(operand))
       return nullptr;
   }
@@ -162,14 +171,15 @@ static Value hoistAboveBroadcasts(Build &build, Operation *op) {
   if (ArrayRef(shape) == shapeOf(result))
     return nullptr;
 
+  auto placeOf = [&](int64_t axis) { return llvm::find(axes, axis) - axes.begin(); };
   auto shrink = [&](Value operand) {
     if (std::optional<double> number = splatValue(operand))
       return build.splat(typeOf(operand).clone(shape), *number);
+    if (auto iota = operand.getDefiningOp<IotaOp>())
+      return build.iota(shape, placeOf(iota.getAxis()), iota.getType().getElementType());
     auto broadcast = operand.getDefiningOp<BroadcastOp>();
-    Shape places;
-    for (int64_t axis : broadcast.getAxes())
-      places.push_back(llvm::find(axes, axis) - axes.begin());
-    return build.broadcast(broadcast.getInput(), shape, places);
+    return build.broadcast(broadcast.getInput(), shape,
+                           llvm::map_to_vector(broadcast.getAxes(), placeOf));
   };
   SmallVector<Value> operands = llvm::map_to_vector(op->getOperands(), shrink);
   Operation *small = build.builder.clone(*op);

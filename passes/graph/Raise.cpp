@@ -61,6 +61,8 @@ Value ScalarCopy::copyOnce(const Term &term) {
   if (std::optional<Term> inside = term.tableBody())
     return copy(*inside);
   Operation *op = term.op();
+  if (isa_and_present<MatmulOp>(op) && isa<TableOp>(op->getParentOp()))
+    return refuse("the pointwise function reads a table that is not pointwise");
   if (!op || !(op->hasTrait<Pointwise>() || isa<SoftcapOp>(op)))
     return leaf(term);
   SmallVector<Value> operands;
@@ -72,25 +74,37 @@ Value ScalarCopy::copyOnce(const Term &term) {
   return scalar->getResult(0);
 }
 
-static void raiseBlock(Block &block, const Rules &rules) {
+/// Applies `raise` to each op that is in use. Returns whether it replaced any.
+static bool raiseEach(Block &block, function_ref<void(Operation *)> raise) {
+  bool changed = false;
+  for (Operation &op : block)
+    if (op.getNumResults() == 1 && !op.use_empty() &&
+        typeOf(op.getResult(0)).getElementType().isF32()) {
+      raise(&op);
+      changed |= op.use_empty();
+    }
+  return changed;
+}
+
+/// Returns whether it changed anything.
+static bool raiseBlock(Block &block, const Rules &rules) {
+  bool changed = raiseEach(block, [&](Operation *op) {
+    for (auto *raise : {raiseNorm, raiseSoftcap, raiseSoftmax, raiseShift, raiseRope})
+      if (!op->use_empty() && rankOf(op->getResult(0)) > 0)
+        raise(op, rules);
+  });
+  // The two large patterns stand on the small ones, and count uses.
+  if (changed)
+    eraseUnused(block);
+  if (rules.enabled(rule::RaiseLoss))
+    changed |= raiseEach(block, [&](Operation *op) { raiseLoss(op, rules); });
   for (Operation &op : block) {
     if (auto loop = dyn_cast<LoopOp>(op))
-      raiseBlock(loop.getBody().front(), rules);
-    if (op.getNumResults() != 1 || !typeOf(op.getResult(0)).getElementType().isF32() ||
-        rankOf(op.getResult(0)) == 0)
-      continue;
-    for (auto *raise : {raiseNorm, raiseSoftcap, raiseSoftmax, raiseShift, raiseRope})
-      if (!op.use_empty())
-        raise(&op, rules);
+      changed |= raiseBlock(loop.getBody().front(), rules);
+    else if (auto softmax = dyn_cast<SoftmaxOp>(op); softmax && rules.enabled(rule::RaiseAttention))
+      changed |= raiseAttention(softmax, rules);
   }
-  // The two large patterns stand on the small ones, and count uses.
-  eraseUnused(block);
-  if (rules.enabled(rule::RaiseLoss))
-    for (Operation &op : block)
-      raiseLoss(&op, rules);
-  if (rules.enabled(rule::RaiseAttention))
-    for (SoftmaxOp softmax : block.getOps<SoftmaxOp>())
-      raiseAttention(softmax, rules);
+  return changed;
 }
 
 namespace {
@@ -102,7 +116,8 @@ struct RaisePass : impl::RaisePassBase<RaisePass> {
     Rules rules(disable, remarks);
     for (auto function : getOperation().getOps<func::FuncOp>())
       for (Block &block : function.getBody()) {
-        raiseBlock(block, rules);
+        if (!raiseBlock(block, rules))
+          continue;
         simplify(block);
         // RoPE may have left a reshape, a slice or a negation behind its tables.
         if (!block.getOps<TableOp>().empty())

@@ -14,8 +14,10 @@ void raiseSoftcap(mlir::Operation *op, const Rules &rules);
 void raiseSoftmax(mlir::Operation *op, const Rules &rules);
 void raiseShift(mlir::Operation *op, const Rules &rules);
 void raiseRope(mlir::Operation *op, const Rules &rules);
-void raiseAttention(SoftmaxOp softmax, const Rules &rules);
 void raiseLoss(mlir::Operation *op, const Rules &rules);
+
+/// This rule starts in the middle of its pattern, and returns whether it matched.
+bool raiseAttention(SoftmaxOp softmax, const Rules &rules);
 
 /// Gives the uses of `op` what `make` builds just before it, reshaped to fit.
 void replaceWith(mlir::Operation *op, llvm::function_ref<mlir::Value(Build &)> make);

@@ -13,6 +13,9 @@ using namespace mlir;
 
 namespace nc {
 
+/// The longest list of numbers, one for each head, that a score function may hold.
+static constexpr int64_t MaxListed = 64;
+
 /// The matmul that takes the weights as its left operand, if nothing else uses them.
 static MatmulOp findMixer(Value weights) {
   while (weights.hasOneUse()) {
@@ -48,6 +51,8 @@ private:
   Value leaf(const Term &term) {
     if (auto iota = term.as<IotaOp>())
       return position(iota, term.layout());
+    if (auto constant = term.as<ConstantOp>(); constant && isPerHead(term))
+      return lookUp(constant, term.layout());
     auto matmul = term.as<MatmulOp>();
     if (!matmul || (dot && dot != matmul))
       return function.refuse("the scores depend on a tensor other than the dot products");
@@ -57,17 +62,43 @@ private:
     return function.region().getArgument(0);
   }
 
-  /// An iota under any views is a sum of digits of the head, the query and the key.
   Value position(IotaOp iota, const Layout &layout) {
     Layout own;
     for (auto [axis, size] : llvm::enumerate(shapeOf(iota)))
       own.push_back({size, static_cast<int64_t>(axis) == iota.getAxis() ? 1 : 0});
-    std::optional<Layout> whole = compose(layout, normalized(own));
+    Value index = indexOf(compose(layout, normalized(own)));
+    return index ? function.build().convert(index, iota.getType().getElementType()) : nullptr;
+  }
+
+  bool isPerHead(const Term &term) const {
+    std::optional<Layout> within = compose({{queries * keys, 1}}, term.layout());
+    return within && isRepeated(*within) && sizeOf(term.value()) <= MaxListed &&
+           typeOf(term.value()).getElementType().isF32();
+  }
+
+  /// A list of numbers, such as ALiBi's slopes, becomes a chain of selects.
+  Value lookUp(ConstantOp constant, const Layout &layout) {
+    Value index = indexOf(layout);
+    if (!index)
+      return nullptr;
+    Build &b = function.build();
+    Value result;
+    for (auto [place, number] : llvm::enumerate(constant.getValue().getValues<float>())) {
+      Value entry = b.like(function.region().getArgument(0), number);
+      Value here = b.compare(Predicate::Eq, index, b.like(index, static_cast<double>(place)));
+      result = result ? b.select(here, entry, result) : entry;
+    }
+    return result;
+  }
+
+  /// Which element a score reads under `layout`: a sum of digits of the head, the query and the
+  /// key.
+  Value indexOf(const std::optional<Layout> &layout) {
     Layout axes = rowMajor({batch, heads, queries, keys});
     Build &b = function.build();
     Value sum = b.like(function.region().getArgument(1), 0);
     for (unsigned axis : llvm::seq(4)) {
-      std::optional<Layout> digits = whole ? compose(axes[axis], *whole) : std::nullopt;
+      std::optional<Layout> digits = layout ? compose(axes[axis], *layout) : std::nullopt;
       if (!digits || (axis == 0 && !isRepeated(*digits)))
         return function.refuse("the scores depend on a position other than head, query and key");
       int64_t place = axes[axis].size;
@@ -78,7 +109,7 @@ private:
                                  static_cast<double>(digit.stride)));
       }
     }
-    return b.convert(sum, iota.getType().getElementType());
+    return sum;
   }
 
   /// `argument / place % size`, for an argument below `limit`.
@@ -187,14 +218,14 @@ static StringRef checkMatmuls(Score &score, MatmulOp mixer) {
   return "";
 }
 
-void raiseAttention(SoftmaxOp softmax, const Rules &rules) {
+bool raiseAttention(SoftmaxOp softmax, const Rules &rules) {
   if (rankOf(softmax) < 2 || softmax->use_empty())
-    return;
+    return false;
   MatmulOp mixer = findMixer(softmax);
   auto score = std::make_unique<Score>(softmax, likelyBatch(softmax, mixer));
   // Without a second matmul, only a softmax of batched products is a near miss.
   if (!score->dot || (!mixer && rankOf(score->dot.getRhs()) == 2))
-    return;
+    return false;
   // A score function may tell the first axis apart only if that counts heads.
   if (rankOf(softmax) == 3 && !score->function.refusal().empty())
     score = std::make_unique<Score>(softmax, 1);
@@ -205,14 +236,17 @@ void raiseAttention(SoftmaxOp softmax, const Rules &rules) {
     why = score->function.refusal();
   if (why.empty())
     why = extractMask(score->function.region().front(), score->queries, score->keys, range);
-  if (!why.empty())
-    return rules.declined(softmax, rule::RaiseAttention, why);
+  if (!why.empty()) {
+    rules.declined(softmax, rule::RaiseAttention, why);
+    return false;
+  }
   if (rules.wantsRemarks())
     rules.fired(softmax, rule::RaiseAttention, describe(range));
   replaceWith(mixer, [&](Build &b) {
     Build atSoftmax(b.builder, softmax.getLoc());
     return buildAttention(atSoftmax, *score, mixer, range);
   });
+  return true;
 }
 
 } // namespace nc

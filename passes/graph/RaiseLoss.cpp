@@ -132,8 +132,8 @@ static void raise(Operation *op, const Term &logits, const Term &targets, int64_
   });
   function.yield(logits);
   if (!product)
-    function.refuse("the logits do not come from a matmul");
-  else if (rankOf(product.getRhs()) != 2)
+    return rules.declined(op, rule::RaiseLoss, "the logits do not come from a matmul");
+  if (rankOf(product.getRhs()) != 2)
     function.refuse("the logits come from a batched matmul");
   if (!function.refusal().empty())
     return rules.declined(op, rule::RaiseLoss, function.refusal());

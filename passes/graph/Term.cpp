@@ -1,5 +1,7 @@
 #include "passes/graph/Term.h"
 
+#include "dialect/Verify.h"
+
 using namespace mlir;
 
 namespace nc {
@@ -84,7 +86,7 @@ Term::Term(Value value, ArrayRef<Digit> layout) : source(value), digits(normaliz
   for (int step = 0; step < MaxChain; ++step) {
     std::optional<Layout> view = layoutOf(op());
     std::optional<Layout> deeper = view ? compose(digits, *view) : std::nullopt;
-    if (!deeper)
+    if (!deeper || std::ssize(*deeper) > MaxRank)
       return;
     digits = *deeper;
     source = op()->getOperand(0);
@@ -117,7 +119,7 @@ static Layout cutAtAxes(const Layout &layout, ArrayRef<int64_t> shape) {
       return layout;
     result.append(*part);
   }
-  return result;
+  return std::ssize(result) > MaxRank ? layout : result;
 }
 
 Value Term::build(Build &build, ArrayRef<int64_t> shape) const {
