@@ -10,7 +10,7 @@ set_source_files_properties(rules/RuleFile.cpp PROPERTIES COMPILE_DEFINITIONS
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/ncc)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/dialect ${PROJECT_BINARY_DIR}/share/ncc/dialect SYMBOLIC)
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp page/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp check/*.cpp page/*.cpp)
 list(REMOVE_ITEM sources ${text_sources})
 add_library(NcDriver STATIC ${sources})
 nc_use_mlir(NcDriver)

@@ -4,6 +4,7 @@
 #include "tools/CompileCommand.h"
 #include "tools/Loader.h"
 #include "tools/Model.h"
+#include "tools/check/Check.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
@@ -65,6 +66,7 @@ struct Arguments {
   ModelRequest request;
   CompileOptions options;
   CompileOutputs outputs;
+  CheckOptions check;
 };
 
 CLI::App *addCompileCommand(CLI::App &app, Arguments &given) {
@@ -98,6 +100,23 @@ void addTraceCommand(CLI::App &app, Arguments &given) {
   command->callback([&given] {
     runTrace(given.request.model, given.options,
              given.outputs.path.empty() ? "-" : given.outputs.path);
+  });
+}
+
+void addCheckCommand(CLI::App &app, Arguments &given) {
+  CLI::App *command =
+      app.add_subcommand("check", "Compare compiled MODEL with the f64 interpreter");
+  addModelOptions(*command, given.request);
+  addList(*command, "--entry", given.options.entries, "NAME", "Check this entry; by default all");
+  command->add_option("--seed", given.check.seed, "For the random arguments")->type_name("N");
+  command->add_flag_callback(
+      "--no-finite-differences", [&given] { given.check.finiteDifferences = false; },
+      "Skip the test of the gradients");
+  addCompileOptions(*command, given.options);
+  command->get_option("--target")
+      ->description("cpu, or reference to interpret what the passes give");
+  command->callback([&given] {
+    checkModel(given.request.model, withRequest(given.options, given.request), given.check);
   });
 }
 
@@ -164,6 +183,7 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only a w
   Arguments given;
   CLI::App *compile = addCompileCommand(app, given);
   addTraceCommand(app, given);
+  addCheckCommand(app, given);
   ModelLoader loader;
   loader.addOptions = [&](CLI::App &command) { addCompileOptions(command, given.options); };
   loader.load = [&](const ModelRequest &request) {

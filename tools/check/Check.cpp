@@ -1,0 +1,193 @@
+#include "tools/check/Check.h"
+
+#include "dialect/Verify.h"
+#include "runtime/Error.h"
+#include "runtime/Session.h"
+#include "tools/Driver.h"
+#include "tools/Model.h"
+#include "tools/check/Reference.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace nc {
+namespace {
+
+bool isRight(const std::vector<Verdict> &verdicts) {
+  return llvm::none_of(verdicts, [](const Verdict &verdict) { return verdict.wrong; });
+}
+
+std::string positionOf(int64_t index, ArrayRef<int64_t> shape) {
+  Shape position(shape);
+  for (int64_t &size : llvm::reverse(position))
+    size = std::exchange(index, index / size) % size;
+  return llvm::formatv("[{0}]", llvm::make_range(position.begin(), position.end()));
+}
+
+void report(const Reference &reference, const std::vector<Elements> &actual,
+            const std::vector<Verdict> &verdicts) {
+  func::FuncOp entry = reference.entry;
+  for (auto [i, verdict] : llvm::enumerate(verdicts)) {
+    llvm::outs() << llvm::formatv("  {0,-5} {1}: ", verdict.wrong ? "WRONG" : "ok",
+                                  resultName(entry, i));
+    if (verdict.wrong)
+      llvm::outs() << llvm::formatv(
+          "{0} of {1} elements; at {2} expected {3:e7}, but got {4:e7}", verdict.wrong,
+          actual[i].size(),
+          positionOf(verdict.worst, cast<ShapedType>(entry.getResultTypes()[i]).getShape()),
+          reference.results[i][verdict.worst], actual[i][verdict.worst]);
+    else
+      llvm::outs() << llvm::formatv("error {0:e1}", verdict.error);
+    llvm::outs() << llvm::formatv(", tolerance {0:e1}", verdict.tolerance);
+    if (verdict.undefined)
+      llvm::outs() << llvm::formatv("; {0} of {1} elements are undefined at these arguments",
+                                    verdict.undefined, actual[i].size());
+    llvm::outs() << "\n";
+  }
+}
+
+/// The function of `module` with the name and the type of `entry`, or null.
+func::FuncOp counterpart(ModuleOp module, func::FuncOp entry) {
+  auto function = module.lookupSymbol<func::FuncOp>(entry.getName());
+  return function && function.getFunctionType() == entry.getFunctionType() ? function : nullptr;
+}
+
+/// The passes need a processor, even if their result is only interpreted.
+CompileOptions forPasses(CompileOptions options) {
+  if (options.target == "reference")
+    options.target = "cpu";
+  return options;
+}
+
+class Checker {
+public:
+  Checker(const std::string &model, const CompileOptions &compile, const CheckOptions &options)
+      : options(options), threads(compile.threads), driver(forPasses(compile)),
+        source(driver.load(model)), lowered(source->clone()) {
+    if (compile.target == "reference")
+      driver.lower(*lowered);
+    else
+      artifact = driver.compile(*lowered);
+    // A .mlir takes another batch size through a pass, which the reference then needs too.
+    if (llvm::any_of(source->getOps<func::FuncOp>(), [&](func::FuncOp entry) {
+          return entry.isPublic() && !counterpart(*lowered, entry);
+        })) {
+      resized = source->clone();
+      driver.lowerForReference(*resized);
+    }
+  }
+
+  void run() {
+    std::vector<std::string> wrong;
+    size_t count = 0;
+    for (auto entry : (resized ? *resized : *source).getOps<func::FuncOp>()) {
+      if (!entry.isPublic())
+        continue;
+      ++count;
+      if (!check(entry))
+        wrong.push_back("@" + entry.getName().str());
+      llvm::outs().flush();
+    }
+    if (!wrong.empty())
+      throw Error("wrong numbers in " + llvm::join(wrong, ", "));
+    llvm::outs() << count << (count == 1 ? " entry matches" : " entries match")
+                 << " the reference\n";
+  }
+
+private:
+  struct Stage {
+    std::string pass;
+    OwningOpRef<ModuleOp> module;
+  };
+
+  bool readsBf16() {
+    auto type = configOf(*source).getAs<StringAttr>("dtype");
+    return type && type == "bf16";
+  }
+
+  bool check(func::FuncOp entry) {
+    llvm::outs() << "@" << entry.getName() << "\n";
+    Reference reference(entry, options.seed, readsBf16());
+    bool gradientsAreRight = !options.finiteDifferences || checkGradients(reference);
+    std::vector<Elements> actual = artifact ? execute(reference) : interpret(*lowered, reference);
+    std::vector<Verdict> verdicts = reference.judge(actual);
+    report(reference, actual, verdicts);
+    if (!isRight(verdicts))
+      llvm::outs() << "  " << findCulprit(reference) << "\n";
+    return gradientsAreRight && isRight(verdicts);
+  }
+
+  static bool checkGradients(Reference &reference) {
+    bool areRight = true;
+    for (GradientCall &call : reference.gradientCalls) {
+      std::optional<std::string> fault = reference.interpreter.findFault(call);
+      llvm::outs() << llvm::formatv("  {0,-5} the gradient of @{1} {2}\n", fault ? "WRONG" : "ok",
+                                    call.op.getCallee(),
+                                    fault.value_or("agrees with finite differences"));
+      areRight &= !fault;
+    }
+    return areRight;
+  }
+
+  static std::vector<Elements> interpret(ModuleOp module, Reference &reference) {
+    return GradientInterpreter().run(counterpart(module, reference.entry), reference.arguments);
+  }
+
+  std::vector<Elements> execute(Reference &reference) {
+    const Entry &entry = *llvm::find_if(artifact->entries, [&](const Entry &candidate) {
+      return candidate.name == reference.entry.getName();
+    });
+    NamedTensors inputs;
+    for (auto [info, elements] : llvm::zip(entry.arguments, reference.arguments)) {
+      HostTensor &tensor = inputs[info.name] = HostTensor(info.type, info.shape);
+      for (size_t i = 0; i < elements.size(); ++i)
+        storeElement(info.type, tensor.bytes.data(), i, elements[i]);
+    }
+    NamedTensors outputs =
+        runEntry(*artifact, entry.name, inputs, {.threads = threads, .poisonArena = true});
+    std::vector<Elements> results;
+    for (const TensorInfo &info : entry.results) {
+      const char *bytes = outputs.at(info.name).bytes.data();
+      Elements &elements = results.emplace_back(product(info.shape));
+      for (size_t i = 0; i < elements.size(); ++i)
+        elements[i] = loadElement(info.type, bytes, i);
+    }
+    return results;
+  }
+
+  std::string findCulprit(Reference &reference) {
+    if (stages.empty()) {
+      OwningOpRef<ModuleOp> module = source->clone();
+      driver.lower(*module, [&](StringRef pass, ModuleOp after) {
+        stages.push_back({pass.str(), after.clone()});
+      });
+    }
+    for (auto [i, stage] : llvm::enumerate(stages))
+      if (counterpart(*stage.module, reference.entry) &&
+          !isRight(reference.judge(interpret(*stage.module, reference))))
+        return llvm::formatv("the first pass to change the numbers is {0}, number {1} of {2}",
+                             stage.pass, i + 1, stages.size());
+    return "every pass keeps the numbers, so the fault is in code generation or the memory plan";
+  }
+
+  CheckOptions options;
+  int64_t threads;
+  Driver driver;
+  OwningOpRef<ModuleOp> source;
+  OwningOpRef<ModuleOp> resized;
+  OwningOpRef<ModuleOp> lowered;
+  /// Empty if the lowered module is interpreted instead.
+  std::optional<Artifact> artifact;
+  /// Made at the first mismatch.
+  std::vector<Stage> stages;
+};
+
+} // namespace
+
+void checkModel(const std::string &model, const CompileOptions &compile,
+                const CheckOptions &check) {
+  Checker(model, compile, check).run();
+}
+
+} // namespace nc

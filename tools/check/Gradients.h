@@ -1,0 +1,33 @@
+// Lets the interpreter run `nc.grad`, and tests what it gives by finite differences.
+#pragma once
+
+#include "dialect/Interpreter.h"
+
+namespace nc {
+
+/// One `nc.grad` as it ran.
+struct GradientCall {
+  GradOp op;
+  std::vector<Elements> arguments;
+};
+
+/// Interprets the functions of a module at any stage. The module must outlive it and not change.
+/// Its methods throw nc::Error if autodiff fails.
+class GradientInterpreter {
+public:
+  /// `calls`, if given, receives the first run of each `nc.grad`.
+  std::vector<Elements> run(mlir::func::FuncOp function, std::vector<Elements> arguments,
+                            InterpreterOptions options = {},
+                            std::vector<GradientCall> *calls = nullptr);
+
+  /// Says what is wrong with the gradient, or nothing if finite differences confirm it.
+  std::optional<std::string> findFault(const GradientCall &call);
+
+private:
+  /// A function that does what `op` does, in a module of its own that autodiff has run on.
+  mlir::func::FuncOp derive(GradOp op);
+
+  llvm::DenseMap<mlir::Operation *, mlir::OwningOpRef<mlir::ModuleOp>> derived;
+};
+
+} // namespace nc
