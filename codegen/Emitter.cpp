@@ -74,7 +74,8 @@ Index Emitter::viewed(Operation *op, const Index &index) {
 }
 
 std::pair<mlir::Value, Index> Emitter::resolve(mlir::Value value, Index index) {
-  while (llvm::isa_and_nonnull<ReshapeOp, SliceOp, BroadcastOp, TransposeOp>(value.getDefiningOp())) {
+  while (
+      llvm::isa_and_nonnull<ReshapeOp, SliceOp, BroadcastOp, TransposeOp>(value.getDefiningOp())) {
     index = viewed(value.getDefiningOp(), index);
     value = value.getDefiningOp()->getOperand(0);
   }
@@ -126,7 +127,8 @@ Placed Emitter::isBelow(const Index &index, int64_t limit) {
 
 Index Emitter::clampedAtom(Placed integer, int64_t max, llvm::Value *mask) {
   Code::At at(code, integer.scope);
-  llvm::Value *wide = code.CreateSExt(integer.value, integer.value->getType()->getWithNewBitWidth(64));
+  llvm::Value *wide =
+      code.CreateSExt(integer.value, integer.value->getType()->getWithNewBitWidth(64));
   wide = code.most(wide, Maths::like(wide, 0));
   return code.atom(code.least(wide, llvm::ConstantInt::get(wide->getType(), max)), max, mask);
 }
@@ -390,7 +392,7 @@ void Emitter::forElements(ArrayRef<mlir::Value> roots, int64_t extent, Code::Bod
 }
 
 void Emitter::forNest(const Walk &walk, ArrayRef<int64_t> periods, int64_t extent,
-                       const Index &start, Code::Body body) {
+                      const Index &start, Code::Body body) {
   if (!periods.empty()) {
     code.forEach(extent / periods.back(), [&](const Index &outer) {
       forNest(walk, periods.drop_back(), periods.back(), start + outer * periods.back(), body);

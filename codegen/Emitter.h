@@ -27,8 +27,8 @@ public:
   /// Follows views that only move elements. Gives the value under them and the index there.
   std::pair<mlir::Value, Index> resolve(mlir::Value value, Index index);
 
-  /// Runs over `extent` elements of `roots`, values of one size, from a multiple of `extent` on. The
-  /// loops follow the axes that the roots' views and reductions work along.
+  /// Runs over `extent` elements of `roots`, values of one size, from a multiple of `extent` on.
+  /// The loops follow the axes that the roots' views and reductions work along.
   void forElements(llvm::ArrayRef<mlir::Value> roots, int64_t extent, Code::Body body);
 
   /// How the elements of values of one size are best walked.

@@ -227,9 +227,12 @@ private:
 Entry signatureOf(func::FuncOp function) {
   Entry entry{.name = function.getName().str()};
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
-    entry.arguments.push_back(describeTensor(type, function.getArgAttrDict(index), "arg" + Twine(index)));
-  for (auto [index, type, replaced] : llvm::enumerate(function.getResultTypes(), replacedBy(function))) {
-    TensorInfo info = describeTensor(type, function.getResultAttrDict(index), "result" + Twine(index));
+    entry.arguments.push_back(
+        describeTensor(type, function.getArgAttrDict(index), "arg" + Twine(index)));
+  for (auto [index, type, replaced] :
+       llvm::enumerate(function.getResultTypes(), replacedBy(function))) {
+    TensorInfo info =
+        describeTensor(type, function.getResultAttrDict(index), "result" + Twine(index));
     info.replaces = replaced;
     if (replaced)
       info.role = entry.arguments[*replaced].role;

@@ -101,7 +101,8 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
       .Case([&](ExpOp) { return exp(x, bound); })
       .Case([&](LogOp) { return log(x); })
       .Case([&](TanhOp) { return tanh(x, bound); })
-      .Case([&](SigmoidOp) { return inverse(code.CreateFAdd(exp(code.CreateFNeg(x)), like(x, 1))); })
+      .Case(
+          [&](SigmoidOp) { return inverse(code.CreateFAdd(exp(code.CreateFNeg(x)), like(x, 1))); })
       .Case([&](ErfOp) { return erf(x); })
       .Case([&](SqrtOp) { return call(Intrinsic::sqrt); })
       .Case([&](RsqrtOp) { return inverse(call(Intrinsic::sqrt)); })
@@ -306,9 +307,10 @@ Value *Maths::pow(Value *x, Value *y) {
   };
   Value *size = code.CreateUnaryIntrinsic(Intrinsic::fabs, x);
   Value *result = exp(code.CreateFMul(y, log(size)));
-  Value *isOne = code.CreateOr(code.CreateFCmpOEQ(y, like(x, 0)), code.CreateFCmpOEQ(x, like(x, 1)));
-  Value *ofNegative = code.CreateSelect(isWhole(code.CreateFMul(y, like(y, 0.5))), result,
-                                        code.CreateFNeg(result));
+  Value *isOne =
+      code.CreateOr(code.CreateFCmpOEQ(y, like(x, 0)), code.CreateFCmpOEQ(x, like(x, 1)));
+  Value *ofNegative =
+      code.CreateSelect(isWhole(code.CreateFMul(y, like(y, 0.5))), result, code.CreateFNeg(result));
   ofNegative = code.CreateSelect(isWhole(y), ofNegative, like(x, NAN));
   result = code.CreateSelect(code.CreateFCmpOLT(x, like(x, 0)), ofNegative, result);
   return code.CreateSelect(isOne, like(x, 1), result);
@@ -324,7 +326,9 @@ Value *Maths::roundToBf16(Value *x) {
 }
 
 Value *Maths::random(Value *seed, Value *stream, Value *position) {
-  auto fold = [&](Value *x, uint64_t shift) { return code.CreateXor(x, code.CreateLShr(x, shift)); };
+  auto fold = [&](Value *x, uint64_t shift) {
+    return code.CreateXor(x, code.CreateLShr(x, shift));
+  };
   auto mix = [&](Value *x) {
     x = code.CreateMul(fold(x, 16), like(x, 0x7feb352d));
     return fold(code.CreateMul(fold(x, 15), like(x, 0x846ca68b)), 16);

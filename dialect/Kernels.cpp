@@ -94,8 +94,7 @@ bool canOverwrite(func::FuncOp kernel, unsigned argument, unsigned result) {
     for (Operation *user : reached[next].getUsers()) {
       if (user->hasTrait<Pointwise>() || isa<ReshapeOp>(user))
         reached.insert(user->getResult(0));
-      else if (!isa<func::ReturnOp>(user) &&
-               !(isa<PartialSumOp>(user) && sumsAlongside(kernel)))
+      else if (!isa<func::ReturnOp>(user) && !(isa<PartialSumOp>(user) && sumsAlongside(kernel)))
         return false;
     }
   return true;
@@ -160,8 +159,8 @@ SmallVector<std::optional<unsigned>> replacedBy(func::FuncOp entry) {
   SmallVector<std::optional<unsigned>> replaced(entry.getNumResults());
   for (unsigned index = 0; index < entry.getNumResults(); ++index) {
     Attribute name = entry.getResultAttr(index, attr::Name);
-    auto found =
-        replaceable.find(name ? name : StringAttr::get(entry.getContext(), "result" + Twine(index)));
+    auto found = replaceable.find(
+        name ? name : StringAttr::get(entry.getContext(), "result" + Twine(index)));
     if (found != replaceable.end())
       replaced[index] = found->second;
   }

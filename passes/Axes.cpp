@@ -44,7 +44,8 @@ static void forCuts(Operation *op, int64_t length, Visit visit) {
     return;
   }
   llvm::TypeSwitch<Operation *>(op)
-      .Case<IotaOp, SliceOp, PadOp, ConcatOp, ShiftOp>([&](auto o) { allBut(o.getAxis(), operands); })
+      .Case<IotaOp, SliceOp, PadOp, ConcatOp, ShiftOp>(
+          [&](auto o) { allBut(o.getAxis(), operands); })
       .Case<DynamicSliceOp, UpdateOp>([&](auto o) { allBut(o.getAxis(), operands - 1); })
       .Case<RmsNormOp, L2NormOp, SoftmaxOp>([&](auto) { allBut(rank - 1, 1); })
       .Case([&](RopeOp) { visit({{0, NoAxis, NoAxis}, {0}}); })
@@ -83,7 +84,8 @@ static void forCuts(Operation *op, int64_t length, Visit visit) {
           visit({{NoAxis, axis, axis}, {NoAxis}});
       })
       .Case<AttentionOp, AttentionGradOp>([&](auto attention) {
-        AxisMap map{Shape(operands - attention.getTables().size(), 0), Shape(op->getNumResults(), 0)};
+        AxisMap map{Shape(operands - attention.getTables().size(), 0),
+                    Shape(op->getNumResults(), 0)};
         map.operands.resize(operands, NoAxis);
         visit(map);
       })
@@ -161,7 +163,8 @@ Operation *AxisResizer::clone(Operation *op, const AxisMap &cut) {
     map(old, axis, fresh);
   }
   if (auto constant = dyn_cast<ConstantOp>(copy); constant && cut.results[0] != NoAxis)
-    constant.setValueAttr(cast<DenseElementsAttr>(constant.getValue()).resizeSplat(typeOf(constant)));
+    constant.setValueAttr(
+        cast<DenseElementsAttr>(constant.getValue()).resizeSplat(typeOf(constant)));
   return copy;
 }
 

@@ -15,8 +15,8 @@ struct AxisMap {
   Shape results;
 };
 
-/// The way to cut `op` in which the given operand is cut along `axis`, if there is one. The followed
-/// axis has `length` positions; a tensor's axis may hold a run of elements for each.
+/// The way to cut `op` in which the given operand is cut along `axis`, if there is one. The
+/// followed axis has `length` positions; a tensor's axis may hold a run of elements for each.
 std::optional<AxisMap> cutByOperand(mlir::Operation *op, unsigned operand, int64_t axis,
                                     int64_t length);
 

@@ -57,8 +57,8 @@ private:
   llvm::StringMap<unsigned> counts;
 };
 
-/// Moves one group into a function. Later groups are launches already, so what is still used outside
-/// the group is a result.
+/// Moves one group into a function. Later groups are launches already, so what is still used
+/// outside the group is a result.
 class Outliner {
 public:
   Outliner(const Group &group, const llvm::DenseSet<Operation *> &owned)
@@ -91,13 +91,15 @@ public:
     StringAttr name = builder.getStringAttr(names.fresh(describe(*body)));
     outside.setInsertionPoint(marker);
     auto launch = LaunchOp::create(
-        outside, llvm::all_equal(sources) ? sources[0] : FusedLoc::get(name.getContext(), sources, {}),
+        outside,
+        llvm::all_equal(sources) ? sources[0] : FusedLoc::get(name.getContext(), sources, {}),
         type.getResults(), FlatSymbolRefAttr::get(name), inputs);
     marker->erase();
     if (backward)
       launch->setDiscardableAttr(attr::Backward, builder.getUnitAttr());
     for (auto [inner, outer] : llvm::zip(results, launch.getResults()))
-      inner.replaceUsesWithIf(outer, [&](OpOperand &use) { return use.getOwner()->getBlock() != body.get(); });
+      inner.replaceUsesWithIf(
+          outer, [&](OpOperand &use) { return use.getOwner()->getBlock() != body.get(); });
     expandAttention();
 
     outside.setInsertionPointToEnd(module.getBody());
@@ -111,7 +113,8 @@ private:
   /// Views that were copied into every kernel that read them are erased on the way.
   bool isUsedOutside(Value value) {
     bool used = false;
-    for (Operation *user : llvm::SmallSetVector<Operation *, 4>(value.user_begin(), value.user_end())) {
+    for (Operation *user :
+         llvm::SmallSetVector<Operation *, 4>(value.user_begin(), value.user_end())) {
       if (user->getBlock() == body.get())
         continue;
       if (isFree(user) && !owned.contains(user) && !isUsedOutside(user->getResult(0)))
@@ -186,7 +189,8 @@ struct Fuse : impl::FuseBase<Fuse> {
     for (Operation &op : block)
       if (isa<func::CallOp, GradOp>(op) || (op.hasTrait<Composite>() && !isAnchor(&op)))
         return emitError(op.getLoc(), "nc-fuse cannot take ")
-               << op.getName() << "; run nc-inline, nc-autodiff, nc-decompose and nc-lower-loss first";
+               << op.getName()
+               << "; run nc-inline, nc-autodiff, nc-decompose and nc-lower-loss first";
     return success();
   }
 };

@@ -26,7 +26,8 @@ bool isFree(Operation *op) {
   if (isa<ConstantOp>(op))
     return splatValue(op->getResult(0)) &&
            (rankOf(op->getResult(0)) > 0 || llvm::none_of(op->getUsers(), llvm::IsaPred<RandomOp>));
-  return isa<IotaOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp, PadOp, UnpackOp>(op) && !isAddress(op);
+  return isa<IotaOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp, PadOp, UnpackOp>(op) &&
+         !isAddress(op);
 }
 
 namespace {
@@ -54,14 +55,17 @@ enum class Access : uint8_t {
 
 Access accessOf(Operation *user, unsigned operand) {
   Value input = user->getOperand(operand);
-  auto along = [&](int64_t axis) { return axis + 1 == rankOf(input) && axis > 0 ? Access::InRow : Access::Moved; };
+  auto along = [&](int64_t axis) {
+    return axis + 1 == rankOf(input) && axis > 0 ? Access::InRow : Access::Moved;
+  };
   if (user->hasTrait<Pointwise>())
     return Access::Same;
   return llvm::TypeSwitch<Operation *, Access>(user)
       .Case<ReshapeOp, PartialSumOp>([](auto) { return Access::Same; })
       .Case<SliceOp, PadOp, ConcatOp>([&](auto op) { return along(op.getAxis()); })
       .Case([](TransposeOp) { return Access::Moved; })
-      .Case<DynamicSliceOp, UpdateOp>([&](auto) { return rankOf(input) ? Access::Moved : Access::Repeated; })
+      .Case<DynamicSliceOp, UpdateOp>(
+          [&](auto) { return rankOf(input) ? Access::Moved : Access::Repeated; })
       .Case([&](GatherOp) { return operand == 1 ? Access::InRow : Access::Repeated; })
       .Case([&](BroadcastOp op) {
         int64_t run = sizeOf(op) / sizeOf(input);
@@ -241,7 +245,8 @@ private:
       return "its user reads each element many times";
     if (isa<PartialSumOp>(op))
       return "the partial sums must be complete first";
-    if (target.group.ops.size() >= MostOps || (isa<ReduceOp>(op) && target.reductions >= MostReductions))
+    if (target.group.ops.size() >= MostOps ||
+        (isa<ReduceOp>(op) && target.reductions >= MostReductions))
       return "the kernel is full";
     if (!isAnchor(op) && !target.group.anchor && std::max(workOf(op), target.work) <= Tiny &&
         (found.access != Access::Repeated || !isa<ReduceOp>(op)) && found.paths < 16)
@@ -259,8 +264,8 @@ private:
         return "its user sums or moves elements, and a tile holds no whole row";
       return "";
     }
-    if (target.group.anchor &&
-        (isa<ReduceOp>(op) || (stored && (found.access != Access::Same || workOf(op) != target.work))))
+    if (target.group.anchor && (isa<ReduceOp>(op) || (stored && (found.access != Access::Same ||
+                                                                 workOf(op) != target.work))))
       return "it does not fit the tiles of the kernel's matmul";
     if (auto reduce = dyn_cast<ReduceOp>(op)) {
       if (!reducesTrailing(reduce) && found.access != Access::Same)
@@ -268,7 +273,8 @@ private:
       if (sizeOf(reduce) == 1 && target.reductions > 0)
         return "kernels with one sum each can share their code";
     }
-    if (isCostly(op) && llvm::popcount(found.loops | (stored ? 1 : 0)) > 2 && workOf(op) == target.work)
+    if (isCostly(op) && llvm::popcount(found.loops | (stored ? 1 : 0)) > 2 &&
+        workOf(op) == target.work)
       return "it would be computed in three loops over the row";
     return "";
   }
@@ -336,6 +342,8 @@ private:
 
 } // namespace
 
-std::vector<Group> groupOps(Block &block, const Rules &rules) { return Grouper(block, rules).run(); }
+std::vector<Group> groupOps(Block &block, const Rules &rules) {
+  return Grouper(block, rules).run();
+}
 
 } // namespace nc

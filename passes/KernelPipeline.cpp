@@ -9,8 +9,8 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
   bool remarks = options.remarks;
   manager.addPass(createDecompose());
   manager.addPass(createRecompute({off, remarks}));
-  manager.addPass(createSplitBatch(
-      {off, remarks, options.threads, options.cacheBytes, options.microBatch, options.memoryBudget}));
+  manager.addPass(createSplitBatch({off, remarks, options.threads, options.cacheBytes,
+                                    options.microBatch, options.memoryBudget}));
   manager.addPass(createLowerLoss({off, remarks}));
   if (options.panelWidth > 0)
     manager.addPass(createPackWeights({off, remarks, options.panelWidth, options.pairsBf16}));

@@ -54,8 +54,8 @@ struct PackWeights : impl::PackWeightsBase<PackWeights> {
         return;
       for (MatmulOp matmul : block.getOps<MatmulOp>()) {
         Value weight = matmul.getRhs();
-        if (rankOf(weight) != 2 || weight.getParentBlock() == &block || bytesOf(weight) > MostBytes ||
-            sizeOf(matmul) / shapeOf(weight)[1] > MostRows)
+        if (rankOf(weight) != 2 || weight.getParentBlock() == &block ||
+            bytesOf(weight) > MostBytes || sizeOf(matmul) / shapeOf(weight)[1] > MostRows)
           continue;
         Value &unpacked = packed[{weight, matmul.getReads()}];
         if (!unpacked)
@@ -117,7 +117,8 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
     Build build(builder, reduce.getLoc());
     Value partial = build.op<PartialSumOp>(typeOf(input).clone({ceilDiv(rows, block), columns}),
                                            build.reshape(input, {rows, columns}), block);
-    Value total = build.reduce(Reduction::Sum, partial, sizeOf(reduce) > 1 ? Shape{0} : Shape{0, 1});
+    Value total =
+        build.reduce(Reduction::Sum, partial, sizeOf(reduce) > 1 ? Shape{0} : Shape{0, 1});
     reduce.replaceAllUsesWith(build.reshape(total, shapeOf(reduce)));
     reduce.erase();
     return total.getDefiningOp<ReduceOp>();

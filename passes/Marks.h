@@ -28,7 +28,9 @@ private:
   mlir::Attribute origin;
 };
 
-inline bool isBackward(mlir::Operation *op) { return op->getDiscardableAttr(attr::Backward) != nullptr; }
+inline bool isBackward(mlir::Operation *op) {
+  return op->getDiscardableAttr(attr::Backward) != nullptr;
+}
 
 /// Runs `visit` on the body of each entry and of each loop in it, inner bodies first.
 inline void forEachBody(mlir::Block &block, llvm::function_ref<void(mlir::Block &)> visit) {

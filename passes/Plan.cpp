@@ -248,7 +248,8 @@ private:
           return rules.enabled("in-place") && value.getDefiningOp() != &op &&
                  bytesOf(value) == bytesOf(result) && canReplace(result, value);
         });
-        own.push_back(old == last.end() ? frame.allocate(slotBytes(bytesOf(result))) : offsets[*old]);
+        own.push_back(old == last.end() ? frame.allocate(slotBytes(bytesOf(result)))
+                                        : offsets[*old]);
         if (old != last.end())
           last.erase(old);
         offsets[result] = own.back();
@@ -267,7 +268,8 @@ private:
         for (Value value : dying.lookup(&op))
           frame.release(offsets[value], slotBytes(bytesOf(value)));
     }
-    block.getParentOp()->setDiscardableAttr(attr::FrameBytes, builder.getI64IntegerAttr(frame.size()));
+    block.getParentOp()->setDiscardableAttr(attr::FrameBytes,
+                                            builder.getI64IntegerAttr(frame.size()));
   }
 
   ModuleOp module;

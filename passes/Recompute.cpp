@@ -103,7 +103,8 @@ private:
     IRMapping copies;
     for (Operation *link : chain)
       position[builder.clone(*link, copies)] = position.lookup(first);
-    value.replaceUsesWithIf(copies.lookup(value), [](OpOperand &use) { return isBackward(use.getOwner()); });
+    value.replaceUsesWithIf(copies.lookup(value),
+                            [](OpOperand &use) { return isBackward(use.getOwner()); });
     rules.fired(op, "recompute", "built again for the backward pass instead of saved");
   }
 

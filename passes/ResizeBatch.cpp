@@ -35,7 +35,8 @@ public:
         return failure();
     }
     if (!found)
-      return emitError(module.getLoc(), "no input has nc.batch_axis, so there is no batch to resize");
+      return emitError(module.getLoc(),
+                       "no input has nc.batch_axis, so there is no batch to resize");
     replaceOriginals();
     return success();
   }
@@ -62,7 +63,8 @@ private:
     Operation *terminator = original.front().getTerminator();
     Shape resultAxes = walk.axesOf(terminator->getOperands());
     terminator = walk.resizer.clone(terminator, {resultAxes, {}});
-    function.setType(builder.getFunctionType(body.getArgumentTypes(), terminator->getOperandTypes()));
+    function.setType(
+        builder.getFunctionType(body.getArgumentTypes(), terminator->getOperandTypes()));
     eraseUnused(body);
     copies.emplace_back(original, function);
     return done[key] = {function, resultAxes};
@@ -118,7 +120,8 @@ private:
   /// nothing says which part of the constant is the batch size.
   static bool isFixedMean(Operation *sum) {
     auto scales = [](Operation *op) {
-      return isa_and_nonnull<MulOp, DivOp>(op) && llvm::any_of(op->getOperands(), [](Value operand) {
+      return isa_and_nonnull<MulOp, DivOp>(op) &&
+             llvm::any_of(op->getOperands(), [](Value operand) {
                while (isa_and_nonnull<BroadcastOp, ReshapeOp>(operand.getDefiningOp()))
                  operand = operand.getDefiningOp()->getOperand(0);
                return splatValue(operand).has_value();

@@ -56,7 +56,8 @@ public:
       }
       auto sum = build.op<AddOp>(result, scatter.getTable());
       old.replaceAllUsesWith(sum.getResult());
-      late.insert(llvm::find_if(late, [&](Operation *op) { return scatter->isBeforeInBlock(op); }), sum);
+      late.insert(llvm::find_if(late, [&](Operation *op) { return scatter->isBeforeInBlock(op); }),
+                  sum);
       sum->moveAfter(scatter);
     }
     for (Operation *op : late)
@@ -72,7 +73,8 @@ public:
 
 private:
   LogicalResult decline(Operation *op, const Twine &why) {
-    rules.declined(op, Rule, op->getName().getStringRef() + " " + why + ", so the batch stays whole");
+    rules.declined(op, Rule,
+                   op->getName().getStringRef() + " " + why + ", so the batch stays whole");
     return failure();
   }
 
@@ -158,7 +160,8 @@ private:
     return success();
   }
 
-  SmallVector<Value> buildBody(Build &build, int64_t sliceRows, ValueRange slices, ValueRange sums) {
+  SmallVector<Value> buildBody(Build &build, int64_t sliceRows, ValueRange slices,
+                               ValueRange sums) {
     AxisResizer resizer(build.builder, rows, sliceRows);
     for (auto [input, slice] : llvm::zip(inputs, slices))
       resizer.map(input, 0, slice);
@@ -205,7 +208,8 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
         continue;
       Slicing slicing = choose(loop, rules.enabled(Rule) && cacheBytes > 0);
       if (slicing.sliceRows >= loop.rows) {
-        rules.declined(entry, Rule, "slices would not be faster, and the whole batch fits in memory");
+        rules.declined(entry, Rule,
+                       "slices would not be faster, and the whole batch fits in memory");
         continue;
       }
       rules.fired(entry, Rule,

@@ -47,7 +47,8 @@ public:
       task.forKeyBlocks(queries, [&](const Rows &keys) {
         task.multiplyScores(task.from(task.keys, keys.begin), keys.count, transposed,
                             shapeOf(op.getQ())[3], scores);
-        code.forVectors(plan.queryBlock, [&](const Index &column) { weigh(queries, keys, column); });
+        code.forVectors(plan.queryBlock,
+                        [&](const Index &column) { weigh(queries, keys, column); });
         if (!plan.bounded())
           scaleRows();
         task.addToQueries(mixed, scores, task.from(task.values, keys.begin), keys.count);
@@ -62,11 +63,11 @@ private:
   /// Folds `step` over the block's keys, for one vector of queries.
   Value *overKeys(const Rows &keys, Value *initial,
                   llvm::function_ref<Value *(Value *, Value *, Value *)> step) {
-    return code.loop(code.number(0), keys.count, 1, {initial},
-                     [&](Value *row, const Code::Values &carried) -> Code::Values {
-                       return {step(task.from(scores, row).base, code.CreateAdd(keys.begin, row),
-                                    carried[0])};
-                     })[0];
+    return code.loop(
+        code.number(0), keys.count, 1, {initial},
+        [&](Value *row, const Code::Values &carried) -> Code::Values {
+          return {step(task.from(scores, row).base, code.CreateAdd(keys.begin, row), carried[0])};
+        })[0];
   }
 
   /// Turns dot products into weights that are not yet divided by their sum.
@@ -120,14 +121,16 @@ private:
       code.store(unlessHidden(code, seesKeys, lse, 0), maxima, column);
       code.store(unlessHidden(code, seesKeys, inverse, 0), factors, column);
     });
-    Value *lse = code.advance(code.advance(task.phase.outputs[1], lseRow(task, queries)), queries.begin);
+    Value *lse =
+        code.advance(code.advance(task.phase.outputs[1], lseRow(task, queries)), queries.begin);
     task.forRows(op.getOut(), queries, [&](Value *row, const Index &first) {
       code.store(load(code.advance(maxima, row), 0), code.advance(lse, row), 0);
       Value *factor = load(code.advance(factors, row), 0);
       Value *line = task.from(mixed, row).base;
       code.forVectors(shapeOf(op.getOut())[3], [&](const Index &channel) {
-        code.store(code.CreateFMul(load(line, channel), channel.varies() ? code.widen(factor) : factor),
-                   task.phase.outputs[0], first + channel);
+        code.store(
+            code.CreateFMul(load(line, channel), channel.varies() ? code.widen(factor) : factor),
+            task.phase.outputs[0], first + channel);
       });
     });
   }
@@ -224,7 +227,8 @@ private:
     Emitter elements = phase.elements();
     code.loop(code.number(0), queries.count, 1, [&](Value *row) {
       Index query = code.atom(code.CreateAdd(queries.begin, row), plan.queries - 1);
-      code.store(elements.get(op.getLse(), lseRow(task, queries) + query), code.advance(lses, row), 0);
+      code.store(elements.get(op.getLse(), lseRow(task, queries) + query), code.advance(lses, row),
+                 0);
     });
     code.forVectors(plan.queryBlock, [&](const Index &column) {
       Value *lse = load(lses, column);

@@ -54,7 +54,8 @@ void AttentionTask::forKeyBlocks(const Rows &queries, llvm::function_ref<void(co
   Value *begin = plan.window ? within(code.plus(first, 1 - *plan.window), end) : code.number(0);
   auto walk = [&](Value *from, Value *to) {
     code.loop(from, to, AttentionPlan::KeyBlock, [&](Value *key) {
-      body({keyHead, key, code.least(code.number(AttentionPlan::KeyBlock), code.CreateSub(to, key))});
+      body({keyHead, key,
+            code.least(code.number(AttentionPlan::KeyBlock), code.CreateSub(to, key))});
     });
   };
   if (!plan.window || plan.leading <= 0) {
@@ -94,7 +95,8 @@ void AttentionTask::transpose(Matrix from, Matrix to) {
     code.forEach(from.stride / lanes, [&](const Index &channel) {
       transposeSquare(code, plan.target,
                       code.advance(from.base, (query * from.stride + channel) * lanes), from.stride,
-                      code.advance(to.base, (channel * to.stride + query) * lanes), to.stride, lanes);
+                      code.advance(to.base, (channel * to.stride + query) * lanes), to.stride,
+                      lanes);
     });
   });
 }
@@ -130,8 +132,8 @@ void AttentionTask::multiplyScores(Matrix keys, Value *keyCount, Matrix transpos
 }
 
 void AttentionTask::addToQueries(Matrix sums, Matrix weights, Matrix values, Value *keyCount) {
-  multiplyInto(sums, weights.base, 1, weights.stride, values, code.number(plan.queryBlock), keyCount,
-               true);
+  multiplyInto(sums, weights.base, 1, weights.stride, values, code.number(plan.queryBlock),
+               keyCount, true);
 }
 
 void AttentionTask::addToKeys(Matrix sums, Matrix weights, Matrix values, Value *keyCount,
@@ -162,8 +164,9 @@ AttentionTask::Score AttentionTask::score(Value *dot, const Index &head, Value *
   if (plan.window && *plan.window < plan.offset + plan.queries) {
     Value *limit = code.plus(key, *plan.window);
     if (plan.leading > 0)
-      limit = code.CreateSelect(code.CreateICmpSLT(key, code.getInt32(std::min(plan.leading, plan.keys))),
-                                code.getInt32(INT32_MAX), limit);
+      limit = code.CreateSelect(
+          code.CreateICmpSLT(key, code.getInt32(std::min(plan.leading, plan.keys))),
+          code.getInt32(INT32_MAX), limit);
     Value *near = code.CreateICmpSLT(positions, code.widen(limit));
     result.visible = result.visible ? code.CreateAnd(result.visible, near) : near;
   }

@@ -1,9 +1,9 @@
 // What the forward and backward schedules of attention share.
 //
-// A task takes one key head of one batch row. It computes that head's keys and values once, norm and
-// RoPE included, into its own memory, and then takes blocks of queries from every head of the group.
-// Scores are held as [key, query], with queries in the lanes, so that the softmax needs no sum
-// across lanes and keys are never transposed.
+// A task takes one key head of one batch row. It computes that head's keys and values once, norm
+// and RoPE included, into its own memory, and then takes blocks of queries from every head of the
+// group. Scores are held as [key, query], with queries in the lanes, so that the softmax needs no
+// sum across lanes and keys are never transposed.
 #pragma once
 
 #include "codegen/cpu/KernelBuilder.h"
@@ -84,7 +84,8 @@ public:
   void transpose(Matrix from, Matrix to);
 
   /// scores[key, query] = keys[key, :] . transposed[:, query]
-  void multiplyScores(Matrix keys, Value *keyCount, Matrix transposed, int64_t width, Matrix scores);
+  void multiplyScores(Matrix keys, Value *keyCount, Matrix transposed, int64_t width,
+                      Matrix scores);
   /// sums[query, :] += weights[key, query] * values[key, :]
   void addToQueries(Matrix sums, Matrix weights, Matrix values, Value *keyCount);
   /// sums[key, :] += weights[key, query] * values[query, :]; may add to `Overhang` more rows.

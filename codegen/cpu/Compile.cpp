@@ -96,7 +96,8 @@ std::vector<std::vector<size_t>> deal(llvm::ArrayRef<FuncOp> kernels, const Arti
   });
   auto weight = [&](size_t index) {
     FuncOp kernel = kernels[index];
-    bool attends = !kernel.getOps<AttentionOp>().empty() || !kernel.getOps<AttentionGradOp>().empty();
+    bool attends =
+        !kernel.getOps<AttentionOp>().empty() || !kernel.getOps<AttentionGradOp>().empty();
     size_t loops = attends ? 200 : 25;
     return kernel.front().getOperations().size() + (artifact.kernels[index].flops ? loops : 8);
   };
@@ -135,7 +136,8 @@ mlir::FailureOr<Artifact> compileForCpu(mlir::ModuleOp module, const cpu::Target
       Unit unit(target);
       for (size_t kernel : dealt[index])
         unit.add((*kernels)[kernel], threads, artifact.kernels[kernel]);
-      if (llvm::Error error = unit.finish(llvm::CodeGenFileType::ObjectFile).moveInto(objects[index]))
+      if (llvm::Error error =
+              unit.finish(llvm::CodeGenFileType::ObjectFile).moveInto(objects[index]))
         errors[index] = llvm::toString(std::move(error));
     });
   pool.wait();

@@ -41,7 +41,8 @@ void Phase::storeResults(Emitter &elements, llvm::ArrayRef<unsigned> which, cons
 
 llvm::Function *createFunction(llvm::Module &module, const Target &target, const llvm::Twine &name,
                                llvm::ArrayRef<llvm::Type *> parameters) {
-  auto *type = llvm::FunctionType::get(llvm::Type::getVoidTy(module.getContext()), parameters, false);
+  auto *type =
+      llvm::FunctionType::get(llvm::Type::getVoidTy(module.getContext()), parameters, false);
   auto *function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module);
   function->addFnAttr(llvm::Attribute::NoUnwind);
   function->addFnAttr("tune-cpu", target.name);

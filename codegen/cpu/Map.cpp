@@ -115,7 +115,8 @@ void buildMap(KernelBuilder &builder) { MapSchedule(builder).build(); }
 void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op) {
   int64_t rows = shapeOf(op)[0];
   int64_t width = sizeOf(op) / rows;
-  int64_t rowsPerTask = std::max(ceilDiv(ElementsPerTask, width), ceilDiv(rows, 4 * builder.threads));
+  int64_t rowsPerTask =
+      std::max(ceilDiv(ElementsPerTask, width), ceilDiv(rows, 4 * builder.threads));
   builder.phase(ceilDiv(rows, rowsPerTask), [&](Phase &phase) {
     Code &code = phase.code;
     auto given = phase.arguments.find(op.getTable());
@@ -137,21 +138,26 @@ void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op) {
 
   // Each row of the table has one owner, which adds to it in the order of the ids. Owners take
   // turns, since frequent ids tend to be neighbours.
-  int64_t owners = std::min({builder.threads, rows, ceilDiv(sizeOf(op.getRows()), ElementsPerTask)});
+  int64_t owners =
+      std::min({builder.threads, rows, ceilDiv(sizeOf(op.getRows()), ElementsPerTask)});
   builder.phase(owners, [&](Phase &phase) {
     Code &code = phase.code;
     code.forEach(sizeOf(op.getIds()), [&](const Index &position) {
-      llvm::Value *id = code.CreateSExt(phase.elements().get(op.getIds(), position), code.getInt64Ty());
+      llvm::Value *id =
+          code.CreateSExt(phase.elements().get(op.getIds(), position), code.getInt64Ty());
       id = code.least(code.most(id, code.number(0)), code.number(rows - 1));
-      code.when(code.CreateICmpEQ(code.CreateURem(id, code.number(owners)), code.valueOf(phase.task)), [&] {
-        Emitter elements = phase.elements();
-        llvm::Value *row = code.advance(phase.outputs[0], code.times(id, width));
-        elements.forElements({op.getRows()}, width, [&](const Index &column) {
-          llvm::Value *term = elements.get(op.getRows(), position * width + column);
-          llvm::Value *total = code.load(code.getFloatTy(), row, column);
-          code.store(code.CreateFAdd(total, column.varies() ? code.widen(term) : term), row, column);
-        });
-      });
+      code.when(
+          code.CreateICmpEQ(code.CreateURem(id, code.number(owners)), code.valueOf(phase.task)),
+          [&] {
+            Emitter elements = phase.elements();
+            llvm::Value *row = code.advance(phase.outputs[0], code.times(id, width));
+            elements.forElements({op.getRows()}, width, [&](const Index &column) {
+              llvm::Value *term = elements.get(op.getRows(), position * width + column);
+              llvm::Value *total = code.load(code.getFloatTy(), row, column);
+              code.store(code.CreateFAdd(total, column.varies() ? code.widen(term) : term), row,
+                         column);
+            });
+          });
     });
   });
 }

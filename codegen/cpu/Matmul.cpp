@@ -51,20 +51,23 @@ private:
     int64_t chunks = depth <= MaxChunk ? 1 : ceilDiv(depth, 3 * MaxChunk / 4);
     chunk = chunks == 1 ? depth : roundUp(ceilDiv(depth, chunks), 2 * target.lanes);
     int64_t panels = ceilDiv(columns, width);
-    int64_t mostPanels = std::clamp<int64_t>(target.cacheBytes * 3 / 8 / (4 * chunk * width), 1, 32);
+    int64_t mostPanels =
+        std::clamp<int64_t>(target.cacheBytes * 3 / 8 / (4 * chunk * width), 1, 32);
     int64_t mostRows = 1536;
     int64_t bands = ceilDiv(rows, TransposedBand);
     double best = INFINITY;
     for (int64_t count = std::min(panels, mostPanels); count > 0; --count) {
       int64_t columnBlocks = ceilDiv(panels, count);
       int64_t fewest = ceilDiv(rows, mostRows);
-      for (int64_t split = fewest; split <= std::min(bands, fewest + 2 * builder.threads); ++split) {
+      for (int64_t split = fewest; split <= std::min(bands, fewest + 2 * builder.threads);
+           ++split) {
         int64_t height = split == 1 ? rows : ceilDiv(bands, split) * TransposedBand;
         int64_t tasks = batches * columnBlocks * ceilDiv(rows, height);
         // Cycles for each k, roughly.
         auto m = static_cast<double>(height);
         auto n = static_cast<double>(count * width);
-        double task = m * n / static_cast<double>(2 * target.lanes) + (packed ? 0.3 : 1) * n + 0.5 * m;
+        double task =
+            m * n / static_cast<double>(2 * target.lanes) + (packed ? 0.3 : 1) * n + 0.5 * m;
         double total = task * static_cast<double>(ceilDiv(tasks, builder.threads));
         if (total < best) {
           best = total;
@@ -86,7 +89,8 @@ private:
   void buildBlock(Phase &phase, const Index &batch, Span rowSpan, Span columnSpan) {
     Code &code = phase.code;
     Operand lhs(phase, target, op.getLhs(), Operand::Side::Lhs, rows, depth, batch, op.getReads());
-    Operand rhs(phase, target, op.getRhs(), Operand::Side::Rhs, columns, depth, batch, op.getReads());
+    Operand rhs(phase, target, op.getRhs(), Operand::Side::Rhs, columns, depth, batch,
+                op.getReads());
     int64_t units = ceilDiv(chunk, lhs.perUnit);
     bool inPlace = readsInPlace(lhs);
     int64_t band = inPlace || lhs.runsAlongDepth() ? target.tileRows : TransposedBand;
@@ -108,7 +112,8 @@ private:
     }
     Value *a = inPlace ? lhs.inMemory()->base : phase.scratch(band * paddedStride(units));
     Value *b = packed ? phase.arguments[packed].base : phase.scratch(units * blockColumns);
-    Value *sums = direct ? nullptr : phase.scratch((chunk < depth ? blockRows : band) * layout.cRow);
+    Value *sums =
+        direct ? nullptr : phase.scratch((chunk < depth ? blockRows : band) * layout.cRow);
     Value *vectors = code.CreateUDiv(
         code.plus(code.CreateSub(columnSpan.end, columnSpan.begin), target.lanes - 1),
         code.number(target.lanes));
@@ -117,8 +122,9 @@ private:
       Span along{k, code.least(code.plus(k, chunk), code.number(depth))};
       Product part{.b = b,
                    .vectors = {vectors, ceilDiv(columns, target.lanes) % target.tileVectors},
-                   .depth = code.CreateUDiv(code.plus(code.CreateSub(along.end, k), lhs.perUnit - 1),
-                                            code.number(lhs.perUnit)),
+                   .depth =
+                       code.CreateUDiv(code.plus(code.CreateSub(along.end, k), lhs.perUnit - 1),
+                                       code.number(lhs.perUnit)),
                    .accumulate = code.CreateIsNotNull(k)};
       if (packed)
         part.b = code.advance(b, code.CreateAdd(code.times(columnSpan.begin, layout.bPanel / width),
@@ -131,8 +137,8 @@ private:
         part.rows = {code.CreateSub(lines.end, row), rows % target.tileRows};
         part.a = a;
         if (inPlace)
-          part.a = code.advance(a, code.CreateAdd(code.times(row, layout.aRow),
-                                                  code.times(k, layout.aDepth)));
+          part.a = code.advance(
+              a, code.CreateAdd(code.times(row, layout.aRow), code.times(k, layout.aDepth)));
         else if (lhs.runsAlongDepth())
           lhs.copyLines(lines, along, a, layout.aRow);
         else
@@ -161,7 +167,9 @@ private:
     Code &code = phase.code;
     Value *corner = code.CreateAdd(code.times(lines.begin, stride), columnSpan.begin);
     Index row;
-    auto place = [&](const Index &index) { return row * stride + code.divide(index, columns).second; };
+    auto place = [&](const Index &index) {
+      return row * stride + code.divide(index, columns).second;
+    };
     Emitter elements = phase.elements({{op, {code.advance(sums, code.CreateNeg(corner)), place}}});
     auto all = llvm::to_vector(llvm::seq<unsigned>(phase.results.size()));
     code.forRange(lines.begin, lines.end, rows, [&](const Index &current) {

@@ -43,14 +43,12 @@ Index Operand::indexOf(const Index &line, const Index &k) const {
   return (batch * depth + k) * lineCount + line;
 }
 
-Value *Operand::unitsOf(Value *k) {
-  return perUnit == 1 ? k : code.CreateLShr(code.plus(k, 1), 1);
-}
+Value *Operand::unitsOf(Value *k) { return perUnit == 1 ? k : code.CreateLShr(code.plus(k, 1), 1); }
 
 void Operand::copyLines(Span lines, Span k, Value *to, int64_t stride) {
   Emitter elements = phase.elements();
-  Value *origin =
-      code.advance(to, code.CreateNeg(code.CreateAdd(code.times(lines.begin, stride), unitsOf(k.begin))));
+  Value *origin = code.advance(
+      to, code.CreateNeg(code.CreateAdd(code.times(lines.begin, stride), unitsOf(k.begin))));
   code.forRange(lines.begin, lines.end, lineCount, [&](const Index &line) {
     Value *row = code.advance(origin, line * stride);
     code.forVectors(k.begin, k.end, depth, [&](const Index &position) {
@@ -143,11 +141,13 @@ void buildPack(KernelBuilder &builder, PackOp op) {
     Value *begin = code.valueOf(phase.task * width);
     Value *end = code.plus(begin, width);
     if (columns % width != 0)
-      code.when(code.CreateICmpSGT(end, code.number(columns)), [&] { code.zero(panel, panelSize); });
+      code.when(code.CreateICmpSGT(end, code.number(columns)),
+                [&] { code.zero(panel, panelSize); });
     code.loop(code.number(0), code.number(depth), DepthPerCopy, [&](Value *k) {
       matrix.copyPanels({begin, code.least(end, code.number(columns))},
-                        {k, code.least(code.plus(k, DepthPerCopy), code.number(depth))}, DepthPerCopy,
-                        code.advance(panel, code.times(k, width / matrix.perUnit)), width, panelSize);
+                        {k, code.least(code.plus(k, DepthPerCopy), code.number(depth))},
+                        DepthPerCopy, code.advance(panel, code.times(k, width / matrix.perUnit)),
+                        width, panelSize);
     });
   });
 }

@@ -11,9 +11,9 @@ struct Span {
   llvm::Value *end = nullptr;
 };
 
-/// One operand of a matmul, seen as lines (rows of lhs, columns of rhs) that run along k. The copies
-/// compute whatever the kernel fused before the matmul. They count in 32-bit units, each of which
-/// is one f32 or two bf16 values along k.
+/// One operand of a matmul, seen as lines (rows of lhs, columns of rhs) that run along k. The
+/// copies compute whatever the kernel fused before the matmul. They count in 32-bit units, each of
+/// which is one f32 or two bf16 values along k.
 class Operand {
 public:
   enum class Side : uint8_t { Lhs, Rhs };
@@ -33,8 +33,8 @@ public:
 
   /// to[(line - lines.begin) * stride + unit]
   void copyLines(Span lines, Span k, llvm::Value *to, int64_t stride);
-  /// Panels of `width` lines, `panelStride` apart, each as [unit, line]. `lines.begin` is a multiple
-  /// of the lanes, and of `width` if there are several panels.
+  /// Panels of `width` lines, `panelStride` apart, each as [unit, line]. `lines.begin` is a
+  /// multiple of the lanes, and of `width` if there are several panels.
   void copyPanels(Span lines, Span k, int64_t maxDepth, llvm::Value *to, int64_t width,
                   int64_t panelStride);
 

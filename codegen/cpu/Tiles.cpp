@@ -25,8 +25,9 @@ static void callShared(Code &caller, const Target &target, const std::string &na
 static Value *dotPairs(Code &code, const Target &target, Value *sum, Value *a, Value *b) {
   if (target.has("avx512bf16")) {
     auto *halves = llvm::FixedVectorType::get(code.getBFloatTy(), 2 * code.lanes);
-    return code.CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512,
-                                {sum, code.CreateBitCast(b, halves), code.CreateBitCast(a, halves)});
+    return code.CreateIntrinsic(
+        llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512,
+        {sum, code.CreateBitCast(b, halves), code.CreateBitCast(a, halves)});
   }
   // The same from f32 instructions, with which any processor can check the layout of pairs.
   for (bool high : {true, false}) {
@@ -89,7 +90,8 @@ static void forTiles(Code &code, TileCount extent, int64_t tile,
   code.when(code.CreateIsNotNull(rest), [&] { body(whole, extent.tail); });
 }
 
-void multiply(Code &code, const Target &target, const ProductLayout &layout, const Product &product) {
+void multiply(Code &code, const Target &target, const ProductLayout &layout,
+              const Product &product) {
   forTiles(code, product.rows, layout.tileRows, [&](Value *row, int64_t rows) {
     Value *a = code.advance(product.a, code.times(row, layout.aRow));
     Value *cRow = code.advance(product.c, code.times(row, layout.cRow));
@@ -114,7 +116,8 @@ static void defineTranspose(Code &code, int64_t storedRows) {
   Code::Values rows;
   for (int row = 0; row < lanes; ++row)
     rows.push_back(code.load(code.getFloatTy(),
-                             code.advance(code.argument(0), code.times(code.argument(1), row)), lane));
+                             code.advance(code.argument(0), code.times(code.argument(1), row)),
+                             lane));
   // Each round swaps the off-diagonal blocks of one size.
   for (int block = 1; block < lanes; block *= 2) {
     llvm::SmallVector<int> upper;

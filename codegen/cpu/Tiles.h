@@ -41,7 +41,8 @@ struct Product {
   llvm::Value *accumulate = nullptr;
 };
 
-void multiply(Code &code, const Target &target, const ProductLayout &layout, const Product &product);
+void multiply(Code &code, const Target &target, const ProductLayout &layout,
+              const Product &product);
 
 /// Transposes a square of one vector's width, and stores the first `rows` rows of the result.
 void transposeSquare(Code &code, const Target &target, llvm::Value *from, int64_t fromRow,
