@@ -237,9 +237,9 @@ Scope *Code::scopeOf(const Index &index) {
 Value *Code::valueOf(const Index &index) {
   // Outer terms first, each added in its own scope, so that inner loops add only their own.
   auto terms = index.terms;
-  stable_sort(terms, [](Index::Term a, Index::Term b) {
-    return std::pair(a.atom->kind != Atom::Scalar, a.atom->scope->depth) <
-           std::pair(b.atom->kind != Atom::Scalar, b.atom->scope->depth);
+  sort(terms, [](Index::Term a, Index::Term b) {
+    return std::tuple(a.atom->kind != Atom::Scalar, a.atom->scope->depth, a.atom->id) <
+           std::tuple(b.atom->kind != Atom::Scalar, b.atom->scope->depth, b.atom->id);
   });
   Value *sum = nullptr;
   Scope *where = top();

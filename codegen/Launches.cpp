@@ -182,9 +182,11 @@ private:
     auto [entry, fresh] = lines.try_emplace(location);
     std::vector<std::string> &found = entry->second;
     if (fresh)
-      location->walk([&](FileLineColLoc at) {
-        found.push_back(
-            llvm::formatv("{0}:{1}:{2}", at.getFilename().strref(), at.getLine(), at.getColumn()));
+      location->walk([&](Location part) {
+        if (auto at = dyn_cast<FileLineColLoc>(part))
+          found.push_back(llvm::formatv("{0}:{1}:{2}", at.getFilename().strref(), at.getLine(),
+                                        at.getColumn()));
+        return WalkResult::advance();
       });
     return found;
   }
@@ -194,7 +196,9 @@ private:
     Loop loop{.trips = op.getTrips(), .teams = op.getTeams()};
     loop.areaOffset = op->getAttrOfType<IntegerAttr>(attr::TeamOffset).getInt();
     loop.areaBytes = teamAreaBytes(op);
-    Places places{.outer = &outer, .loop = &loop};
+    Places places;
+    places.outer = &outer;
+    places.loop = &loop;
     for (auto [input, slice] : llvm::zip(op.getInputs(), body.getArguments())) {
       places.known[slice] = port(loop.ports.size(), slice);
       loop.ports.push_back({locate(input, outer), static_cast<uint64_t>(bytesOf(slice))});

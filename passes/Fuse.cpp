@@ -5,6 +5,8 @@
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Simplify.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -196,19 +198,22 @@ struct Fuse : impl::FuseBase<Fuse> {
 };
 
 /// Everything about a block that its code depends on.
-void appendStructure(Block &block, SmallVectorImpl<const void *> &key) {
-  llvm::SmallDenseMap<Value, const void *, 32> numbers;
+void appendStructure(Block &block, SmallVectorImpl<uintptr_t> &key) {
+  llvm::SmallDenseMap<Value, uintptr_t, 32> numbers;
+  auto append = [&](auto unique) {
+    key.push_back(reinterpret_cast<uintptr_t>(unique.getAsOpaquePointer()));
+  };
   auto define = [&](ValueRange values) {
     for (Value value : values) {
-      numbers.try_emplace(value, static_cast<const char *>(nullptr) + numbers.size());
-      key.push_back(value.getType().getAsOpaquePointer());
+      numbers.try_emplace(value, numbers.size());
+      append(value.getType());
     }
   };
   define(block.getArguments());
   for (Operation &op : block) {
-    key.push_back(op.getName().getAsOpaquePointer());
+    append(op.getName());
     if (op.getPropertiesStorageSize() > 0)
-      key.push_back(op.getPropertiesAsAttribute().getAsOpaquePointer());
+      append(op.getPropertiesAsAttribute());
     for (Value operand : op.getOperands())
       key.push_back(numbers.lookup(operand));
     define(op.getResults());
@@ -231,7 +236,7 @@ struct Deduplicate : impl::DeduplicateBase<Deduplicate> {
 
     // Survivors are named and listed in the order of their first launch.
     Names names(module);
-    std::map<SmallVector<const void *>, func::FuncOp> distinct;
+    std::map<SmallVector<uintptr_t>, func::FuncOp> distinct;
     llvm::DenseMap<StringAttr, func::FuncOp> survivors;
     llvm::DenseSet<Operation *> kept;
     for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
@@ -241,7 +246,7 @@ struct Deduplicate : impl::DeduplicateBase<Deduplicate> {
         func::FuncOp &survivor = survivors[launch.getKernelAttr().getAttr()];
         if (!survivor) {
           func::FuncOp kernel = kernels.at(launch.getKernelAttr().getAttr());
-          SmallVector<const void *> key;
+          SmallVector<uintptr_t> key;
           appendStructure(kernel.front(), key);
           survivor = distinct.try_emplace(std::move(key), kernel).first->second;
         }

@@ -141,7 +141,7 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
 
   /// Moves the small ops that finish partial sums to just before their first use.
   static void defer(Block &block) {
-    llvm::DenseMap<Operation *, size_t> position;
+    llvm::DenseMap<Operation *, int64_t> position;
     llvm::SetVector<Operation *> small;
     for (Operation &op : block) {
       position.try_emplace(&op, position.size());
@@ -154,15 +154,12 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
     }
     // An op takes the position of the op that it moves to, and the stable sort keeps it in front.
     for (Operation *op : llvm::reverse(small)) {
-      size_t first = position.size() - 1;
+      int64_t first = position.size() - 1;
       for (Operation *user : op->getUsers())
         first = std::min(first, position[block.findAncestorOpInBlock(*user)]);
       position[op] = first;
     }
-    auto ops = llvm::to_vector(llvm::make_pointer_range(block));
-    llvm::stable_sort(ops, [&](Operation *a, Operation *b) { return position[a] < position[b]; });
-    for (Operation *op : ops)
-      op->moveBefore(&block, block.end());
+    reorder(block, position);
   }
 };
 

@@ -32,6 +32,17 @@ inline bool isBackward(mlir::Operation *op) {
   return op->getDiscardableAttr(attr::Backward) != nullptr;
 }
 
+/// Puts a block's ops in the order of their positions; equal ones stay as they are.
+inline void reorder(mlir::Block &block,
+                    const llvm::DenseMap<mlir::Operation *, int64_t> &position) {
+  std::vector<std::tuple<int64_t, size_t, mlir::Operation *>> order;
+  for (mlir::Operation &op : block)
+    order.emplace_back(position.lookup(&op), order.size(), &op);
+  llvm::sort(order);
+  for (auto [place, tie, op] : order)
+    op->moveBefore(&block, block.end());
+}
+
 /// Runs `visit` on the body of each entry and of each loop in it, inner bodies first.
 inline void forEachBody(mlir::Block &block, llvm::function_ref<void(mlir::Block &)> visit) {
   for (auto loop : llvm::make_early_inc_range(block.getOps<LoopOp>()))

@@ -91,7 +91,7 @@ public:
                      "the old value is still needed, so the new one is copied over it at the end");
       copy(*result);
     }
-    reorder(block);
+    reorder(block, position);
     number(block);
     allocate(block);
   }
@@ -150,13 +150,6 @@ private:
     position.clear();
     for (Operation &op : block)
       position.try_emplace(&op, static_cast<int64_t>(position.size()) << 24);
-  }
-
-  void reorder(Block &block) {
-    auto ops = llvm::to_vector(llvm::make_pointer_range(block));
-    llvm::stable_sort(ops, [&](Operation *a, Operation *b) { return position[a] < position[b]; });
-    for (Operation *op : ops)
-      op->moveBefore(&block, block.end());
   }
 
   /// Visits the uses of a value's memory by launches, loops and terminators, and the step of the

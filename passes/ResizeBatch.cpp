@@ -74,7 +74,7 @@ private:
     OpBuilder &builder;
     AxisResizer resizer;
     int64_t length;
-    llvm::DenseMap<Value, int64_t> axes;
+    llvm::DenseMap<Value, int64_t> axes = llvm::DenseMap<Value, int64_t>();
 
     Shape axesOf(ValueRange values) const {
       return Shape(llvm::map_range(values, [&](Value v) { return axes.lookup_or(v, NoAxis); }));

@@ -14,7 +14,6 @@
 #include "tools/Stopwatch.h"
 #include "tools/rules/UserRules.h"
 
-#include "mlir/Pass/PassRegistry.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <future>
@@ -55,13 +54,7 @@ void addResize(PassManager &manager, ModuleOp module) {
     for (BlockArgument argument : entry.getArguments()) {
       auto axis = entry.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), attr::BatchAxis);
       if (wanted && entry.isPublic() && axis && shapeOf(argument)[axis.getInt()] != wanted) {
-        registerNcPasses();
-        const PassInfo *pass = PassInfo::lookup("nc-resize-batch");
-        if (!pass)
-          throw Error("this version of ncc cannot change the batch size of a .mlir");
-        if (failed(pass->addToPipeline(manager, "size=" + std::to_string(wanted),
-                                       [](const Twine &) { return failure(); })))
-          throw Error("nc-resize-batch has no option 'size'");
+        manager.addPass(createResizeBatch({wanted}));
         return;
       }
     }
@@ -188,11 +181,11 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
 
   // Users' rules see the primitives as they were written, and then the composites.
   PassManager manager(&context());
+  addResize(manager, module);
   state->addUserRules(manager);
   addRaisePipeline(manager, graph);
   state->addUserRules(manager);
   addGradientPipeline(manager, graph);
-  addResize(manager, module);
   addKernelPipeline(manager, kernels);
   state->run(manager, module, afterPass);
 }
@@ -200,9 +193,9 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
 void Driver::lowerForReference(ModuleOp module) {
   precisionOf(module);
   PassManager manager(&context());
+  addResize(manager, module);
   state->addUserRules(manager);
   addReferencePipeline(manager);
-  addResize(manager, module);
   state->run(manager, module, {});
 }
 

@@ -7,6 +7,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Pass.h"
 #include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar.h"
@@ -91,8 +92,8 @@ private:
 std::vector<std::vector<size_t>> deal(llvm::ArrayRef<FuncOp> kernels, const Artifact &artifact,
                                       size_t units) {
   auto order = llvm::to_vector(llvm::seq(kernels.size()));
-  llvm::stable_sort(order, [&](size_t a, size_t b) {
-    return artifact.kernels[a].flops > artifact.kernels[b].flops;
+  llvm::sort(order, [&](size_t a, size_t b) {
+    return std::pair(artifact.kernels[a].flops, a) > std::pair(artifact.kernels[b].flops, b);
   });
   auto weight = [&](size_t index) {
     FuncOp kernel = kernels[index];
