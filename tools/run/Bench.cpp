@@ -53,22 +53,22 @@ void setRandomArguments(Session &session, const Entry &entry) {
 }
 
 /// The time of each step in milliseconds, sorted.
-std::vector<double> timeSteps(Session &session, const Entry &entry, int64_t steps) {
-  std::vector<double> times;
-  for (int64_t step = 0; step < steps; ++step) {
-    int64_t start = nanoseconds();
-    session.run(entry);
-    times.push_back(secondsSince(start) * 1e3);
+/// Each kernel's row from its median step, so that a step that was preempted does not count.
+std::vector<Profile::Row> medianRows(std::map<std::string, std::vector<Profile::Row>> rowsByName) {
+  std::vector<Profile::Row> medians;
+  for (auto &[name, rows] : rowsByName) {
+    std::ranges::sort(rows, {}, &Profile::Row::seconds);
+    medians.push_back(rows[(rows.size() - 1) / 2]);
   }
-  std::ranges::sort(times);
-  return times;
+  std::ranges::sort(medians, std::greater<>(), &Profile::Row::seconds);
+  return medians;
 }
 
 double perNanosecond(double amount, double seconds) {
   return seconds > 0 ? amount / seconds * 1e-9 : 0;
 }
 
-void printProfile(const std::vector<Profile::Row> &rows, double steps) {
+void printProfile(const std::vector<Profile::Row> &rows) {
   double total = 0;
   for (const Profile::Row &row : rows)
     total += row.seconds;
@@ -79,24 +79,23 @@ void printProfile(const std::vector<Profile::Row> &rows, double steps) {
     std::string phases;
     if (row.phaseSeconds.size() > 1)
       for (double seconds : row.phaseSeconds)
-        phases += fmt::format("{}{:.2f}", phases.empty() ? "  = " : " + ", seconds * 1e3 / steps);
-    fmt::print(Columns, fmt::format("{:.3f}", row.seconds * 1e3 / steps),
+        phases += fmt::format("{}{:.2f}", phases.empty() ? "  = " : " + ", seconds * 1e3);
+    fmt::print(Columns, fmt::format("{:.3f}", row.seconds * 1e3),
                fmt::format("{:.1f}%", row.seconds / total * 100),
-               fmt::format("{:.3f}", row.waitingSeconds * 1e3 / steps),
-               fmt::format("{:.0f}", static_cast<double>(row.launches) / steps),
+               fmt::format("{:.3f}", row.waitingSeconds * 1e3), fmt::format("{}", row.launches),
                rate(perNanosecond(row.flops, row.seconds)),
                rate(perNanosecond(row.bytes, row.seconds)), row.name, phases);
   }
   fmt::print("\n");
 }
 
-Json profileAsJson(const std::vector<Profile::Row> &rows, double steps) {
+Json profileAsJson(const std::vector<Profile::Row> &rows) {
   Json list = Json::array();
   for (const Profile::Row &row : rows)
     list.push_back({{"name", row.name},
-                    {"ms", row.seconds * 1e3 / steps},
-                    {"wait_ms", row.waitingSeconds * 1e3 / steps},
-                    {"launches", static_cast<double>(row.launches) / steps},
+                    {"ms", row.seconds * 1e3},
+                    {"wait_ms", row.waitingSeconds * 1e3},
+                    {"launches", row.launches},
                     {"gflops", perNanosecond(row.flops, row.seconds)},
                     {"gb_per_s", perNanosecond(row.bytes, row.seconds)}});
   return list;
@@ -139,13 +138,23 @@ void benchCommand(const ModelLoader &loader, BenchOptions options) {
   int64_t warmUp = nanoseconds();
   for (int step = 0; step < 3 && secondsSince(warmUp) < 2; ++step)
     session.run(entry);
-  profile.clear();
-  std::vector<double> times = timeSteps(session, entry, options.steps);
+  std::vector<double> times;
+  std::map<std::string, std::vector<Profile::Row>> rowsByName;
+  for (int64_t step = 0; step < options.steps; ++step) {
+    profile.clear();
+    int64_t start = nanoseconds();
+    session.run(entry);
+    times.push_back(secondsSince(start) * 1e3);
+    if (options.profile)
+      for (const Profile::Row &row : profile.rows())
+        rowsByName[row.name].push_back(row);
+  }
+  std::ranges::sort(times);
+  std::vector<Profile::Row> rows = medianRows(std::move(rowsByName));
 
   double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
   double gflops = perNanosecond(workOf(model.artifact(), entry.body).flops, median * 1e-3);
   double peakMegabytes = static_cast<double>(peakResidentMemory()) / (1 << 20);
-  auto steps = static_cast<double>(options.steps);
   if (options.json) {
     Json line = {{"compile_s", rounded(model.compileSeconds())},
                  {"step_ms", rounded(median)},
@@ -154,11 +163,11 @@ void benchCommand(const ModelLoader &loader, BenchOptions options) {
                  {"fastest_ms", rounded(times.front())},
                  {"threads", options.request.threads}};
     if (options.profile)
-      line["profile"] = profileAsJson(profile.rows(), steps);
+      line["profile"] = profileAsJson(rows);
     fmt::print("{}\n", printJson(line));
   } else {
     if (options.profile)
-      printProfile(profile.rows(), steps);
+      printProfile(rows);
     fmt::print("compile      {:.2f} s\n"
                "step         {:.3f} ms, the median of {} ({:.3f} to {:.3f})\n"
                "speed        {:.1f} GFLOP/s with --threads {}\n"
