@@ -84,6 +84,7 @@ void BatchLoader::startBatch() {
         range.corpus->read(range.begin + random.below(range.size() - options.length), ids);
       batch.setRow(row, ids);
     }
+    range.corpus->release();
     DataPosition after{made, cursor};
     for (const Document &document : waiting)
       after.waiting.push_back(document.start);

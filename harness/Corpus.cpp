@@ -232,6 +232,12 @@ void Corpus::read(uint64_t start, std::span<uint32_t> ids) const {
   }
 }
 
+void Corpus::release() const {
+  for (const Shard &shard : shards)
+    if (shard.file)
+      shard.file->release();
+}
+
 CorpusSummary writeTokenFile(const std::string &path, const TextFiles &files,
                              const Tokenizer &tokenizer, int threads) {
   OutputFile file(path);

@@ -30,6 +30,8 @@ public:
   uint64_t size() const { return total.tokens; }
   /// The ids from `start` on, each perhaps with `Uncounted`.
   void read(uint64_t start, std::span<uint32_t> ids) const;
+  /// Hands the pages read so far back to the system's cache, so that they do not pile up.
+  void release() const;
 
 private:
   struct Shard {

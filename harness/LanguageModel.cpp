@@ -60,6 +60,14 @@ std::span<const float> TokenEntry::run(const Batch &batch) {
   return session.result(entry, output).as<float>();
 }
 
+uint64_t parameterCount(const Entry &entry) {
+  uint64_t count = 0;
+  for (const TensorInfo &argument : entry.arguments)
+    if (argument.role == Role::Parameter)
+      count += elementCount(argument.shape);
+  return count;
+}
+
 std::optional<Evaluation> evaluate(TokenEntry &loss, TokenRange range, const Tokenizer &tokenizer,
                                    uint64_t maxBatches, const std::function<bool()> &cancelled) {
   uint64_t rows = loss.rows();
@@ -85,6 +93,7 @@ std::optional<Evaluation> evaluate(TokenEntry &loss, TokenRange range, const Tok
       range.corpus->read(range.begin + start, ids);
       batch.setRow(static_cast<int64_t>(row), ids);
     }
+    range.corpus->release();
     float mean = loss.run(batch)[0];
     const float *losses =
         each ? loss.session.result(loss.entry, *each).as<float>().data() : nullptr;
@@ -100,7 +109,9 @@ std::optional<Evaluation> evaluate(TokenEntry &loss, TokenRange range, const Tok
       ++counted;
     }
   }
-  return Evaluation{nats / static_cast<double>(std::max<uint64_t>(counted, 1)),
+  if (counted == 0)
+    return std::nullopt;
+  return Evaluation{nats / static_cast<double>(counted),
                     textNats / std::numbers::ln2 /
                         static_cast<double>(std::max<uint64_t>(bytes, 1))};
 }
@@ -128,7 +139,8 @@ std::string sampleText(TokenEntry &forward, const Tokenizer &tokenizer, std::vec
   }
   std::string text;
   for (uint32_t id : ids)
-    text += tokenizer.bytesOf(id);
+    if (!tokenizer.hasSpecials() || id != tokenizer.idOf(Special::Bos))
+      text += tokenizer.spellingOf(id);
   return text;
 }
 

@@ -30,6 +30,8 @@ private:
   size_t output;
 };
 
+uint64_t parameterCount(const Entry &entry);
+
 struct Evaluation {
   /// In nats per token.
   double loss = 0;
@@ -39,7 +41,7 @@ struct Evaluation {
 
 /// Cuts the range into consecutive windows, so that each token but the first is predicted once. If
 /// they do not fit in `maxBatches`, it takes an even spread of them. Gives nothing if `cancelled`
-/// says so between two batches.
+/// says so between two batches, or if no target counts.
 std::optional<Evaluation> evaluate(TokenEntry &loss, TokenRange range, const Tokenizer &tokenizer,
                                    uint64_t maxBatches, const std::function<bool()> &cancelled);
 

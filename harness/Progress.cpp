@@ -44,7 +44,8 @@ void Progress::update(int64_t step, double loss, double seconds) {
   std::string line = fmt::format("step {}/{}  loss {:.4f}  {} tokens/s", step, scale.totalSteps,
                                  loss, withCommas(std::llround(scale.tokensPerStep / stepSeconds)));
   if (scale.peak > 0 && scale.flopsPerStep > 0)
-    line += fmt::format("  {:.0f}% of peak", 100 * scale.flopsPerStep / stepSeconds / scale.peak);
+    line +=
+        fmt::format("  {:.0f}% of f32 peak", 100 * scale.flopsPerStep / stepSeconds / scale.peak);
   double left = static_cast<double>(scale.totalSteps - step) / static_cast<double>(done);
   line += "  " + formatDuration(secondsSince(start) * left) + " left";
   if (!onTerminal)

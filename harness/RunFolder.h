@@ -1,35 +1,10 @@
 // The files of a training run: checkpoints that are whole or absent, and the log of metrics.
 #pragma once
 
+#include "harness/Checkpoint.h"
 #include "harness/LanguageModel.h"
-#include "runtime/Safetensors.h"
 
 namespace nc {
-
-/// What the loop needs to go on exactly as it would have.
-struct LoopState {
-  int64_t step = 0;
-  double loss = 0;
-  int64_t seed = 0;
-  /// The threads that the model was compiled for.
-  int64_t threads = 0;
-  uint64_t dataChecksum = 0;
-  /// The tokens that are trained on, which leaves out a held-out tail.
-  uint64_t dataTokens = 0;
-  bool packed = false;
-  DataPosition position;
-  /// The hyperparameters that the command line has set.
-  std::map<std::string, double> overrides;
-};
-
-struct Checkpoint {
-  LoopState state;
-  std::string config;
-  std::string_view source;
-  std::string tokenizer;
-  NamedViews parameters;
-  NamedViews optimizer;
-};
 
 /// One line of metrics.jsonl.
 struct StepMetrics {
@@ -37,11 +12,6 @@ struct StepMetrics {
   double loss = 0;
   std::optional<Evaluation> validation;
 };
-
-/// `path` if it is a checkpoint, or else the newest one in it.
-std::string findCheckpoint(const std::string &path);
-/// Throws if the checkpoint is damaged.
-LoopState readLoopState(const std::string &checkpoint);
 
 class RunFolder {
 public:
@@ -61,8 +31,10 @@ public:
   /// Goes back to `step`: later checkpoints are renamed to NAME.damaged, and later metrics dropped.
   void rewind(int64_t step);
 
-  /// Returns the new checkpoint. Only once it is on disk do all but the newest `keep` go.
-  std::string save(const Checkpoint &checkpoint, int64_t keep);
+  /// Returns the new checkpoint, which is on disk by then. If it throws, nothing has changed.
+  std::string save(const Checkpoint &checkpoint);
+  /// Removes the older checkpoints.
+  void keepNewest(int64_t count);
 
   /// Replaces the last line if that is of the same step.
   void log(const StepMetrics &line);

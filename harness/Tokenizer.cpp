@@ -204,6 +204,15 @@ std::string_view Tokenizer::bytesOf(uint32_t id) const {
   return id < tables->pieces.size() ? tables->pieces[id] : std::string_view();
 }
 
+std::string_view Tokenizer::spellingOf(uint32_t id) const {
+  constexpr std::string_view Names[SpecialCount] = {
+      "<|bos|>",           "<|user_start|>",   "<|user_end|>",   "<|assistant_start|>",
+      "<|assistant_end|>", "<|python_start|>", "<|python_end|>", "<|output_start|>",
+      "<|output_end|>"};
+  size_t ordinary = tables->pieces.size();
+  return id >= ordinary && id < size() ? Names[id - ordinary] : bytesOf(id);
+}
+
 std::vector<uint32_t> Tokenizer::encode(std::string_view text) const {
   const Ranks &ranks = tables->ranks;
   std::vector<uint32_t> ids;

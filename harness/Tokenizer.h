@@ -39,6 +39,9 @@ public:
   /// Empty for a special or unknown id.
   std::string_view bytesOf(uint32_t id) const;
 
+  /// The bytes of an ordinary token, and a name such as <|bos|> for a special one.
+  std::string_view spellingOf(uint32_t id) const;
+
   /// The spelling of a special token is ordinary text.
   std::vector<uint32_t> encode(std::string_view text) const;
 

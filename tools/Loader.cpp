@@ -112,6 +112,11 @@ CompileOptions withRequest(CompileOptions options, const ModelRequest &request) 
   options.threads = request.threads;
   llvm::append_range(options.entries, request.entries);
   options.optionalEntries = request.optionalEntries;
+  if (request.quiet) {
+    options.remarks = options.printAfterAll = options.timing = false;
+    options.printAfter.clear();
+    options.dumpDir.clear();
+  }
   return options;
 }
 

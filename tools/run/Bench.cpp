@@ -7,7 +7,7 @@
 #include "runtime/Machine.h"
 #include "runtime/Profile.h"
 #include "runtime/Random.h"
-#include "tools/run/Model.h"
+#include "tools/run/OpenModel.h"
 
 #include <fmt/core.h>
 
@@ -127,7 +127,8 @@ void benchCommand(const ModelLoader &loader, BenchOptions options) {
     trace.emplace(options.trace);
   Profile profile;
   options.request.entries = {options.entry};
-  Model model(loader, options.request, {.profile = options.profile || trace ? &profile : nullptr});
+  OpenModel model(loader, options.request,
+                  {.profile = options.profile || trace ? &profile : nullptr});
   const Entry &entry = getEntry(model.artifact(), options.entry);
   Session &session = model.session();
   const Entry *entries[] = {&entry};

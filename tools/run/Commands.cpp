@@ -5,6 +5,8 @@
 #include "runtime/Machine.h"
 #include "tools/run/Bench.h"
 #include "tools/run/Run.h"
+#include "tools/run/Tokenize.h"
+#include "tools/run/Train.h"
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -66,6 +68,79 @@ void addBench(CLI::App &app, const ModelLoader &loader) {
       ->type_name("FILE.json");
 }
 
+CLI::Option *addTextFiles(CLI::App &command, TextFiles &files, const char *help) {
+  command.add_option("--separator", files.separator, "In plain text, a line that ends a document")
+      ->type_name("LINE");
+  return command.add_option("--data", files.paths, help)->type_name("FILE");
+}
+
+CLI::Option *addTokenizerFile(CLI::App &command, std::string &path, const char *help) {
+  return command.add_option("--tokenizer", path, help)->type_name("FILE");
+}
+
+void addTrain(CLI::App &app, const ModelLoader &loader) {
+  auto [command, options] = addCommand(app, loader, "train", "Train on text", trainCommand);
+  addTextFiles(command, options.data, "Text, JSON Lines or token files")->required();
+  command.add_option("--val", options.validation, "To validate on; by default the data's tail")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
+  command.add_option("--out", options.folder, "For metrics, checkpoints and the report")
+      ->required()
+      ->type_name("DIR");
+  addTokenizerFile(command, options.tokenizer, "By default a checkpoint's, the data's, or bytes");
+  command.add_flag("--pack", options.pack, "Fill rows with whole documents, not random windows");
+  addCount(command, "--seed", options.seed, "For the initial values and the windows (0)", 0);
+  command.add_option("--init-from", options.initFrom, "Start from these parameters")
+      ->type_name("CHECKPOINT");
+  command.add_flag("--overwrite", options.overwrite, "Replace the run that DIR holds")
+      ->excludes(command.add_flag("--resume", options.resume, "Go on from DIR's last checkpoint"));
+
+  Schedule &schedule = options.schedule;
+  addCount(command, "--stop-at", schedule.stopAt, "End at this step, before total_steps");
+  addCount(command, "--save-every", schedule.saveEvery, "Steps between checkpoints (10 minutes)");
+  addCount(command, "--keep", schedule.keep, "Checkpoints to keep (3)");
+  addCount(command, "--eval-every", schedule.evalEvery, "Steps between evaluations (a tenth)");
+  addCount(command, "--eval-batches", schedule.evalBatches, "For each evaluation but the last");
+  addCount(command, "--sample-every", schedule.sampleEvery, "Steps between samples (2 minutes)");
+  addCount(command, "--sample-tokens", options.sampleTokens, "In a sample (200); 0 for none", 0);
+  command.add_option("--prompt", options.prompt, "What samples continue; by default the data")
+      ->type_name("TEXT");
+  addDebugOptions(command, options.cpu);
+}
+
+void addTokenizer(CLI::App &app) {
+  CLI::App &group = *app.add_subcommand("tokenizer", "Train a tokenizer, or encode text with one");
+  group.require_subcommand(1);
+  auto options = std::make_shared<TokenizeOptions>();
+  auto add = [&](const char *name, const char *summary, auto action) -> CLI::App & {
+    return *group.add_subcommand(name, summary)->callback([=] { action(*options); });
+  };
+
+  CLI::App &train = add("train", "Learn a vocabulary from text", trainTokenizerCommand);
+  addTextFiles(train, options->data, "Text or JSON Lines")->required();
+  train.add_option("--kind", options->kind, "bpe (the default) or chars")
+      ->check(CLI::IsMember({"bpe", "chars"}).description(""))
+      ->type_name("NAME");
+  addCount(train, "--vocab-size", options->size, "At most, special tokens included (32768)", 1,
+           MaxVocabulary);
+  train.add_option("-o,--output", options->output, "The tokenizer")
+      ->required()
+      ->type_name("FILE.json");
+
+  CLI::App &encode = add("encode", "Turn text into a token file, or print its ids", encodeCommand);
+  addTextFiles(encode, options->data, "Text or JSON Lines")->required();
+  addTokenizerFile(encode, options->tokenizer, "By default bytes");
+  encode.add_option("-o,--output", options->output, "The token file")
+      ->excludes(encode.add_flag("--print-ids", options->printIds, "Print the ids, with commas"))
+      ->type_name("FILE.tokens");
+  options->threads = defaultThreadCount();
+  addCount(encode, "--threads", options->threads, "CPU threads (all that this process may use)", 1,
+           MaxThreads);
+
+  CLI::App &decode = add("decode", "Print the text of a token file", decodeCommand);
+  decode.add_option("FILE", options->tokenFile, "A token file")->required();
+}
+
 } // namespace
 
 void addModelOptions(CLI::App &command, ModelRequest &request) {
@@ -91,6 +166,8 @@ void addModelOptions(CLI::App &command, ModelRequest &request) {
 void addRunCommands(CLI::App &app, const ModelLoader &loader) {
   addRun(app, loader);
   addBench(app, loader);
+  addTrain(app, loader);
+  addTokenizer(app);
 }
 
 int runCommandLine(CLI::App &app, int argc, const char *const *argv) {
@@ -116,6 +193,8 @@ int runCommandLine(CLI::App &app, int argc, const char *const *argv) {
     return fail((unknown.empty() ? error.what() : "unexpected argument '" + unknown.front() + "'") +
                     "; see --help",
                 2);
+  } catch (const ExitStatus &exit) {
+    return exit.status;
   } catch (const UsageError &error) {
     return fail(error.what(), 2);
   } catch (const std::bad_alloc &) {

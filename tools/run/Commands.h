@@ -29,6 +29,8 @@ struct ModelRequest {
   std::vector<std::string> entries;
   /// Also to compile, where the model has them.
   std::vector<std::string> optionalEntries;
+  /// Set for a compile on the side, which prints and dumps nothing.
+  bool quiet = false;
 };
 
 struct LoadedModel {
@@ -46,6 +48,11 @@ struct ModelLoader {
   std::function<void(CLI::App &command)> addOptions;
   /// Throws nc::Error. `train` calls it again for `forward` with `batch_size=1`, to sample.
   std::function<LoadedModel(const ModelRequest &)> load;
+};
+
+/// Thrown to end the program with this status and no message.
+struct ExitStatus {
+  int status;
 };
 
 /// Adds the subcommands `run`, `bench`, `train` and `tokenizer`. Each runs as a CLI11 callback.

@@ -3,7 +3,7 @@
 #include "runtime/ArtifactFile.h"
 #include "runtime/NanFinder.h"
 #include "runtime/Safetensors.h"
-#include "tools/run/Model.h"
+#include "tools/run/OpenModel.h"
 
 #include <filesystem>
 
@@ -23,7 +23,7 @@ void runCommand(const ModelLoader &loader, RunOptions options) {
   }
 
   options.request.entries = {options.entry};
-  Model model(loader, options.request, options.cpu);
+  OpenModel model(loader, options.request, options.cpu);
   const Entry &entry = getEntry(model.artifact(), options.entry);
   Session &session = model.session();
   for (const std::string &path : options.inputs)

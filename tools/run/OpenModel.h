@@ -6,13 +6,16 @@
 
 namespace nc {
 
-class Model {
+/// The loader's own executor, or else the CPU's.
+std::unique_ptr<Executor> createExecutor(const LoadedModel &loaded, const CpuOptions &options);
+
+class OpenModel {
 public:
   /// Loads the model and checks that it has the request's entries. `options.threads` comes from the
   /// request.
-  Model(const ModelLoader &loader, const ModelRequest &request, CpuOptions options);
-  Model(const Model &) = delete;
-  Model &operator=(const Model &) = delete;
+  OpenModel(const ModelLoader &loader, const ModelRequest &request, CpuOptions options);
+  OpenModel(const OpenModel &) = delete;
+  OpenModel &operator=(const OpenModel &) = delete;
 
   const Artifact &artifact() const { return loaded.artifact; }
   double compileSeconds() const { return loaded.compileSeconds; }

@@ -1,4 +1,4 @@
-#include "tools/run/Model.h"
+#include "tools/run/OpenModel.h"
 
 #include "runtime/ArtifactFile.h"
 #include "runtime/Error.h"
@@ -52,7 +52,12 @@ Artifact readCompiledModel(const ModelRequest &request) {
   return artifact;
 }
 
-Model::Model(const ModelLoader &loader, const ModelRequest &request, CpuOptions options)
+std::unique_ptr<Executor> createExecutor(const LoadedModel &loaded, const CpuOptions &options) {
+  return loaded.createExecutor ? loaded.createExecutor(loaded.artifact)
+                               : createCpuExecutor(loaded.artifact, options);
+}
+
+OpenModel::OpenModel(const ModelLoader &loader, const ModelRequest &request, CpuOptions options)
     : loaded(loader.load(request)) {
   for (const std::string &name : request.entries)
     getEntry(artifact(), name);
@@ -64,11 +69,10 @@ Model::Model(const ModelLoader &loader, const ModelRequest &request, CpuOptions 
   if (loaded.createExecutor && (options.findNan || options.poisonArena || options.profile))
     throw UsageError("--find-nan, --poison-arena, --profile and --trace need --target cpu");
   options.threads = request.threads;
-  tensors.emplace(artifact(), loaded.createExecutor ? loaded.createExecutor(artifact())
-                                                    : createCpuExecutor(artifact(), options));
+  tensors.emplace(artifact(), createExecutor(loaded, options));
 }
 
-void Model::applyHyperparameters(const Entry &entry) {
+void OpenModel::applyHyperparameters(const Entry &entry) {
   for (const auto &[name, value] : overrides)
     if (std::optional<size_t> index = findTensor(entry.arguments, name))
       session().fill(entry, *index, value);

@@ -1,0 +1,28 @@
+// `train`: checks the command line against the files, and starts or resumes the loop.
+#pragma once
+
+#include "harness/Trainer.h"
+#include "tools/run/Commands.h"
+
+namespace nc {
+
+struct TrainOptions {
+  ModelRequest request;
+  CpuOptions cpu;
+  TextFiles data;
+  std::vector<std::string> validation;
+  std::string tokenizer;
+  bool pack = false;
+  std::optional<int64_t> seed;
+  std::string folder;
+  std::string initFrom;
+  bool resume = false;
+  bool overwrite = false;
+  Schedule schedule;
+  int64_t sampleTokens = 200;
+  std::optional<std::string> prompt;
+};
+
+void trainCommand(const ModelLoader &loader, TrainOptions options);
+
+} // namespace nc
