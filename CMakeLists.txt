@@ -11,9 +11,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(cmake/Toolchain.cmake)
 include(cmake/Libraries.cmake)
 
-foreach(folder runtime harness dialect frontend models passes codegen tools)
+foreach(folder runtime capi harness dialect frontend models passes codegen tools)
   add_subdirectory(${folder})
 endforeach()
+
+include(cmake/Install.cmake)
 
 include(CTest)
 if(BUILD_TESTING)

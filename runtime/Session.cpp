@@ -19,12 +19,13 @@ struct Slot {
   uint64_t bytes = 0;
   char *data = nullptr;
   bool filled = false;
+  /// What `data` and `filled` were before the memory was borrowed.
+  std::optional<std::pair<char *, bool>> own;
 };
 
 struct Binding {
   /// One for each port.
   std::vector<Slot *> slots;
-  /// Filled once the entry is prepared.
   std::vector<void *> ports;
   bool prepared = false;
 };
@@ -168,8 +169,7 @@ void Session::State::prepare(std::span<const Entry *const> entries) {
     if (binding.prepared)
       continue;
     executor->prepare(*entry);
-    for (Slot *slot : binding.slots)
-      binding.ports.push_back(slot->data);
+    binding.ports.resize(binding.slots.size());
     binding.prepared = true;
   }
 }
@@ -191,6 +191,22 @@ void Session::fill(const Entry &entry, size_t argument, double value) {
   fillSlot(*state->bind(entry).slots.at(argument), entry.arguments.at(argument), value);
 }
 
+void Session::borrow(const Entry &entry, size_t port, void *memory) {
+  Slot &slot = *state->bind(entry).slots.at(port);
+  if (slot.own)
+    std::tie(slot.data, slot.filled) = *std::exchange(slot.own, std::nullopt);
+  if (!memory)
+    return;
+  slot.own = {slot.data, slot.filled};
+  slot.data = static_cast<char *>(memory);
+  slot.filled = true;
+}
+
+bool Session::hasValue(const Entry &entry, size_t port) {
+  Slot &slot = *state->bind(entry).slots.at(port);
+  return port < entry.arguments.size() ? complete(slot, entry.arguments[port]) : slot.filled;
+}
+
 void Session::run(const Entry &entry) {
   Binding &binding = state->bind(entry);
   const TensorInfo *missing = nullptr;
@@ -209,8 +225,10 @@ void Session::run(const Entry &entry) {
                 (missing->role == Role::Parameter ? "parameter '" : "argument '") + missing->name +
                 "', " + describe(missing->type, missing->shape) + ", which is missing" +
                 (others ? ", as are " + std::to_string(others) + " more" : ""));
-  for (Slot *slot : binding.slots)
-    slot->filled = true;
+  for (size_t i = 0; i < binding.slots.size(); ++i) {
+    binding.slots[i]->filled = true;
+    binding.ports[i] = binding.slots[i]->data;
+  }
   state->executor->run(entry, binding.ports);
 }
 

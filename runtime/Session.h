@@ -23,6 +23,12 @@ public:
   /// Gives every element this value.
   void fill(const Entry &entry, size_t argument, double value);
 
+  /// Uses the caller's memory for an argument, or for a result counted after the arguments. Null
+  /// brings the session's own tensor back as it was.
+  void borrow(const Entry &entry, size_t port, void *memory);
+  /// Whether a port, counted in the same way, has been given a value or has a default.
+  bool hasValue(const Entry &entry, size_t port);
+
   /// Arguments that were never set take their defaults; state without one is zero. Throws if any
   /// other is missing. Only an entry's first run allocates.
   void run(const Entry &entry);

@@ -4,7 +4,7 @@ file(GLOB rule_sources CONFIGURE_DEPENDS rules/*.cpp)
 add_library(NcToolSupport STATIC ${text_sources} ${rule_sources})
 nc_use_mlir(NcToolSupport)
 target_link_libraries(NcToolSupport PUBLIC NcPasses NcRuntime)
-set_source_files_properties(rules/RuleFile.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(Doctor.cpp rules/RuleFile.cpp PROPERTIES COMPILE_DEFINITIONS
   "NC_PDLL_PROGRAM=\"${LLVM_TOOLS_BINARY_DIR}/mlir-pdll\";NC_MLIR_INCLUDE_DIR=\"${LLVM_INCLUDE_DIR}\"")
 # The programs look for the op definitions in ../share/ncc.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/ncc)
@@ -31,4 +31,4 @@ target_link_libraries(ncc-opt PRIVATE NcToolSupport)
 add_executable(ncc main/Ncc.cpp)
 nc_use_mlir(ncc)
 target_compile_definitions(ncc PRIVATE NC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ncc PRIVATE NcDriver NcCommands CLI11::CLI11)
+target_link_libraries(ncc PRIVATE NcDriver NcCommands NcCompletion CLI11::CLI11)

@@ -22,6 +22,8 @@ public:
   /// By NCC_CACHE_DIR, XDG_CACHE_HOME or HOME, and NCC_CACHE_MB. Nothing if no folder is known.
   static std::optional<Cache> fromEnvironment();
 
+  const std::filesystem::path &path() const { return folder; }
+
   /// The name of the entry for these parts and this build of the compiler.
   static std::string key(llvm::ArrayRef<llvm::StringRef> parts);
 

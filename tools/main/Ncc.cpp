@@ -2,9 +2,11 @@
 #include "dialect/Verify.h"
 #include "runtime/ArtifactFile.h"
 #include "tools/CompileCommand.h"
+#include "tools/Doctor.h"
 #include "tools/Loader.h"
 #include "tools/Model.h"
 #include "tools/check/Check.h"
+#include "tools/completion/Completion.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
@@ -126,6 +128,20 @@ void listRules() {
   throw CLI::Success();
 }
 
+std::vector<std::string> valuesToComplete(const std::string &option) {
+  if (option == "MODEL")
+    return presetNames();
+  if (option == "--entry")
+    return {entryNames().begin(), entryNames().end()};
+  if (option == "--disable")
+    return builtinRuleNames();
+  if (option == "--target")
+    return {"cpu", "reference"};
+  if (option == "--emit")
+    return {"llvm", "asm"};
+  return {};
+}
+
 /// Ends the program without running the destructors of LLVM's globals, which only cost time.
 [[noreturn]] void leave(int status) {
   std::cout.flush();
@@ -193,6 +209,10 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only a w
                                                                           : Source::Omit);
   };
   addRunCommands(app, loader);
+  app.add_subcommand("doctor", "Say which CPU features, GPU, driver, ptxas and MPI are here")
+      ->callback([&] { std::cout << app.version() << "\n"
+                                 << describeMachine(); });
+  addCompletionCommand(app, "compile", valuesToComplete);
   app.footer([&] {
     return "Presets: " + llvm::join(presetNames(), ", ") + "\n\n" + compile->help("ncc");
   });

@@ -4,5 +4,5 @@ add_library(NcCommands STATIC ${sources})
 target_link_libraries(NcCommands PUBLIC NcHarness CLI11::CLI11)
 
 add_executable(ncc-run Main.cpp)
-target_link_libraries(ncc-run PRIVATE NcCommands)
+target_link_libraries(ncc-run PRIVATE NcCommands NcCompletion)
 target_compile_definitions(ncc-run PRIVATE NC_VERSION="${PROJECT_VERSION}")
