@@ -42,6 +42,39 @@ std::pair<Value, int64_t> storageOf(Value value) {
   return {value, offset};
 }
 
+bool isCheap(Operation *op) {
+  return isa<AddOp, SubOp, MulOp, MaxOp, MinOp, NegOp, AbsOp, CompareOp, SelectOp, ConvertOp,
+             ReshapeOp>(op);
+}
+
+bool isSlight(Value value) {
+  auto broadcast = value.getDefiningOp<BroadcastOp>();
+  return splatValue(value) || (broadcast && 8 * sizeOf(broadcast.getInput()) <= sizeOf(value));
+}
+
+Value mainOperandOf(Operation *op) {
+  if (!op || !isCheap(op))
+    return nullptr;
+  Value found;
+  for (Value operand : op->getOperands()) {
+    if (isSlight(operand))
+      continue;
+    if (found && found != operand)
+      return nullptr;
+    found = operand;
+  }
+  return found;
+}
+
+bool isGram(MatmulOp op) {
+  auto flips = [](Value flipped, Value matrix) {
+    auto transpose = flipped.getDefiningOp<TransposeOp>();
+    return transpose && transpose.getInput() == matrix && rankOf(matrix) == 2 &&
+           transpose.getOrder()[0] == 1;
+  };
+  return flips(op.getLhs(), op.getRhs()) || flips(op.getRhs(), op.getLhs());
+}
+
 bool repeatsTrailing(BroadcastOp op) {
   int64_t kept = 0;
   for (auto [axis, size] : llvm::zip(op.getAxes(), shapeOf(op.getInput())))

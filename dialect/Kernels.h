@@ -24,6 +24,18 @@ bool isAlias(mlir::Operation *op);
 /// The value whose memory `value` lies in, through aliases, and the offset in bytes.
 std::pair<mlir::Value, int64_t> storageOf(mlir::Value value);
 
+/// Whether `op` is a pointwise op or reshape that costs less than a load from memory.
+bool isCheap(mlir::Operation *op);
+
+/// Whether reading `value` costs little memory: a constant, or a broadcast of much less.
+bool isSlight(mlir::Value value);
+
+/// The one operand of a cheap op that is not slight, or null.
+mlir::Value mainOperandOf(mlir::Operation *op);
+
+/// Whether `op` multiplies a matrix and its own transpose, so that its result is symmetric.
+bool isGram(MatmulOp op);
+
 /// Whether a broadcast only repeats along trailing axes, so that each input element serves one run
 /// of the result.
 bool repeatsTrailing(BroadcastOp op);

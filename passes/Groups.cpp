@@ -5,6 +5,7 @@
 #include "passes/Groups.h"
 
 #include "dialect/Kernels.h"
+#include "passes/Marks.h"
 
 #include <deque>
 
@@ -38,6 +39,8 @@ constexpr int64_t Tiny = 256;
 constexpr int64_t LongestRow = 1 << 17;
 constexpr size_t MostOps = 160;
 constexpr unsigned MostReductions = 6;
+/// A matmul that uses each element of an operand more often than this copies it several times.
+constexpr int64_t MostPrologueUses = 512;
 /// Anchors that an op may move past while it keeps its operands alive.
 constexpr unsigned FarthestMove = 4;
 
@@ -88,7 +91,8 @@ int64_t workOf(Operation *op) {
 
 class Grouper {
 public:
-  Grouper(Block &block, const Rules &rules) : block(block), rules(rules) {}
+  Grouper(Block &block, const Rules &rules, bool prologues)
+      : block(block), rules(rules), prologues(prologues && rules.enabled("fuse-prologue")) {}
 
   std::vector<Group> run() {
     readFromMemory(block.getTerminator(), 0);
@@ -190,7 +194,12 @@ private:
     bool stored = found.later || found.inMemory;
     StringRef rule = isa<MatmulOp>(op) ? "fuse-epilogue" : "fuse-map";
     Forming *target = nullptr;
-    if (found.group && rules.enabled(rule) && (isa<MatmulOp>(op) || !isAnchor(op))) {
+    bool prologue = prologues && found.byAnchor && !stored && suitsPrologue(op, *found.group);
+    if (prologue) {
+      target = found.group;
+      rules.fired(op, "fuse-prologue",
+                  op->getName().getStringRef() + " is computed as the matmul reads it");
+    } else if (found.group && rules.enabled(rule) && (isa<MatmulOp>(op) || !isAnchor(op))) {
       StringRef why = whyNot(op, *found.group, found, stored);
       if (why.empty())
         target = found.group;
@@ -211,7 +220,7 @@ private:
     join(op, *target, stored);
     found.step = target->step;
     found.group = target;
-    found.byAnchor = isAnchor(op);
+    found.byAnchor = prologue || isAnchor(op);
     found.later = found.inMemory = false;
     found.loops |= stored ? 1 : 0;
     found.paths = std::max(found.paths, 1U);
@@ -237,6 +246,24 @@ private:
     for (Value operand : op->getOperands())
       if (sizeOf(operand) == workOf(op) && !splatValue(operand))
         target.reads.insert(stripReshapes(operand));
+  }
+
+  /// Whether `op` is a cheap function of one tensor that is in memory anyway.
+  bool suitsPrologue(Operation *op, const Forming &target) const {
+    auto matmul = dyn_cast<MatmulOp>(target.group.anchor);
+    if (!matmul || workOf(op) <= Tiny || isGram(matmul) ||
+        flopsOf(matmul) > 2 * MostPrologueUses * workOf(op))
+      return false;
+    Value source = mainOperandOf(op);
+    for (unsigned depth = 0; source && depth < 4; ++depth) {
+      Operation *maker = source.getDefiningOp();
+      if (!maker || maker->getBlock() != &block || isBackward(maker) != isBackward(op))
+        return true;
+      if (Readers others = readers.lookup(maker); others.step && !isFree(maker))
+        return *others.step != target.step;
+      source = mainOperandOf(maker);
+    }
+    return false;
   }
 
   /// Empty if `op` may join the group that reads it first.
@@ -295,12 +322,18 @@ private:
   /// A kernel that runs soon, before `firstReader`, and walks one of the op's operands anyway.
   Forming *findSibling(Operation *op, unsigned firstReader) {
     auto sum = dyn_cast<PartialSumOp>(op);
-    if (!rules.enabled("fuse-sibling") || !(op->hasTrait<Pointwise>() || sum) || workOf(op) <= Tiny)
+    if (!rules.enabled("fuse-sibling") || !(op->hasTrait<Pointwise>() || sum))
       return nullptr;
     for (Forming &other : llvm::reverse(groups)) {
       if (other.step <= firstReader || other.step + 3 <= steps)
         break;
-      if (other.group.anchor || other.work != workOf(op) || other.group.ops.size() >= MostOps)
+      if (other.group.anchor || other.group.ops.size() >= MostOps)
+        continue;
+      if (!sum && other.step == steps && sharesRowSum(op, other, 3)) {
+        rules.fired(op, "fuse-sibling", "shares the sums of its rows with another kernel");
+        return &other;
+      }
+      if (other.work != workOf(op) || workOf(op) <= Tiny)
         continue;
       if (sum && other.sum && other.sum.getType() != sum.getType())
         continue;
@@ -310,6 +343,20 @@ private:
       }
     }
     return nullptr;
+  }
+
+  /// Whether `op` has one element for each row, from a sum of rows that `other` reads first.
+  bool sharesRowSum(Operation *op, const Forming &other, unsigned depth) const {
+    return llvm::any_of(op->getOperands(), [&](Value operand) {
+      Operation *source = operand.getDefiningOp();
+      if (auto reduce = dyn_cast_or_null<ReduceOp>(source)) {
+        Readers first = readers.lookup(reduce);
+        return first.group == &other && first.access == Access::InRow && reducesTrailing(reduce) &&
+               workOf(reduce) == other.work && other.work > Tiny;
+      }
+      return depth > 1 && source && source->hasTrait<Pointwise>() &&
+             sharesRowSum(source, other, depth - 1);
+    });
   }
 
   static bool sharesRead(Operation *op, const Forming &other, unsigned depth) {
@@ -334,6 +381,7 @@ private:
 
   Block &block;
   const Rules &rules;
+  bool prologues;
   std::deque<Forming> groups;
   llvm::DenseMap<Operation *, Readers> readers;
   unsigned steps = 0;
@@ -342,8 +390,8 @@ private:
 
 } // namespace
 
-std::vector<Group> groupOps(Block &block, const Rules &rules) {
-  return Grouper(block, rules).run();
+std::vector<Group> groupOps(Block &block, const Rules &rules, bool prologues) {
+  return Grouper(block, rules, prologues).run();
 }
 
 } // namespace nc

@@ -18,6 +18,7 @@ bool isFree(mlir::Operation *op);
 
 /// The groups in program order. `block` holds only primitives, attention, tables, loops and
 /// launches. An op that no group owns is free, or stands for memory that launches read.
-std::vector<Group> groupOps(mlir::Block &block, const Rules &rules);
+/// `prologues` lets cheap ops join a matmul that reads them.
+std::vector<Group> groupOps(mlir::Block &block, const Rules &rules, bool prologues);
 
 } // namespace nc

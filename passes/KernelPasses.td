@@ -32,6 +32,14 @@ def Decompose : Pass<"nc-decompose", "::mlir::ModuleOp"> {
   let dependentDialects = ["::nc::NcDialect"];
 }
 
+def Symmetrize : Nc_KernelPass<"nc-symmetrize"> {
+  let summary = "Spells the square of a symmetric matrix as a Gram matrix";
+  let description = [{
+    Rule `symmetric-square`: where `g` is `x^T x` or `x x^T`, `g g` becomes `g^T g`. Of a product of
+    a matrix and its own transpose, the CPU computes one triangle.
+  }];
+}
+
 def Recompute : Nc_KernelPass<"nc-recompute"> {
   let summary = "Recomputes cheap values in the backward pass instead of saving them";
   let description = [{
@@ -80,13 +88,15 @@ def SplitSums : Nc_KernelPass<"nc-split-sums", [Nc_Threads]> {
   }];
 }
 
-def Fuse : Nc_KernelPass<"nc-fuse"> {
+def Fuse : Nc_KernelPass<"nc-fuse", [
+    Option<"prologues", "prologues", "bool", "false", "Whether matmuls copy their operands anyway">]> {
   let summary = "Groups ops into kernels, and replaces each group by an `nc.launch`";
   let description = [{
     Views and constants are copied into every kernel that reads them. From the last op to the first,
     an op joins the kernel of its first user (`fuse-map`; `fuse-epilogue` for a matmul), or the next
     kernel that reads the same tensor (`fuse-sibling`). A kernel holds at most one anchor: matmul,
-    attention, scatter-add or pack.
+    attention, scatter-add or pack. With `prologues`, rule `fuse-prologue` lets a matmul compute a
+    cheap function of a tensor that is in memory anyway, such as `relu(h)^2`, as it reads it.
   }];
 }
 

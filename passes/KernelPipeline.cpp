@@ -8,22 +8,26 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
   llvm::SmallVector<std::string> off(options.disabled.begin(), options.disabled.end());
   bool remarks = options.remarks;
   manager.addPass(createDecompose());
-  manager.addPass(createRecompute({off, remarks}));
+  manager.addPass(createSymmetrize({off, remarks}));
+
   manager.addPass(createSplitBatch({off, remarks, options.threads, options.cacheBytes,
                                     options.microBatch, options.memoryBudget}));
   manager.addPass(createLowerLoss({off, remarks}));
+  // After the last clean-up, which would merge the copies again.
+  manager.addPass(createRecompute({off, remarks}));
   if (options.panelWidth > 0)
     manager.addPass(createPackWeights({off, remarks, options.panelWidth, options.pairsBf16}));
   manager.addPass(createSplitSums({off, remarks, options.threads}));
-  manager.addPass(createFuse({off, remarks}));
+  manager.addPass(createFuse({off, remarks, options.prologues}));
   manager.addPass(createDeduplicate({off, remarks}));
   manager.addPass(createPlan({off, remarks}));
 }
 
 llvm::ArrayRef<llvm::StringLiteral> kernelRuleNames() {
   static constexpr llvm::StringLiteral Names[] = {
-      "recompute", "slice-batch",   "chunk-loss",   "bounded-loss", "pack-weights",  "defer-sums",
-      "fuse-map",  "fuse-epilogue", "fuse-sibling", "deduplicate",  "reuse-buffers", "in-place"};
+      "symmetric-square", "recompute",   "slice-batch",   "chunk-loss",    "bounded-loss",
+      "pack-weights",     "defer-sums",  "fuse-map",      "fuse-epilogue", "fuse-prologue",
+      "fuse-sibling",     "deduplicate", "reuse-buffers", "in-place"};
   return Names;
 }
 

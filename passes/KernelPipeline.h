@@ -15,6 +15,8 @@ struct KernelPipelineOptions {
   /// Columns in a panel of a packed matrix; 0 packs nothing ahead.
   int64_t panelWidth = 0;
   bool pairsBf16 = false;
+  /// Whether a matmul can compute its operands as it reads them.
+  bool prologues = false;
   /// Rows per pass; 0 picks them from `memoryBudget`.
   int64_t microBatch = 0;
   /// Bytes that the activations of one pass may take.

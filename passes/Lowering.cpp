@@ -12,6 +12,7 @@ namespace nc {
 #define GEN_PASS_DEF_DECOMPOSE
 #define GEN_PASS_DEF_PACKWEIGHTS
 #define GEN_PASS_DEF_SPLITSUMS
+#define GEN_PASS_DEF_SYMMETRIZE
 #include "passes/Passes.h.inc"
 
 namespace {
@@ -30,6 +31,26 @@ struct Decompose : impl::DecomposeBase<Decompose> {
           continue;
         }
         op.erase();
+      }
+    });
+  }
+};
+
+struct Symmetrize : impl::SymmetrizeBase<Symmetrize> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    Rules rules(disable, remarks);
+    if (!rules.enabled("symmetric-square"))
+      return;
+    forEachBody(getOperation(), [&](Block &block) {
+      for (MatmulOp square : block.getOps<MatmulOp>()) {
+        auto gram = square.getRhs().getDefiningOp<MatmulOp>();
+        if (square.getLhs() != square.getRhs() || !gram || !isGram(gram))
+          continue;
+        MarkingBuilder builder(square);
+        square.getLhsMutable().assign(Build(builder, square.getLoc()).flip(gram));
+        rules.fired(square, "symmetric-square", "the square of a Gram matrix is symmetric");
       }
     });
   }

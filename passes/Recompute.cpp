@@ -1,3 +1,4 @@
+#include "dialect/Kernels.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
@@ -14,11 +15,6 @@ namespace {
 constexpr unsigned MostOps = 4;
 /// A smaller value costs less to keep than another loop does.
 constexpr int64_t LeastElements = 1024;
-
-bool isCheap(Operation *op) {
-  return isa<AddOp, SubOp, MulOp, MaxOp, MinOp, NegOp, AbsOp, CompareOp, SelectOp, ConvertOp,
-             ReshapeOp>(op);
-}
 
 class Recomputer {
 public:
@@ -57,12 +53,6 @@ private:
 
   static bool isSaved(Value value) { return llvm::any_of(value.getUsers(), isBackward); }
 
-  /// Whether reading `value` again costs little memory: a constant, or a broadcast of much less.
-  static bool isSlight(Value value) {
-    auto broadcast = value.getDefiningOp<BroadcastOp>();
-    return splatValue(value) || (broadcast && 8 * sizeOf(broadcast.getInput()) <= sizeOf(value));
-  }
-
   /// Collects the ops between `op` and the one saved tensor that it can be built from. That is the
   /// earliest such tensor, so that `h * relu(h)` comes from `h` even if `relu(h)` is saved too.
   static bool collect(Operation *op, llvm::SetVector<Operation *> &chain, Value &source,
@@ -87,24 +77,34 @@ private:
     return chain.size() <= MostOps;
   }
 
+  /// Each pointwise user gets a copy of its own, which fuses with it. The others share one.
   void recompute(Operation *op) {
     Value value = op->getResult(0);
-    Operation *first = nullptr;
+    llvm::SmallSetVector<Operation *, 4> users;
     for (Operation *user : value.getUsers())
-      if (isBackward(user) && user->getBlock() == &block && (!first || comesBefore(user, first)))
-        first = user;
-    if (!first)
-      return;
+      if (isBackward(user) && user->getBlock() == &block)
+        users.insert(user);
     llvm::SetVector<Operation *> chain;
     Value source;
-    if (!collect(op, chain, source, 0))
+    if (users.empty() || !collect(op, chain, source, 0))
       return;
-    MarkingBuilder builder(first);
-    IRMapping copies;
-    for (Operation *link : chain)
-      position[builder.clone(*link, copies)] = position.lookup(first);
-    value.replaceUsesWithIf(copies.lookup(value),
-                            [](OpOperand &use) { return isBackward(use.getOwner()); });
+    auto copyBefore = [&](Operation *user) {
+      MarkingBuilder builder(user);
+      IRMapping copies;
+      for (Operation *link : chain)
+        position[builder.clone(*link, copies)] = position.lookup(user);
+      return copies.lookup(value);
+    };
+    Operation *first = nullptr;
+    for (Operation *user : users) {
+      if (user->hasTrait<Pointwise>() && users.size() <= MostOps)
+        user->replaceUsesOfWith(value, copyBefore(user));
+      else if (!first || comesBefore(user, first))
+        first = user;
+    }
+    if (first)
+      value.replaceUsesWithIf(copyBefore(first),
+                              [&](OpOperand &use) { return users.contains(use.getOwner()); });
     rules.fired(op, "recompute", "built again for the backward pass instead of saved");
   }
 

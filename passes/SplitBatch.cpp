@@ -225,7 +225,7 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
     mostRows = std::min(mostRows, loop.rows);
     // Every trip reads the weights and adds to the totals, so a slice must outweigh them.
     int64_t wanted = std::max(ceilDiv(2 * loop.totalBytes, rowBytes),
-                              cacheBytes / 2 / std::max<int64_t>(loop.widestBytes, 1));
+                              cacheBytes / std::max<int64_t>(loop.widestBytes, 1));
     for (int64_t teams = threads; forCache && teams > 0; --teams) {
       // Each team keeps totals of its own, which may not cost more than the batch would.
       if (threads % teams != 0 || (teams > 1 && teams * loop.totalBytes > loop.rows * rowBytes))

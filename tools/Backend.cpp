@@ -25,6 +25,7 @@ public:
     options.cacheBytes = target.cacheBytes;
     options.panelWidth = target.panelWidth();
     options.pairsBf16 = target.pairsBf16;
+    options.prologues = true;
   }
 
   FailureOr<Artifact> generate(ModuleOp module) const override {

@@ -127,6 +127,7 @@ private:
       code.store(load(code.advance(maxima, row), 0), code.advance(lse, row), 0);
       Value *factor = load(code.advance(factors, row), 0);
       Value *line = task.from(mixed, row).base;
+      task.prefetchNext(task.phase.outputs[0], op.getOut(), first);
       code.forVectors(shapeOf(op.getOut())[3], [&](const Index &channel) {
         code.store(
             code.CreateFMul(load(line, channel), channel.varies() ? code.widen(factor) : factor),
@@ -184,6 +185,7 @@ public:
     Rows all{task.keyHead, code.number(0), code.number(plan.keys)};
     for (auto [which, matrix] : {std::pair(1U, dk), std::pair(2U, dv)})
       task.forRows(op.getResult(which), all, [&](Value *row, const Index &first) {
+        task.prefetchNext(phase.outputs[which], op.getResult(which), first);
         storeGradientRow(phase, op, which, task.from(matrix, row).base, first);
       });
   }
@@ -214,6 +216,7 @@ private:
       task.addToQueries(dq, slopes, k, keys.count);
     });
     task.forRows(op.getDq(), queries, [&](Value *row, const Index &first) {
+      task.prefetchNext(phase.outputs[0], op.getDq(), first);
       storeGradientRow(phase, op, 0, task.from(dq, row).base, first);
     });
   }

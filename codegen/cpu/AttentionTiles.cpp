@@ -4,7 +4,7 @@ using llvm::Value;
 
 namespace nc::cpu {
 
-void AttentionPlan::divideWork(int64_t threads) {
+void AttentionPlan::divideWork() {
   // Narrow blocks compute fewer hidden scores along the diagonal, which counts at short lengths.
   int64_t vectors = queries >= 256 ? target.tileVectors : 2;
   queryBlock = std::min(vectors * target.lanes, roundUp(queries, target.lanes));
@@ -18,6 +18,13 @@ AttentionTask::AttentionTask(Phase &phase, const AttentionPlan &plan)
   Index upper;
   std::tie(upper, share) = code.divide(phase.task, plan.shares);
   std::tie(batch, keyHead) = code.divide(upper, plan.keyHeads);
+  // Short heads are a few lines at a wide stride, which the processor cannot foresee.
+  if (plan.shares == 1 &&
+      64 * plan.queries * plan.strideOf(plan.k) * (plan.heads / plan.keyHeads) <=
+          plan.target.cacheBytes) {
+    auto [batches, head] = code.divide(keyHead + plan.threads, plan.keyHeads);
+    nextTask = {code.valueOf(batches), code.CreateSub(code.valueOf(head), code.valueOf(keyHead))};
+  }
   Rows all{keyHead, code.number(0), code.number(plan.keys)};
   keys = allocate(plan.keys + AttentionPlan::Overhang, plan.strideOf(plan.k));
   values = allocate(plan.keys + AttentionPlan::Overhang, plan.strideOf(plan.v));
@@ -83,22 +90,32 @@ void AttentionTask::stage(mlir::Value value, const Rows &rows, Matrix to) {
   Emitter elements = phase.elements();
   forRows(value, rows, [&](Value *row, const Index &first) {
     Value *line = from(to, row).base;
+    prefetchNext(phase.buffersOf(value), value, first);
     elements.forElements({value}, shapeOf(value)[3], [&](const Index &channel) {
       code.store(elements.get(value, first + channel), line, channel);
     });
   });
 }
 
+void AttentionTask::prefetchNext(llvm::ArrayRef<Value *> buffers, mlir::Value value,
+                                 const Index &first) {
+  if (!nextTask)
+    return;
+  llvm::ArrayRef<int64_t> shape = shapeOf(value);
+  int64_t headElements = shape[2] / plan.keyHeads * shape[3];
+  Value *at = code.valueOf(first);
+  Value *distance = nullptr;
+  {
+    Code::At top(code, code.top());
+    distance = code.CreateAdd(code.times(nextTask->first, product(shape.drop_front())),
+                              code.times(nextTask->second, headElements));
+  }
+  for (Value *buffer : buffers)
+    prefetchRow(code, code.advance(code.advance(buffer, distance), at), shape[3]);
+}
+
 void AttentionTask::transpose(Matrix from, Matrix to) {
-  int64_t lanes = code.lanes;
-  code.forEach(to.stride / lanes, [&](const Index &query) {
-    code.forEach(from.stride / lanes, [&](const Index &channel) {
-      transposeSquare(code, plan.target,
-                      code.advance(from.base, (query * from.stride + channel) * lanes), from.stride,
-                      code.advance(to.base, (channel * to.stride + query) * lanes), to.stride,
-                      lanes);
-    });
-  });
+  transposeMatrix(code, plan.target, from.base, to.base, to.stride, from.stride);
 }
 
 void AttentionTask::multiplyInto(Matrix c, Value *a, int64_t aRow, int64_t aDepth, Matrix b,

@@ -19,8 +19,9 @@ struct AttentionPlan {
                                        : std::nullopt),
         batches(shapeOf(k)[0]), queries(shapeOf(op.getQ())[1]), keys(shapeOf(k)[1]),
         heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(k)[2]), causal(op.getCausal()),
-        window(op.getWindow()), leading(op.getLeading()), offset(op.getOffset()) {
-    divideWork(builder.threads);
+        window(op.getWindow()), leading(op.getLeading()), offset(op.getOffset()),
+        threads(builder.threads) {
+    divideWork();
   }
 
   /// Rows past the last key that a tile may touch.
@@ -41,13 +42,13 @@ struct AttentionPlan {
   int64_t batches, queries, keys, heads, keyHeads;
   bool causal;
   std::optional<int64_t> window;
-  int64_t leading, offset;
+  int64_t leading, offset, threads;
   int64_t queryBlock = 0;
   /// Tasks that share one key head.
   int64_t shares = 1;
 
 private:
-  void divideWork(int64_t threads);
+  void divideWork();
 };
 
 class AttentionTask {
@@ -80,6 +81,8 @@ public:
                llvm::function_ref<void(Value *, const Index &)> body);
   /// Computes rows of such a value into a matrix.
   void stage(mlir::Value value, const Rows &rows, Matrix to);
+  /// Asks for the row that this thread's next task will need in place of the one at `first`.
+  void prefetchNext(llvm::ArrayRef<Value *> buffers, mlir::Value value, const Index &first);
   /// [query, channel] to [channel, query].
   void transpose(Matrix from, Matrix to);
 
@@ -111,6 +114,9 @@ public:
 private:
   void multiplyInto(Matrix c, Value *a, int64_t aRow, int64_t aDepth, Matrix b, Value *rows,
                     Value *depth, bool accumulate);
+
+  /// How many batch rows and key heads on that task is likely to be.
+  std::optional<std::pair<Value *, Value *>> nextTask;
 };
 
 } // namespace nc::cpu

@@ -31,6 +31,20 @@ llvm::Value *Phase::scratch(int64_t count) {
   return start;
 }
 
+Code::Values Phase::buffersOf(mlir::ValueRange values) {
+  Code::Values buffers;
+  llvm::SmallSetVector<mlir::Value, 16> reached(values.begin(), values.end());
+  for (unsigned next = 0; next < reached.size(); ++next) {
+    mlir::Operation *source = reached[next].getDefiningOp();
+    if (!source && bytesOf(reached[next]) == bytesOf(values.front()))
+      buffers.push_back(arguments[reached[next]].base);
+    else if (source &&
+             (source->hasTrait<Pointwise>() || llvm::isa<ReshapeOp, ConcatOp, SliceOp>(source)))
+      reached.insert(source->operand_begin(), source->operand_end());
+  }
+  return buffers;
+}
+
 void Phase::storeResults(Emitter &elements, llvm::ArrayRef<unsigned> which, const Index &index) {
   Code::Values values;
   for (unsigned result : which)

@@ -17,6 +17,8 @@ public:
   /// Memory of the calling thread for so many 32-bit elements.
   llvm::Value *scratch(int64_t count);
   llvm::Value *workspace() const { return code.argument(3); }
+  /// The arguments with the size and layout of `values` that they are computed from.
+  Code::Values buffersOf(mlir::ValueRange values);
   /// Computes the results that `which` numbers at one index, and only then stores them, so that
   /// they may overwrite arguments.
   void storeResults(Emitter &elements, llvm::ArrayRef<unsigned> which, const Index &index);

@@ -1,8 +1,9 @@
 // The matmul schedule. A task owns a block of the result and walks k in chunks. A chunk of rhs lies
-// in the core's cache as panels; bands of lhs stream past it, and a band of the result goes through
-// the fused epilogue while it is still in the first cache.
-#include "codegen/cpu/Packing.h"
-#include "codegen/cpu/Tiles.h"
+// in the core's cache as panels; bands of lhs stream past it, and each tile of the result goes
+// through the fused epilogue while it is still in the first cache. Whatever comes next is
+// prefetched between tiles.
+#include "codegen/cpu/Matmul.h"
+
 #include "dialect/Kernels.h"
 
 using llvm::Value;
@@ -12,47 +13,37 @@ namespace {
 
 /// Rows of a transposed lhs that are copied at once; a multiple of every tile and vector.
 constexpr int64_t TransposedBand = 48;
+/// The most units of k that a tile sums at once.
 constexpr int64_t MaxChunk = 512;
+/// The largest stride along k at which an operand is read where it lies.
+constexpr int64_t WidestInPlace = 512;
 
-class MatmulSchedule {
-public:
-  MatmulSchedule(KernelBuilder &builder, MatmulOp op)
+/// The sizes of a matmul, and how it is cut into tasks.
+struct Blocking {
+  Blocking(KernelBuilder &builder, MatmulOp op)
       : builder(builder), target(builder.target), op(op),
         batches(product(shapeOf(op.getRhs()).drop_back(2))), depth(shapeOf(op.getLhs()).back()),
         columns(shapeOf(op).back()), rows(sizeOf(op) / batches / columns),
-        width(target.panelWidth()) {
+        width(target.panelWidth()),
+        perUnit(op.getReads() == Precision::BF16 && target.pairsBf16 ? 2 : 1) {
     auto unpack = op.getRhs().getDefiningOp<UnpackOp>();
-    int64_t perUnit = op.getReads() == Precision::BF16 && target.pairsBf16 ? 2 : 1;
     if (unpack && llvm::isa<mlir::BlockArgument>(unpack.getInput()) &&
         shapeOf(unpack.getInput()).take_back(2) == llvm::ArrayRef{width, perUnit})
       packed = unpack.getInput();
     chooseBlocks();
   }
 
-  void build() {
-    int64_t rowBlocks = ceilDiv(rows, blockRows);
-    int64_t columnBlocks = ceilDiv(columns, blockColumns);
-    builder.phase(batches * rowBlocks * columnBlocks, [&](Phase &phase) {
-      Code &code = phase.code;
-      auto [upper, columnBlock] = code.divide(phase.task, columnBlocks);
-      auto [batch, rowBlock] = code.divide(upper, rowBlocks);
-      auto span = [&](const Index &block, int64_t size, int64_t extent) -> Span {
-        Value *begin = code.valueOf(block * size);
-        return {begin, code.least(code.plus(begin, size), code.number(extent))};
-      };
-      buildBlock(phase, batch, span(rowBlock, blockRows, rows),
-                 span(columnBlock, blockColumns, columns));
-    });
-  }
+  int64_t rowBlocks() const { return ceilDiv(rows, blockRows); }
+  int64_t columnBlocks() const { return ceilDiv(columns, blockColumns); }
+  int64_t tasks() const { return batches * rowBlocks() * columnBlocks(); }
 
-private:
   /// Picks the blocks that finish soonest, counting multiplies, copies and idle threads.
   void chooseBlocks() {
-    int64_t chunks = depth <= MaxChunk ? 1 : ceilDiv(depth, 3 * MaxChunk / 4);
+    int64_t chunks = depth <= MaxChunk * perUnit ? 1 : ceilDiv(depth, (3 * MaxChunk / 4) * perUnit);
     chunk = chunks == 1 ? depth : roundUp(ceilDiv(depth, chunks), 2 * target.lanes);
     int64_t panels = ceilDiv(columns, width);
     int64_t mostPanels =
-        std::clamp<int64_t>(target.cacheBytes * 3 / 8 / (4 * chunk * width), 1, 32);
+        std::clamp<int64_t>(target.cacheBytes * 3 / 8 * perUnit / (4 * chunk * width), 1, 32);
     int64_t mostRows = 1536;
     int64_t bands = ceilDiv(rows, TransposedBand);
     double best = INFINITY;
@@ -78,119 +69,229 @@ private:
     }
   }
 
-  /// Whether the tiles can read lhs where it lies, without its lines evicting each other.
-  static bool readsInPlace(const Operand &lhs) {
-    if (!lhs.inMemory())
-      return false;
-    return lhs.runsAlongDepth() ? lhs.inMemory()->lineStride % 1024 != 0
-                                : lhs.inMemory()->depthStride <= 512;
-  }
-
-  void buildBlock(Phase &phase, const Index &batch, Span rowSpan, Span columnSpan) {
-    Code &code = phase.code;
-    Operand lhs(phase, target, op.getLhs(), Operand::Side::Lhs, rows, depth, batch, op.getReads());
-    Operand rhs(phase, target, op.getRhs(), Operand::Side::Rhs, columns, depth, batch,
-                op.getReads());
-    int64_t units = ceilDiv(chunk, lhs.perUnit);
-    bool inPlace = readsInPlace(lhs);
-    int64_t band = inPlace || lhs.runsAlongDepth() ? target.tileRows : TransposedBand;
-    // A result that is only stored needs no epilogue.
-    bool direct = phase.results.size() == 1 && stripReshapes(phase.results[0]) == op.getResult() &&
-                  columns % target.lanes == 0;
-
-    ProductLayout layout{.tileRows = target.tileRows,
-                         .tileVectors = target.tileVectors,
-                         .aRow = lhs.runsAlongDepth() ? paddedStride(units) : 1,
-                         .aDepth = lhs.runsAlongDepth() ? 1 : band,
-                         .bDepth = width,
-                         .bPanel = (packed ? shapeOf(packed)[1] : units) * width,
-                         .cRow = direct ? columns : paddedStride(blockColumns),
-                         .pairs = lhs.perUnit == 2};
-    if (inPlace) {
-      layout.aRow = lhs.inMemory()->lineStride;
-      layout.aDepth = lhs.inMemory()->depthStride;
-    }
-    Value *a = inPlace ? lhs.inMemory()->base : phase.scratch(band * paddedStride(units));
-    Value *b = packed ? phase.arguments[packed].base : phase.scratch(units * blockColumns);
-    Value *sums =
-        direct ? nullptr : phase.scratch((chunk < depth ? blockRows : band) * layout.cRow);
-    Value *vectors = code.CreateUDiv(
-        code.plus(code.CreateSub(columnSpan.end, columnSpan.begin), target.lanes - 1),
-        code.number(target.lanes));
-
-    auto multiplyChunk = [&](Value *k) {
-      Span along{k, code.least(code.plus(k, chunk), code.number(depth))};
-      Product part{.b = b,
-                   .vectors = {vectors, ceilDiv(columns, target.lanes) % target.tileVectors},
-                   .depth =
-                       code.CreateUDiv(code.plus(code.CreateSub(along.end, k), lhs.perUnit - 1),
-                                       code.number(lhs.perUnit)),
-                   .accumulate = code.CreateIsNotNull(k)};
-      if (packed)
-        part.b = code.advance(b, code.CreateAdd(code.times(columnSpan.begin, layout.bPanel / width),
-                                                code.times(k, width / lhs.perUnit)));
-      else
-        rhs.copyPanels(columnSpan, along, chunk, b, width, layout.bPanel);
-
-      code.loop(rowSpan.begin, rowSpan.end, band, [&](Value *row) {
-        Span lines{row, code.least(code.plus(row, band), rowSpan.end)};
-        part.rows = {code.CreateSub(lines.end, row), rows % target.tileRows};
-        part.a = a;
-        if (inPlace)
-          part.a = code.advance(
-              a, code.CreateAdd(code.times(row, layout.aRow), code.times(k, layout.aDepth)));
-        else if (lhs.runsAlongDepth())
-          lhs.copyLines(lines, along, a, layout.aRow);
-        else
-          lhs.copyPanels(lines, along, chunk, a, band, band);
-        part.c = sums;
-        if (direct)
-          part.c = code.advance(code.advance(phase.outputs[0], batch * (rows * columns)),
-                                code.CreateAdd(code.times(row, columns), columnSpan.begin));
-        else if (chunk < depth)
-          part.c = code.advance(sums, code.times(code.CreateSub(row, rowSpan.begin), layout.cRow));
-        multiply(code, target, layout, part);
-        if (!direct)
-          code.when(code.CreateICmpEQ(along.end, code.number(depth)),
-                    [&] { finish(phase, batch, lines, columnSpan, part.c, layout.cRow); });
-      });
-    };
-    if (chunk < depth)
-      code.loop(code.number(0), code.number(depth), chunk, multiplyChunk);
-    else
-      multiplyChunk(code.number(0));
-  }
-
-  /// Runs the epilogue on a finished band.
-  void finish(Phase &phase, const Index &batch, Span lines, Span columnSpan, Value *sums,
-              int64_t stride) {
-    Code &code = phase.code;
-    Value *corner = code.CreateAdd(code.times(lines.begin, stride), columnSpan.begin);
-    Index row;
-    auto place = [&](const Index &index) {
-      return row * stride + code.divide(index, columns).second;
-    };
-    Emitter elements = phase.elements({{op, {code.advance(sums, code.CreateNeg(corner)), place}}});
-    auto all = llvm::to_vector(llvm::seq<unsigned>(phase.results.size()));
-    code.forRange(lines.begin, lines.end, rows, [&](const Index &current) {
-      row = current;
-      code.forVectors(columnSpan.begin, columnSpan.end, columns, [&](const Index &column) {
-        phase.storeResults(elements, all, (batch * rows + row) * columns + column);
-      });
-    });
-  }
-
   KernelBuilder &builder;
   const Target &target;
   MatmulOp op;
-  int64_t batches, depth, columns, rows, width;
+  int64_t batches, depth, columns, rows, width, perUnit;
   /// The argument that holds rhs as panels, if there is one.
   mlir::Value packed;
   int64_t chunk = 0, blockRows = 0, blockColumns = 0;
 };
 
+/// The arguments that the epilogue reads element for element, and the results.
+Code::Values epilogueBuffers(Phase &phase, MatmulOp op) {
+  Code::Values buffers;
+  for (auto [result, output] : llvm::zip(phase.results, phase.outputs))
+    if (bytesOf(result) == bytesOf(op))
+      buffers.push_back(output);
+  if (bytesOf(phase.results[0]) == bytesOf(op))
+    buffers.append(phase.buffersOf(phase.results));
+  return buffers;
+}
+
+/// Builds the task that computes one block.
+class Block : Blocking {
+public:
+  Block(const Blocking &blocking, Phase &phase)
+      : Blocking(blocking), phase(phase), code(phase.code),
+        batch(code.divide(phase.task, rowBlocks() * columnBlocks()).first),
+        lhs(phase, target, op.getLhs(), Operand::Side::Lhs, rows, depth, batch, op.getReads()),
+        rhs(phase, target, op.getRhs(), Operand::Side::Rhs, columns, depth, batch, op.getReads()) {
+    auto [upper, columnBlock] = code.divide(phase.task, columnBlocks());
+    rowSpan = span(code.valueOf(code.divide(upper, rowBlocks()).second * blockRows), blockRows,
+                   code.number(rows));
+    columnSpan = span(code.valueOf(columnBlock * blockColumns), blockColumns, code.number(columns));
+    chooseLayout();
+  }
+
+  void build() {
+    steps({code.number(0), code.number(depth)}, chunk, depth, [&](Span along) {
+      Value *b = prepareRhs(along);
+      steps(rowSpan, band, blockRows, [&](Span lines) { multiplyBand(lines, along, b); });
+    });
+  }
+
+private:
+  Span span(Value *begin, int64_t size, Value *limit) {
+    return {begin, code.least(code.plus(begin, size), limit)};
+  }
+  Value *lengthOf(Span range, int64_t unit = 1) {
+    return code.CreateUDiv(code.plus(code.CreateSub(range.end, range.begin), unit - 1),
+                           code.number(unit));
+  }
+  /// Cuts a range of at most `longest` into pieces of `step`.
+  void steps(Span range, int64_t step, int64_t longest, llvm::function_ref<void(Span)> body) {
+    if (longest <= step)
+      body(range);
+    else
+      code.loop(range.begin, range.end, step,
+                [&](Value *begin) { body(span(begin, step, range.end)); });
+  }
+
+  /// An operand is read where it lies unless its lines would evict each other.
+  void chooseLayout() {
+    int64_t units = ceilDiv(chunk, perUnit);
+    lhsInPlace =
+        lhs.isReadable() && (lhs.runsAlongDepth() ? lhs.inMemory()->lineStride % 1024 != 0
+                                                  : lhs.inMemory()->depthStride <= WidestInPlace);
+    rhsInPlace = rhs.isReadable() && rhs.inMemory()->lineStride == 1 &&
+                 rhs.inMemory()->depthStride <= WidestInPlace && columns % target.lanes == 0;
+    band = lhs.runsAlongDepth() ? target.tileRows : TransposedBand;
+    // A result that is only stored needs no epilogue.
+    direct = phase.results.size() == 1 && stripReshapes(phase.results[0]) == op.getResult() &&
+             columns % target.lanes == 0;
+    layout = {.tileRows = target.tileRows,
+              .tileVectors = target.tileVectors,
+              .aRow = lhs.runsAlongDepth() ? paddedStride(units) : 1,
+              .aDepth = lhs.runsAlongDepth() ? 1 : band,
+              .bDepth = rhsInPlace ? rhs.inMemory()->depthStride : width,
+              .bPanel = rhsInPlace ? width : (packed ? shapeOf(packed)[1] : units) * width,
+              .cRow = direct ? columns : width,
+              .pairs = perUnit == 2};
+    if (lhsInPlace) {
+      layout.aRow = lhs.inMemory()->lineStride;
+      layout.aDepth = lhs.inMemory()->depthStride;
+    } else {
+      lhsCopy = phase.scratch(band * paddedStride(units));
+    }
+    if (!packed && !rhsInPlace)
+      rhsCopy = phase.scratch(units * blockColumns);
+    if (!direct)
+      sums = phase.scratch(chunk < depth ? roundUp(blockRows, target.tileRows) * blockColumns
+                                         : target.tileRows * width);
+  }
+
+  Value *prepareRhs(Span along) {
+    if (rhsCopy) {
+      rhs.copyPanels(columnSpan, along, chunk, rhsCopy, width, layout.bPanel);
+      return rhsCopy;
+    }
+    Value *base = packed ? phase.arguments[packed].base : rhs.inMemory()->base;
+    return code.advance(base, code.CreateAdd(code.times(columnSpan.begin, layout.bPanel / width),
+                                             code.times(along.begin, layout.bDepth / perUnit)));
+  }
+
+  Value *prepareLhs(Span lines, Span along) {
+    if (lhsInPlace)
+      return code.advance(lhs.inMemory()->base,
+                          code.CreateAdd(code.times(lines.begin, layout.aRow),
+                                         code.times(along.begin, layout.aDepth)));
+    if (lhs.runsAlongDepth())
+      lhs.copyLines(lines, along, lhsCopy, layout.aRow);
+    else
+      lhs.copyPanels(lines, along, chunk, lhsCopy, band, band);
+    return lhsCopy;
+  }
+
+  /// What the next band reads of lhs.
+  std::optional<Lines> nextOfLhs(Span lines, Span along) {
+    Value *wraps = code.CreateICmpEQ(lines.end, rowSpan.end);
+    Value *k = chunk < depth ? code.CreateSelect(wraps, along.end, along.begin) : along.begin;
+    return lhs.linesAt(code.CreateSelect(wraps, rowSpan.begin, lines.end), band, k, chunk);
+  }
+
+  /// What the next chunk reads of rhs, or else the task that this thread is likely to get next.
+  std::optional<Lines> nextOfRhs(Span along) {
+    if (chunk < depth)
+      return rhs.linesAt(columnSpan.begin, blockColumns, along.end, chunk);
+    if (columnBlocks() <= builder.threads)
+      return std::nullopt;
+    Value *column = code.CreateURem(code.plus(columnSpan.begin, builder.threads * blockColumns),
+                                    code.number(columnBlocks() * blockColumns));
+    return rhs.linesAt(column, blockColumns, along.begin, chunk);
+  }
+
+  void multiplyBand(Span bandLines, Span along, Value *b) {
+    Value *a = prepareLhs(bandLines, along);
+    std::optional<Lines> nextLhs = nextOfLhs(bandLines, along);
+    std::optional<Lines> nextRhs = nextOfRhs(along);
+    int64_t panels = blockColumns / width;
+    steps(bandLines, target.tileRows, band, [&](Span lines) {
+      steps(columnSpan, width, blockColumns, [&](Span across) {
+        Value *panel = lengthOf({columnSpan.begin, across.begin}, width);
+        auto tileFrom = [&](Value *row) {
+          return code.CreateAdd(code.times(lengthOf({row, lines.begin}, target.tileRows), panels),
+                                panel);
+        };
+        if (nextLhs)
+          prefetch(code, target, *nextLhs, tileFrom(bandLines.begin),
+                   band / target.tileRows * panels);
+        if (nextRhs)
+          prefetch(code, target, *nextRhs, tileFrom(rowSpan.begin),
+                   ceilDiv(blockRows, target.tileRows) * panels);
+        multiplyTile(
+            lines, across, along,
+            code.advance(a, code.times(code.CreateSub(lines.begin, bandLines.begin), layout.aRow)),
+            code.advance(b, code.times(panel, layout.bPanel)), tileFrom(rowSpan.begin));
+      });
+    });
+  }
+
+  void multiplyTile(Span lines, Span across, Span along, Value *a, Value *b, Value *tile) {
+    Value *corner = code.CreateAdd(code.valueOf(batch * (rows * columns)),
+                                   code.CreateAdd(code.times(lines.begin, columns), across.begin));
+    Value *c = direct ? code.advance(phase.outputs[0], corner) : sums;
+    Value *isLast = code.CreateICmpEQ(along.end, code.number(depth));
+    if (!direct && chunk < depth) {
+      c = code.advance(sums, code.times(tile, target.tileRows * width));
+      prefetch(code, target, {c, target.tileRows, width, width});
+    }
+    code.when(direct ? code.getTrue() : isLast, [&] {
+      for (Value *buffer : epilogueBuffers(phase, op))
+        prefetch(code, target, {code.advance(buffer, corner), target.tileRows, width, columns});
+    });
+    multiply(code, target, layout,
+             {.a = a,
+              .b = b,
+              .c = c,
+              .rows = {lengthOf(lines), rows % target.tileRows},
+              .vectors = {lengthOf(across, target.lanes),
+                          ceilDiv(columns, target.lanes) % target.tileVectors},
+              .depth = lengthOf(along, perUnit),
+              .accumulate = code.CreateIsNotNull(along.begin)});
+    if (!direct)
+      code.when(isLast, [&] { finishProduct(phase, op, batch, lines, across, c, width); });
+  }
+
+  Phase &phase;
+  Code &code;
+  Index batch;
+  Operand lhs, rhs;
+  Span rowSpan, columnSpan;
+  ProductLayout layout;
+  bool lhsInPlace = false, rhsInPlace = false, direct = false;
+  /// Rows of lhs that are copied at once.
+  int64_t band = 0;
+  Value *lhsCopy = nullptr, *rhsCopy = nullptr, *sums = nullptr;
+};
+
 } // namespace
 
-void buildMatmul(KernelBuilder &builder, MatmulOp op) { MatmulSchedule(builder, op).build(); }
+void finishProduct(Phase &phase, MatmulOp op, const Index &batch, Span lines, Span across,
+                   Value *sums, int64_t stride) {
+  Code &code = phase.code;
+  int64_t columns = shapeOf(op).back();
+  int64_t rows = sizeOf(op) / product(shapeOf(op.getRhs()).drop_back(2)) / columns;
+  Value *corner = code.CreateAdd(code.times(lines.begin, stride), across.begin);
+  Index row;
+  auto place = [&](const Index &index) {
+    return row * stride + code.divide(index, columns).second;
+  };
+  Emitter elements = phase.elements({{op, {code.advance(sums, code.CreateNeg(corner)), place}}});
+  auto all = llvm::to_vector(llvm::seq<unsigned>(phase.results.size()));
+  code.forRange(lines.begin, lines.end, rows, [&](const Index &current) {
+    row = current;
+    code.forVectors(across.begin, across.end, columns, [&](const Index &column) {
+      phase.storeResults(elements, all, (batch * rows + row) * columns + column);
+    });
+  });
+}
+
+void buildMatmul(KernelBuilder &builder, MatmulOp op) {
+  if (isGram(op) && buildGram(builder, op))
+    return;
+  Blocking blocking(builder, op);
+  builder.phase(blocking.tasks(), [&](Phase &phase) { Block(blocking, phase).build(); });
+}
 
 } // namespace nc::cpu

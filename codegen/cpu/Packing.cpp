@@ -1,13 +1,35 @@
 #include "codegen/cpu/Packing.h"
 
-#include "codegen/cpu/Tiles.h"
 #include "dialect/Kernels.h"
+#include "llvm/Analysis/VectorUtils.h"
+#include "llvm/IR/IntrinsicsX86.h"
 
 using llvm::Value;
 
 namespace nc::cpu {
 
 int64_t paddedStride(int64_t units) { return roundUp(units, 16) | 16; }
+
+Value *narrowToBf16(Code &code, const Target &target, Value *x) {
+  llvm::Type *halves = x->getType()->getWithNewType(code.getInt16Ty());
+  if (!target.has("avx512bf16") || !x->getType()->isVectorTy())
+    return code.CreateTrunc(code.CreateLShr(Maths(code).roundToBf16(x), 16), halves);
+  return code.CreateBitCast(
+      code.CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_cvtneps2bf16_512, {x}), halves);
+}
+
+Value *pairBf16(Code &code, const Target &target, Value *low, Value *high) {
+  if (!target.has("avx512bf16")) {
+    low = code.CreateLShr(Maths(code).roundToBf16(low), 16);
+    return code.CreateOr(low, Maths(code).roundToBf16(high));
+  }
+  Value *both = code.CreateBitCast(
+      code.CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_cvtne2ps2bf16_512, {high, low}),
+      llvm::FixedVectorType::get(code.getInt16Ty(), 2 * code.lanes));
+  return code.CreateBitCast(
+      code.CreateShuffleVector(both, llvm::createInterleaveMask(code.lanes, 2)),
+      code.vectorOf(code.getInt32Ty()));
+}
 
 Operand::Operand(Phase &phase, const Target &target, mlir::Value value, Side side, int64_t lines,
                  int64_t depth, const Index &batch, Precision reads)
@@ -17,6 +39,10 @@ Operand::Operand(Phase &phase, const Target &target, mlir::Value value, Side sid
   Index line = code.probe(lines);
   Index k = code.probe(depth);
   auto [source, index] = phase.elements().resolve(value, indexOf(line, k));
+  while (mlir::Value earlier = mainOperandOf(source.getDefiningOp())) {
+    computed = true;
+    std::tie(source, index) = phase.elements().resolve(earlier, index);
+  }
   InMemory found{nullptr, 0, 0};
   Index start = index.constant;
   bool linear = true;
@@ -31,7 +57,7 @@ Operand::Operand(Phase &phase, const Target &target, mlir::Value value, Side sid
       start.terms.push_back(term);
   }
   alongDepth = found.depthStride == 1 || (found.lineStride != 1 && side == Side::Lhs);
-  if (linear && !rounds && phase.arguments.contains(source)) {
+  if (linear && typeOf(source).getElementType().isF32() && phase.arguments.contains(source)) {
     found.base = code.advance(phase.arguments[source].base, start);
     memory = found;
   }
@@ -41,6 +67,15 @@ Index Operand::indexOf(const Index &line, const Index &k) const {
   if (side == Side::Lhs)
     return (batch * lineCount + line) * depth + k;
   return (batch * depth + k) * lineCount + line;
+}
+
+std::optional<Lines> Operand::linesAt(Value *line, int64_t lines, Value *k, int64_t length) {
+  if (!memory || (memory->depthStride != 1 && memory->lineStride != 1))
+    return std::nullopt;
+  Value *first = code.advance(memory->base, code.CreateAdd(code.times(line, memory->lineStride),
+                                                           code.times(k, memory->depthStride)));
+  return alongDepth ? Lines{first, lines, length, memory->lineStride}
+                    : Lines{first, length, lines, memory->depthStride};
 }
 
 Value *Operand::unitsOf(Value *k) { return perUnit == 1 ? k : code.CreateLShr(code.plus(k, 1), 1); }
@@ -53,11 +88,10 @@ void Operand::copyLines(Span lines, Span k, Value *to, int64_t stride) {
     Value *row = code.advance(origin, line * stride);
     code.forVectors(k.begin, k.end, depth, [&](const Index &position) {
       Value *element = elements.get(value, indexOf(line, position));
-      if (rounds)
-        element = Maths(code).roundToBf16(element);
       if (perUnit == 2)
-        element = code.CreateTrunc(code.CreateLShr(element, 16),
-                                   element->getType()->getWithNewBitWidth(16));
+        element = narrowToBf16(code, target, element);
+      else if (rounds)
+        element = Maths(code).roundToBf16(element);
       code.store(element, row, position);
     });
     if (depth % perUnit != 0)
@@ -67,18 +101,15 @@ void Operand::copyLines(Span lines, Span k, Value *to, int64_t stride) {
 }
 
 Value *Operand::unitAcross(Emitter &elements, const Index &line, const Index &unit) {
-  auto read = [&](const Index &k) {
-    Value *element = code.widen(elements.get(value, indexOf(line, k)));
-    return rounds ? Maths(code).roundToBf16(element) : element;
-  };
+  auto read = [&](const Index &k) { return code.widen(elements.get(value, indexOf(line, k))); };
   if (perUnit == 1)
-    return read(unit);
-  Value *low = code.CreateLShr(read(unit * 2), 16);
+    return rounds ? Maths(code).roundToBf16(read(unit)) : read(unit);
+  Value *low = read(unit * 2);
   Value *high = read(code.clamp(unit * 2 + 1, depth - 1));
   if (depth % 2 != 0)
     high = code.CreateSelect(code.CreateICmpSLT(code.valueOf(unit), code.number(depth / 2)), high,
                              Maths::like(high, 0));
-  return code.CreateOr(low, high);
+  return pairBf16(code, target, low, high);
 }
 
 void Operand::copyPanels(Span lines, Span k, int64_t maxDepth, Value *to, int64_t width,
@@ -127,28 +158,30 @@ void Operand::copyPanels(Span lines, Span k, int64_t maxDepth, Value *to, int64_
   });
 }
 
-void buildPack(KernelBuilder &builder, PackOp op) {
+void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision reads,
+               int64_t width, Value *packed) {
   constexpr int64_t DepthPerCopy = 512;
-  int64_t depth = shapeOf(op.getInput())[0];
-  int64_t columns = shapeOf(op.getInput())[1];
-  int64_t width = shapeOf(op)[2];
-  int64_t panelSize = shapeOf(op)[1] * width;
+  Code &code = phase.code;
+  int64_t depth = shapeOf(input)[0];
+  int64_t columns = shapeOf(input)[1];
+  Operand matrix(phase, target, input, Operand::Side::Rhs, columns, depth, 0, reads);
+  int64_t panelSize = ceilDiv(depth, matrix.perUnit) * width;
+  Value *panel = code.advance(packed, phase.task * panelSize);
+  Value *begin = code.valueOf(phase.task * width);
+  Value *end = code.plus(begin, width);
+  if (columns % width != 0)
+    code.when(code.CreateICmpSGT(end, code.number(columns)), [&] { code.zero(panel, panelSize); });
+  code.loop(code.number(0), code.number(depth), DepthPerCopy, [&](Value *k) {
+    matrix.copyPanels({begin, code.least(end, code.number(columns))},
+                      {k, code.least(code.plus(k, DepthPerCopy), code.number(depth))}, DepthPerCopy,
+                      code.advance(panel, code.times(k, width / matrix.perUnit)), width, panelSize);
+  });
+}
+
+void buildPack(KernelBuilder &builder, PackOp op) {
   builder.phase(shapeOf(op)[0], [&](Phase &phase) {
-    Code &code = phase.code;
-    Operand matrix(phase, builder.target, op.getInput(), Operand::Side::Rhs, columns, depth, 0,
-                   op.getReads());
-    Value *panel = code.advance(phase.outputs[0], phase.task * panelSize);
-    Value *begin = code.valueOf(phase.task * width);
-    Value *end = code.plus(begin, width);
-    if (columns % width != 0)
-      code.when(code.CreateICmpSGT(end, code.number(columns)),
-                [&] { code.zero(panel, panelSize); });
-    code.loop(code.number(0), code.number(depth), DepthPerCopy, [&](Value *k) {
-      matrix.copyPanels({begin, code.least(end, code.number(columns))},
-                        {k, code.least(code.plus(k, DepthPerCopy), code.number(depth))},
-                        DepthPerCopy, code.advance(panel, code.times(k, width / matrix.perUnit)),
-                        width, panelSize);
-    });
+    packPanel(phase, builder.target, op.getInput(), op.getReads(), shapeOf(op)[2],
+              phase.outputs[0]);
   });
 }
 

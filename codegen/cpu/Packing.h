@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/cpu/KernelBuilder.h"
+#include "codegen/cpu/Tiles.h"
 
 namespace nc::cpu {
 
@@ -21,13 +22,17 @@ public:
   Operand(Phase &phase, const Target &target, mlir::Value value, Side side, int64_t lines,
           int64_t depth, const Index &batch, Precision reads);
 
-  /// An operand that can be read where it lies.
+  /// Where the operand lies, if it is an argument seen through strides, or a cheap function of one.
   struct InMemory {
     llvm::Value *base;
     int64_t lineStride;
     int64_t depthStride;
   };
   const std::optional<InMemory> &inMemory() const { return memory; }
+  /// Whether the tiles may read it there.
+  bool isReadable() const { return memory && !rounds && !computed; }
+  /// The memory of so many lines and values of k, if it lies in rows.
+  std::optional<Lines> linesAt(llvm::Value *line, int64_t lines, llvm::Value *k, int64_t length);
   /// Whether neighbours along k are also neighbours in the source.
   bool runsAlongDepth() const { return alongDepth; }
 
@@ -57,7 +62,17 @@ private:
   bool rounds;
   std::optional<InMemory> memory;
   bool alongDepth = false;
+  bool computed = false;
 };
+
+/// Copies the task's panel of a matrix to its place in `packed`, as `nc.pack` lays it out.
+void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision reads,
+               int64_t width, llvm::Value *packed);
+
+/// `x` rounded to bf16, as i16.
+llvm::Value *narrowToBf16(Code &code, const Target &target, llvm::Value *x);
+/// Two vectors rounded to bf16, as a vector of pairs.
+llvm::Value *pairBf16(Code &code, const Target &target, llvm::Value *low, llvm::Value *high);
 
 /// A row length of at least `units` at which consecutive rows fall into different cache sets.
 int64_t paddedStride(int64_t units);

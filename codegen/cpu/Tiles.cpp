@@ -109,6 +109,45 @@ void multiply(Code &code, const Target &target, const ProductLayout &layout,
   });
 }
 
+constexpr int64_t LineElements = 16;
+
+void prefetchRow(Code &code, Value *first, int64_t length) {
+  for (int64_t element = 0; element < length; element += LineElements)
+    code.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {code.getPtrTy()},
+        {code.advance(first, element), code.getInt32(0), code.getInt32(3), code.getInt32(1)});
+}
+
+/// prefetch(first, stride, rows)
+static void definePrefetch(Code &code, int64_t lines) {
+  code.loop(code.number(0), code.argument(2), 1, [&](Value *row) {
+    prefetchRow(code, code.advance(code.argument(0), code.CreateMul(row, code.argument(1))),
+                lines * LineElements);
+  });
+}
+
+void prefetch(Code &code, const Target &target, const Lines &lines, Value *part, int64_t parts) {
+  constexpr int64_t MostInRow = 8;
+  // Pieces of rows are dealt out along the rows first, and then across them.
+  int64_t inRow = ceilDiv(lines.length, LineElements);
+  int64_t across = std::clamp<int64_t>(parts / lines.rows, 1, inRow);
+  int64_t count = ceilDiv(inRow, across);
+  int64_t rows = ceilDiv(lines.rows, parts / across);
+  part = part ? part : code.number(0);
+  Value *row = code.times(code.CreateUDiv(part, code.number(across)), rows);
+  Value *column = code.times(code.CreateURem(part, code.number(across)), count * LineElements);
+  Value *first = code.advance(lines.first, code.CreateAdd(code.times(row, lines.stride), column));
+  Value *left = code.least(code.CreateSub(code.number(lines.rows), row), code.number(rows));
+  int64_t pieces = ceilDiv(count, MostInRow);
+  count = ceilDiv(count, pieces);
+  code.forEach(pieces, [&](const Index &piece) {
+    callShared(
+        code, target, llvm::formatv("prefetch.{0}", count),
+        {code.advance(first, piece * (count * LineElements)), code.number(lines.stride), left},
+        [&](Code &body) { definePrefetch(body, count); });
+  });
+}
+
 /// transpose(from, fromRow, to, toRow)
 static void defineTranspose(Code &code, int64_t storedRows) {
   int lanes = static_cast<int>(code.lanes);
@@ -143,6 +182,17 @@ void transposeSquare(Code &code, const Target &target, Value *from, int64_t from
   callShared(code, target, llvm::formatv("transpose.{0}", rows),
              {from, code.number(fromRow), to, code.number(toRow)},
              [&](Code &square) { defineTranspose(square, rows); });
+}
+
+void transposeMatrix(Code &code, const Target &target, Value *from, Value *to, int64_t rows,
+                     int64_t columns) {
+  int64_t lanes = code.lanes;
+  code.forEach(rows / lanes, [&](const Index &row) {
+    code.forEach(columns / lanes, [&](const Index &column) {
+      transposeSquare(code, target, code.advance(from, (row * columns + column) * lanes), columns,
+                      code.advance(to, (column * rows + row) * lanes), rows, lanes);
+    });
+  });
 }
 
 } // namespace nc::cpu

@@ -44,8 +44,28 @@ struct Product {
 void multiply(Code &code, const Target &target, const ProductLayout &layout,
               const Product &product);
 
+/// Rows of cache lines that will be needed soon. Nothing is read, so they may reach past a buffer.
+struct Lines {
+  llvm::Value *first = nullptr;
+  int64_t rows = 0;
+  /// In 32-bit elements.
+  int64_t length = 0;
+  int64_t stride = 0;
+};
+
+void prefetchRow(Code &code, llvm::Value *first, int64_t length);
+
+/// Asks for one of `parts` shares of the lines. A little before each tile overlaps with its
+/// arithmetic, where all at once would wait for the memory.
+void prefetch(Code &code, const Target &target, const Lines &lines, llvm::Value *part = nullptr,
+              int64_t parts = 1);
+
 /// Transposes a square of one vector's width, and stores the first `rows` rows of the result.
 void transposeSquare(Code &code, const Target &target, llvm::Value *from, int64_t fromRow,
                      llvm::Value *to, int64_t toRow, int64_t rows);
+
+/// Transposes a dense matrix whose sides are multiples of the lanes.
+void transposeMatrix(Code &code, const Target &target, llvm::Value *from, llvm::Value *to,
+                     int64_t rows, int64_t columns);
 
 } // namespace nc::cpu
