@@ -23,3 +23,5 @@ endif()
 
 add_executable(ptx-calibrate Calibrate.cpp)
 target_link_libraries(ptx-calibrate PRIVATE NcRuntime)
+
+add_subdirectory(tests)
