@@ -2,15 +2,39 @@
 
 JOBS ?= $(shell nproc)
 
-.PHONY: build test demo lint format configure clean
+PREFIX ?= /usr/local
+
+.PHONY: build test test-extras test-packages demo install deb wheel lint format configure clean
 
 build: configure
-	cmake --build --preset release -j $(JOBS) --target ncc ncc-opt ncc-run ptxsim
+	cmake --build --preset release -j $(JOBS) --target installable ptxsim
 
 test: configure
 	scripts/install-packages test
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
+
+# The Python tests again, with PyTorch and JAX, which are gigabytes to download.
+test-extras: build
+	scripts/install-packages test
+	EXTRAS='torch jax' scripts/test-python
+
+test-packages: deb
+	scripts/install-packages test
+	scripts/test-packages
+
+install: build
+	cmake --install build --strip --prefix "$(PREFIX)"
+
+deb: build
+	scripts/install-packages deb
+	cd build && cpack
+
+wheel:
+	scripts/install-packages build
+	scripts/install-packages python
+	python3 -m venv build-wheel/venv
+	build-wheel/venv/bin/pip wheel --no-deps --wheel-dir build .
 
 # DATA=file trains on a text of your own. The shell reads it, so any file name is safe.
 demo: configure
@@ -32,4 +56,4 @@ configure:
 	@test -f build/build.ninja || cmake --preset release
 
 clean:
-	rm -rf build
+	rm -rf build build-wheel
