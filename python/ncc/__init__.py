@@ -1,0 +1,17 @@
+"""Compiles a language model's training step, and runs it on NumPy, PyTorch or JAX arrays."""
+
+from ._programs import CompileError, Error
+from ._runtime import Entry, TensorInfo, version
+from .model import Model, Tensors, compile, load
+
+__all__ = [
+    "CompileError",
+    "Entry",
+    "Error",
+    "Model",
+    "TensorInfo",
+    "Tensors",
+    "compile",
+    "load",
+    "version",
+]

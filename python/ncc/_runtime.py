@@ -1,0 +1,243 @@
+"""The C API through ctypes, which releases the GIL during every call."""
+
+import ctypes
+import functools
+import os
+import threading
+import weakref
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._programs import Error, find
+
+Array = NDArray[Any]
+Role = Literal["input", "parameter", "state", "hyperparameter"]
+
+_TYPES = (np.float32, np.int32, np.bool_)
+_ROLES: tuple[Role, ...] = ("input", "parameter", "state", "hyperparameter")
+# JAX takes an array without a copy only if it is aligned to this.
+_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An argument or a result. A result that sets a parameter or a state has that role."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    role: Role
+    nbytes: int
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("type", c_int),
+        ("role", c_int),
+        ("rank", c_size_t),
+        ("shape", POINTER(c_int64)),
+        ("bytes", c_size_t),
+    ]
+
+
+class _Entry(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("argument_count", c_size_t),
+        ("arguments", POINTER(_Tensor)),
+        ("result_count", c_size_t),
+        ("results", POINTER(_Tensor)),
+    ]
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(find("lib*/libncc.so.1", "lib/*/libncc.so.1")))
+    except OSError as error:
+        raise Error(f"cannot load the runtime: {error}") from None
+    port = (c_void_p, c_char_p, c_char_p)
+    signatures: dict[str, tuple[Any, ...]] = {
+        "version": (c_char_p,),
+        "error_message": (c_char_p, c_void_p),
+        "error_free": (None, c_void_p),
+        "open": (c_void_p, c_char_p, c_int, POINTER(c_void_p)),
+        "close": (None, c_void_p),
+        "config": (c_char_p, c_void_p),
+        "source": (c_char_p, c_void_p),
+        "entry_count": (c_size_t, c_void_p),
+        "entry_at": (POINTER(_Entry), c_void_p, c_size_t),
+        "set": (c_void_p, *port, c_void_p, c_size_t),
+        "bind_argument": (c_void_p, *port, c_void_p, c_size_t),
+        "bind_result": (c_void_p, *port, c_void_p, c_size_t),
+        "run": (c_void_p, c_void_p, c_char_p),
+        "argument": (c_void_p, *port, POINTER(c_void_p)),
+    }
+    for name, (result, *arguments) in signatures.items():
+        function = getattr(library, f"ncc_{name}")
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+def version() -> str:
+    """The version of the runtime."""
+    return str(_library().ncc_version().decode())
+
+
+def _check(error: int | None) -> None:
+    if error:
+        message = _library().ncc_error_message(error).decode(errors="replace")
+        _library().ncc_error_free(error)
+        raise Error(message)
+
+
+def _close(pointer: c_void_p, process: int) -> None:
+    # A forked child, such as a data loader's, lacks the threads that closing would wait for.
+    if process == os.getpid():
+        _library().ncc_close(pointer)
+
+
+class Handle:
+    """An open model. It closes once no entry or array refers to it."""
+
+    def __init__(self, path: bytes, threads: int) -> None:
+        self.pointer = c_void_p()
+        _check(_library().ncc_open(path, threads, byref(self.pointer)))
+        # At exit, a daemon thread may still be inside a run.
+        weakref.finalize(self, _close, self.pointer, os.getpid()).atexit = False
+        self.lock = threading.RLock()
+
+    def text(self, name: Literal["config", "source"]) -> str:
+        return str(getattr(_library(), f"ncc_{name}")(self.pointer).decode(errors="replace"))
+
+    def entries(self) -> list["Entry"]:
+        count = _library().ncc_entry_count(self.pointer)
+        return [Entry(self, _library().ncc_entry_at(self.pointer, i)[0]) for i in range(count)]
+
+
+def _describe(tensors: list[_Tensor]) -> dict[str, TensorInfo]:
+    infos = (
+        TensorInfo(
+            each.name.decode(errors="surrogateescape"),
+            np.dtype(_TYPES[each.type]),
+            tuple(each.shape[: each.rank]),
+            _ROLES[each.role],
+            each.bytes,
+        )
+        for each in tensors
+    )
+    return {info.name: info for info in infos}
+
+
+def _view_of(value: Any, name: str) -> Array:
+    try:
+        if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+            return np.asarray(value)
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(f"'{name}' cannot be read as an array in the CPU's memory: {error}") from None
+
+
+def _conformed(array: Array, info: TensorInfo) -> Array:
+    """The array itself if the runtime can use it as it is, or else a converted copy."""
+    if array.shape != info.shape:
+        raise Error(f"'{info.name}' has the shape {array.shape}, but must have {info.shape}")
+    if array.dtype.kind not in {"f": "fiu", "i": "iu", "b": "b"}[info.dtype.kind]:
+        raise Error(f"'{info.name}' holds {array.dtype}, but must hold {info.dtype}")
+    if array.dtype == info.dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    with np.errstate(over="ignore"):
+        converted = array.astype(info.dtype, order="C")
+    if info.dtype.kind == "i":
+        fits = np.array_equal(converted, array)
+    else:
+        fits = np.array_equal(np.isfinite(converted), np.isfinite(array))
+    if not fits:
+        raise Error(f"'{info.name}' holds a value that does not fit in {info.dtype}")
+    return converted
+
+
+def _allocate(info: TensorInfo) -> Array:
+    memory = np.empty(info.nbytes + _ALIGNMENT, np.uint8)
+    return np.ndarray(info.shape, info.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+
+
+class Entry:
+    """A compiled function. Call it with its arguments by name."""
+
+    def __init__(self, handle: Handle, entry: _Entry) -> None:
+        self._handle = handle
+        self._name: bytes = entry.name
+        self.name = self._name.decode(errors="surrogateescape")
+        self.arguments = _describe(entry.arguments[: entry.argument_count])
+        self.results = _describe(entry.results[: entry.result_count])
+
+    def __repr__(self) -> str:
+        def brief(infos: dict[str, TensorInfo]) -> str:
+            names = [info.name for info in infos.values() if info.role == "input"]
+            return ", ".join(names[:4] + ["..."] * (len(names) > 4))
+
+        return f"<ncc.Entry {self.name}({brief(self.arguments)}) -> ({brief(self.results)})>"
+
+    def __call__(self, /, **arguments: Any) -> dict[str, Array]:
+        """Runs once, and returns the results that do not stay in the runtime, as new arrays.
+
+        An argument holds for this call alone. If the entry updates it, it is updated in place.
+        """
+        given = {name: self._borrowable(name, value) for name, value in arguments.items()}
+        results = {
+            name: _allocate(info) for name, info in self.results.items() if info.role == "input"
+        }
+        bound = []
+        with self._handle.lock:
+            try:
+                for function, arrays in (("bind_argument", given), ("bind_result", results)):
+                    for name, array in arrays.items():
+                        bound.append((function, name))
+                        try:
+                            self._call(function, name, array.ctypes.data, array.nbytes)
+                        except Error:
+                            bound.pop()
+                            raise
+                _check(_library().ncc_run(self._handle.pointer, self._name))
+            finally:
+                for function, name in bound:
+                    self._call(function, name, None, 0)
+        return results
+
+    def _borrowable(self, name: str, value: Any) -> Array:
+        if name not in self.arguments:
+            inputs = [info.name for info in self.arguments.values() if info.role == "input"]
+            raise Error(f"{self.name} has no argument '{name}'; its inputs are {inputs}")
+        view = _view_of(value, name)
+        array = _conformed(view, self.arguments[name])
+        updated = name in self.results and self.results[name].role != "input"
+        if updated and not (
+            array is view and view.flags.writeable and hasattr(value, "__dlpack__")
+        ):
+            raise Error(
+                f"{self.name} updates '{name}' in place, which needs a writable, contiguous array "
+                f"of {array.dtype}; or copy it into the model with model.update(...)"
+            )
+        return array
+
+    def _call(self, function: str, name: str, *rest: Any) -> None:
+        call = getattr(_library(), f"ncc_{function}")
+        with self._handle.lock:
+            _check(call(self._handle.pointer, self._name, os.fsencode(name), *rest))
+
+    def _set(self, name: str, value: Any) -> None:
+        array = _conformed(_view_of(value, name), self.arguments[name])
+        self._call("set", name, array.ctypes.data, array.nbytes)
+
+    def _get(self, name: str) -> Array:
+        info, address = self.arguments[name], c_void_p()
+        self._call("argument", name, byref(address))
+        memory: Any = (ctypes.c_char * info.nbytes).from_address(address.value or 0)
+        memory.owner = self._handle
+        return np.ndarray(info.shape, info.dtype, memory)

@@ -1,0 +1,172 @@
+"""A compiled model and the tensors that it keeps between calls."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from . import checkpoint
+from ._programs import Error, StrPath, run_compiler, set_options
+from ._runtime import Array, Entry, Handle, Role
+
+
+class Tensors(Mapping[str, Array]):
+    """The tensors of one role. Reading gives the runtime's own memory, and assigning copies in."""
+
+    def __init__(self, entries: Iterable[Entry], role: Role) -> None:
+        self._role = role
+        self._takers: dict[str, Entry] = {}
+        # Reading a tensor prepares its entry, so the one with the fewest arguments serves.
+        for entry in sorted(entries, key=lambda entry: len(entry.arguments)):
+            for name, info in entry.arguments.items():
+                if info.role == role:
+                    self._takers.setdefault(name, entry)
+
+    def __getitem__(self, name: str) -> Array:
+        return self._takers[name]._get(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name not in self:
+            raise Error(f"the model has no {self._role} '{name}'")
+        self._takers[name]._set(name, value)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._takers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._takers)
+
+    def __len__(self) -> int:
+        return len(self._takers)
+
+    def __repr__(self) -> str:
+        return f"<ncc.Tensors {list(self)}>"
+
+
+class Model:
+    """Each entry is also an attribute: `model.train_step(tokens=x, targets=y)["loss"]`."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self.config: dict[str, Any] = json.loads(handle.text("config"))
+        self.entries = {entry.name: entry for entry in handle.entries()}
+        self.parameters = Tensors(self.entries.values(), "parameter")
+        self.state = Tensors(self.entries.values(), "state")
+        self.hyperparameters = Tensors(self.entries.values(), "hyperparameter")
+        #: The tokenizer file that `save` copies. Without one, tokens are bytes.
+        self.tokenizer: Path | None = None
+
+    def __getattr__(self, name: str) -> Entry:
+        entries: dict[str, Entry] = vars(self).get("entries", {})
+        if name not in entries:
+            raise AttributeError(f"the model has no entry '{name}'; it has {', '.join(entries)}")
+        return entries[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.entries]
+
+    def __repr__(self) -> str:
+        return f"<ncc.Model with {', '.join(self.entries)}>"
+
+    @property
+    def source(self) -> str:
+        """The text of the module that was compiled."""
+        return self._handle.text("source")
+
+    def update(self, tensors: Mapping[str, Any]) -> None:
+        """Copies parameters, state or hyperparameters into the runtime."""
+        groups = (self.parameters, self.state, self.hyperparameters)
+        homes = {name: group for group in groups for name in group}
+        if unknown := [name for name in tensors if name not in homes]:
+            raise Error(f"the model has no parameter, state or hyperparameter '{unknown[0]}'")
+        for name, value in tensors.items():
+            homes[name][name] = value
+
+    def restore(self, path: StrPath) -> None:
+        """Takes the parameters of a checkpoint, and its optimizer state and tokenizer if any."""
+        folder = checkpoint.find(path)
+        for stem, group in (("model", self.parameters), ("optimizer", self.state)):
+            file = folder / f"{stem}.safetensors"
+            if not group or not file.exists():
+                continue
+            tensors = checkpoint.read_tensors(file)
+            if missing := [name for name in group if name not in tensors]:
+                raise Error(f"{file} lacks '{missing[0]}'")
+            self.update({name: tensors[name] for name in group})
+        tokenizer = folder.absolute() / "tokenizer.json"
+        self.tokenizer = tokenizer if tokenizer.exists() else None
+
+    def save(self, folder: StrPath) -> None:
+        """Writes a new checkpoint for `ncc.compile`, `ncc sample` or `ncc train --init-from`."""
+        with self._handle.lock:
+            checkpoint.write(
+                folder,
+                self.config,
+                self.parameters,
+                source=self.source,
+                state=self.state or None,
+                tokenizer=self.tokenizer,
+            )
+
+
+def load(path: StrPath, *, threads: int | None = None) -> Model:
+    """Opens a .ncx, without the compiler."""
+    if threads is not None and not 1 <= threads < 1 << 31:
+        raise Error(f"threads must be a positive number, not {threads}")
+    return Model(Handle(os.fsencode(path), threads or 0))
+
+
+def compile(
+    model: StrPath | Mapping[str, Any],
+    /,
+    *,
+    entries: Sequence[str] = (),
+    threads: int | None = None,
+    output: StrPath | None = None,
+    options: Sequence[str] = (),
+    **settings: object,
+) -> Model:
+    """Compiles a preset's name, a config (a dict or a .json), a .mlir, a .ncx or a checkpoint.
+
+    `entries` limits the work to those named, `output` keeps the .ncx, and `options` go to the
+    compiler as they are. Any other keyword overrides a config key, as `--set` does.
+    """
+    with tempfile.TemporaryDirectory(prefix="ncc-") as scratch:
+        folder = None
+        if isinstance(model, Mapping):
+            source: StrPath = Path(scratch, "config.json")
+            # NumPy's numbers become Python's.
+            Path(source).write_text(json.dumps(dict(model), default=lambda value: value.item()))
+        elif os.path.isdir(model) and not _is_preset_beside_folder(model):
+            folder = checkpoint.find(model)
+            source = folder / "model.mlir"
+            if not source.exists():
+                source = folder / "config.json"
+        else:
+            source = model
+        output = os.path.abspath(output or Path(scratch, "model.ncx"))
+        arguments = [
+            f"--entry={name}" for name in ([entries] if isinstance(entries, str) else entries)
+        ]
+        if threads is not None:
+            arguments.append(f"--threads={threads}")
+        run_compiler(
+            ["compile", source, "-o", output, *arguments, *set_options(settings), *options]
+        )
+        compiled = load(output, threads=threads)
+    if folder:
+        compiled.restore(folder)
+    return compiled
+
+
+def _is_preset_beside_folder(model: StrPath) -> bool:
+    """As on the command line, "nano" is the preset even beside a run of that name; "./nano" is not."""
+    if not isinstance(model, str) or not model.replace("-", "").isalnum():
+        return False
+    try:
+        run_compiler(["trace", model, "--entry=init"])
+    except Error:
+        return False
+    return True
