@@ -1,0 +1,24 @@
+// Each processor gets its own widest multiply-add, and bf16 uses dot products where there are any.
+// RUN: ncc %s --entry plain --arch haswell --emit asm -o - | FileCheck %s --check-prefix=AVX2
+// RUN: ncc %s --entry plain --arch skylake-avx512 --emit asm -o - | FileCheck %s --check-prefix=AVX512
+// RUN: ncc %s --entry plain --arch neoverse-v1 --emit asm -o - | FileCheck %s --check-prefix=NEON
+// RUN: ncc %s --entry narrow --arch skylake-avx512 --emit asm -o - \
+// RUN:   | FileCheck %s --check-prefix=AVX512 --implicit-check-not=bf16ps
+// RUN: ncc %s --entry narrow --arch znver4 --emit asm -o - | FileCheck %s --check-prefix=BF16
+// RUN: not ncc %s --arch nehalem -o %t 2>&1 | FileCheck %s --check-prefix=OLD
+
+// AVX2-COUNT-12:   vfmadd231ps {{.*}}%ymm
+// AVX512-COUNT-24: vfmadd231ps {{.*}}%zmm
+// NEON-COUNT-24:   fmla {{.*}}.4s
+// BF16-COUNT-24:   vdpbf16ps {{.*}}%zmm
+// OLD: 'nehalem' has neither AVX2 with FMA nor NEON
+
+func.func @plain(%a: tensor<48x100xf32>, %b: tensor<100x64xf32>) -> tensor<48x64xf32> {
+  %c = nc.matmul %a, %b : tensor<48x100xf32>, tensor<100x64xf32> -> tensor<48x64xf32>
+  return %c : tensor<48x64xf32>
+}
+
+func.func @narrow(%a: tensor<48x100xf32>, %b: tensor<100x64xf32>) -> tensor<48x64xf32> {
+  %c = nc.matmul %a, %b reads bf16 : tensor<48x100xf32>, tensor<100x64xf32> -> tensor<48x64xf32>
+  return %c : tensor<48x64xf32>
+}
