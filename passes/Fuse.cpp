@@ -102,6 +102,7 @@ public:
     for (auto [inner, outer] : llvm::zip(results, launch.getResults()))
       inner.replaceUsesWithIf(
           outer, [&](OpOperand &use) { return use.getOwner()->getBlock() != body.get(); });
+    sinkViews(launch);
     expandAttention();
 
     outside.setInsertionPointToEnd(module.getBody());
@@ -112,6 +113,16 @@ public:
   }
 
 private:
+  /// A view that stays outside may stand between the op that it reads and that op's launch.
+  static void sinkViews(Operation *source) {
+    for (Operation *user : source->getUsers()) {
+      if (isFree(user) && user->getBlock() == source->getBlock() && user->isBeforeInBlock(source)) {
+        user->moveAfter(source);
+        sinkViews(user);
+      }
+    }
+  }
+
   /// Views that were copied into every kernel that read them are erased on the way.
   bool isUsedOutside(Value value) {
     bool used = false;
