@@ -34,9 +34,12 @@ public:
   void build() {
     Matrix q = task.allocate(plan.queryBlock, plan.strideOf(op.getQ()));
     Matrix transposed = task.allocate(q.stride, plan.queryBlock);
+    Matrix k = task.keysPairedAlong(task.keys);
+    Matrix v = task.pairedAcross(task.values, plan.keys);
     task.forQueryBlocks([&](const Rows &queries) {
       task.stage(op.getQ(), queries, q);
       task.transpose(q, transposed);
+      Matrix qColumns = task.pairedAcross(transposed, shapeOf(op.getQ())[3]);
       code.zero(mixed.base, plan.queryBlock * mixed.stride);
       code.zero(totals, plan.queryBlock);
       // A finite start keeps the difference of two maxima finite while all keys are hidden.
@@ -45,13 +48,13 @@ public:
                    column);
       });
       task.forKeyBlocks(queries, [&](const Rows &keys) {
-        task.multiplyScores(task.from(task.keys, keys.begin), keys.count, transposed,
-                            shapeOf(op.getQ())[3], scores);
+        task.multiplyScores(task.from(k, keys.begin), keys.count, qColumns, shapeOf(op.getQ())[3],
+                            scores);
         code.forVectors(plan.queryBlock,
                         [&](const Index &column) { weigh(queries, keys, column); });
         if (!plan.bounded())
           scaleRows();
-        task.addToQueries(mixed, scores, task.from(task.values, keys.begin), keys.count);
+        task.addToQueries(mixed, scores, task.from(v, keys.begin), keys.count);
       });
       finish(queries);
     });
@@ -169,7 +172,9 @@ public:
       : task(phase, plan), phase(phase), code(phase.code), maths(code), plan(plan), op(op),
         weights(task.allocate(ScoreRows, plan.queryBlock)),
         slopes(task.allocate(ScoreRows, plan.queryBlock)), lses(phase.scratch(plan.queryBlock)),
-        centres(phase.scratch(plan.queryBlock)) {}
+        centres(phase.scratch(plan.queryBlock)), kAlong(task.keysPairedAlong(task.keys)),
+        vAlong(task.keysPairedAlong(task.values)),
+        kAcross(task.pairedAcross(task.keys, plan.keys)) {}
 
   void build() {
     int64_t size = keySumsSize(plan);
@@ -205,15 +210,19 @@ private:
     task.transpose(dout, doutTransposed);
     prepareRows(queries, doutTransposed);
     code.zero(dq.base, plan.queryBlock * dq.stride);
+    qTransposed = task.pairedAcross(qTransposed, shapeOf(plan.k)[3]);
+    doutTransposed = task.pairedAcross(doutTransposed, shapeOf(plan.v)[3]);
+    q = task.pairedAcross(q, queries.count, plan.queryBlock);
+    dout = task.pairedAcross(dout, queries.count, plan.queryBlock);
     task.forKeyBlocks(queries, [&](const Rows &keys) {
-      Matrix k = task.from(task.keys, keys.begin);
-      task.multiplyScores(k, keys.count, qTransposed, shapeOf(plan.k)[3], weights);
-      task.multiplyScores(task.from(task.values, keys.begin), keys.count, doutTransposed,
+      task.multiplyScores(task.from(kAlong, keys.begin), keys.count, qTransposed,
+                          shapeOf(plan.k)[3], weights);
+      task.multiplyScores(task.from(vAlong, keys.begin), keys.count, doutTransposed,
                           shapeOf(plan.v)[3], slopes);
       code.forVectors(plan.queryBlock, [&](const Index &column) { derive(queries, keys, column); });
       task.addToKeys(task.from(dv, keys.begin), weights, dout, keys.count, queries.count);
       task.addToKeys(task.from(dk, keys.begin), slopes, q, keys.count, queries.count);
-      task.addToQueries(dq, slopes, k, keys.count);
+      task.addToQueries(dq, slopes, task.from(kAcross, keys.begin), keys.count);
     });
     task.forRows(op.getDq(), queries, [&](Value *row, const Index &first) {
       task.prefetchNext(phase.outputs[0], op.getDq(), first);
@@ -276,6 +285,7 @@ private:
   Matrix weights, slopes;
   /// For each query. With bounded scores `lses` holds exp(-lse).
   Value *lses, *centres;
+  Matrix kAlong, vAlong, kAcross;
 };
 
 /// Adds up, in order, what the tasks that shared a key head found for dk and dv.

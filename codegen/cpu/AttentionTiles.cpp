@@ -1,5 +1,7 @@
 #include "codegen/cpu/AttentionTiles.h"
 
+#include "codegen/cpu/Packing.h"
+
 using llvm::Value;
 
 namespace nc::cpu {
@@ -33,7 +35,39 @@ AttentionTask::AttentionTask(Phase &phase, const AttentionPlan &plan)
 }
 
 AttentionTask::Matrix AttentionTask::from(Matrix matrix, Value *row) {
-  return {code.advance(matrix.base, code.times(row, matrix.stride)), matrix.stride};
+  return {code.advance(matrix.base, code.times(row, matrix.stride / matrix.interleaved)),
+          matrix.stride, matrix.interleaved};
+}
+
+AttentionTask::Matrix AttentionTask::pairedAlong(Matrix matrix, Value *rows, int64_t mostRows) {
+  if (plan.perUnit == 1)
+    return matrix;
+  Matrix paired = allocate(mostRows, matrix.stride / 2);
+  code.forRange(code.number(0), rows, mostRows, [&](const Index &row) {
+    code.forVectors(matrix.stride, [&](const Index &column) {
+      Index at = row * matrix.stride + column;
+      code.store(narrowToBf16(code, plan.target, code.load(code.getFloatTy(), matrix.base, at)),
+                 paired.base, at);
+    });
+  });
+  return paired;
+}
+
+AttentionTask::Matrix AttentionTask::pairedAcross(Matrix matrix, Value *rows, int64_t mostRows) {
+  if (plan.perUnit == 1)
+    return matrix;
+  Matrix paired{phase.scratch(mostRows / 2 * matrix.stride), matrix.stride, 2};
+  code.forRange(code.number(0), code.CreateLShr(rows, 1), mostRows / 2, [&](const Index &pair) {
+    code.forVectors(matrix.stride, [&](const Index &column) {
+      auto half = [&](int64_t row) {
+        return code.load(code.getFloatTy(), matrix.base, (pair * 2 + row) * matrix.stride + column);
+      };
+      Value *low = half(0);
+      code.store(pairBf16(code, plan.target, low, half(1)), paired.base,
+                 pair * matrix.stride + column);
+    });
+  });
+  return paired;
 }
 
 void AttentionTask::forQueryBlocks(llvm::function_ref<void(const Rows &)> body) {
@@ -59,6 +93,8 @@ void AttentionTask::forKeyBlocks(const Rows &queries, llvm::function_ref<void(co
   if (plan.causal)
     end = within(code.CreateAdd(first, queries.count), end);
   Value *begin = plan.window ? within(code.plus(first, 1 - *plan.window), end) : code.number(0);
+  // Pairs start at even keys; the mask hides what that adds.
+  begin = code.CreateAnd(begin, code.number(-plan.perUnit));
   auto walk = [&](Value *from, Value *to) {
     code.loop(from, to, AttentionPlan::KeyBlock, [&](Value *key) {
       body({keyHead, key,
@@ -73,7 +109,10 @@ void AttentionTask::forKeyBlocks(const Rows &queries, llvm::function_ref<void(co
   code.loop(code.number(0), code.number(2), 1, [&](Value *part) {
     Value *inWindow = code.CreateIsNotNull(part);
     walk(code.CreateSelect(inWindow, begin, code.number(0)),
-         code.CreateSelect(inWindow, end, code.least(code.number(plan.leading), begin)));
+         code.CreateSelect(
+             inWindow, end,
+             code.least(code.number(roundUp(std::min(plan.leading, plan.keys), plan.perUnit)),
+                        begin)));
   });
 }
 
@@ -133,13 +172,14 @@ void AttentionTask::multiplyInto(Matrix c, Value *a, int64_t aRow, int64_t aDept
             .aDepth = aDepth,
             .bDepth = b.stride,
             .bPanel = tileVectors * code.lanes,
-            .cRow = c.stride},
+            .cRow = c.stride,
+            .pairs = plan.perUnit == 2},
            {.a = a,
             .b = b.base,
             .c = c.base,
             .rows = {rows, known ? known->getSExtValue() % tileRows : 0},
             .vectors = {code.number(vectors), vectors % tileVectors},
-            .depth = depth,
+            .depth = code.CreateUDiv(depth, code.number(plan.perUnit)),
             .accumulate = code.getInt1(accumulate)});
 }
 
@@ -149,6 +189,7 @@ void AttentionTask::multiplyScores(Matrix keys, Value *keyCount, Matrix transpos
 }
 
 void AttentionTask::addToQueries(Matrix sums, Matrix weights, Matrix values, Value *keyCount) {
+  weights = pairedAcross(weights, keyCount, AttentionPlan::KeyBlock);
   multiplyInto(sums, weights.base, 1, weights.stride, values, code.number(plan.queryBlock),
                keyCount, true);
 }
@@ -159,6 +200,9 @@ void AttentionTask::addToKeys(Matrix sums, Matrix weights, Matrix values, Value 
   code.when(code.CreateICmpNE(keyCount, code.number(AttentionPlan::KeyBlock)), [&] {
     code.zero(from(weights, keyCount).base, AttentionPlan::Overhang * weights.stride);
   });
+  Value *read = code.least(code.plus(keyCount, AttentionPlan::Overhang),
+                           code.number(AttentionPlan::KeyBlock));
+  weights = pairedAlong(weights, read, AttentionPlan::KeyBlock);
   multiplyInto(sums, weights.base, weights.stride, 1, values, keyCount, queryCount, true);
 }
 

@@ -21,6 +21,8 @@ struct AttentionPlan {
         heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(k)[2]), causal(op.getCausal()),
         window(op.getWindow()), leading(op.getLeading()), offset(op.getOffset()),
         threads(builder.threads) {
+    bool even = (queries | keys | offset | shapeOf(k)[3] | shapeOf(v)[3]) % 2 == 0;
+    perUnit = op.getReads() == Precision::BF16 && target.pairsBf16 && even ? 2 : 1;
     divideWork();
   }
 
@@ -43,6 +45,8 @@ struct AttentionPlan {
   bool causal;
   std::optional<int64_t> window;
   int64_t leading, offset, threads;
+  /// 2 where products read pairs of bf16. Sizes that do not pair up are multiplied in f32.
+  int64_t perUnit = 1;
   int64_t queryBlock = 0;
   /// Tasks that share one key head.
   int64_t shares = 1;
@@ -65,6 +69,8 @@ public:
   struct Matrix {
     Value *base = nullptr;
     int64_t stride = 0;
+    /// Rows that share each unit.
+    int64_t interleaved = 1;
   };
 
   /// Starts a task, with its keys and values computed.
@@ -85,6 +91,19 @@ public:
   void prefetchNext(llvm::ArrayRef<Value *> buffers, mlir::Value value, const Index &first);
   /// [query, channel] to [channel, query].
   void transpose(Matrix from, Matrix to);
+
+  /// A matrix as a product reads it that sums along its rows, or across them. In f32 both are the
+  /// matrix itself; in bf16 they are copies, of `rows` out of at most `mostRows`.
+  Matrix pairedAlong(Matrix matrix, Value *rows, int64_t mostRows);
+  Matrix pairedAcross(Matrix matrix, Value *rows, int64_t mostRows);
+  Matrix pairedAcross(Matrix matrix, int64_t rows) {
+    return pairedAcross(matrix, code.number(rows), rows);
+  }
+  Matrix keysPairedAlong(Matrix matrix) {
+    return pairedAlong(matrix, code.number(plan.keys), plan.keys + AttentionPlan::Overhang);
+  }
+
+  // The weights of these products are f32, and their other operands come paired.
 
   /// scores[key, query] = keys[key, :] . transposed[:, query]
   void multiplyScores(Matrix keys, Value *keyCount, Matrix transposed, int64_t width,

@@ -60,6 +60,7 @@ def attentions(reads):
         "causal norm rms eps 1.0e-6",
     ]
     sizes = [(1, 16), (31, 6), (32, 32), (33, 40), (47, 64), (49, 80), (97, 2), (257, 18)]
+    sizes += [(2, 2), (50, 32), (130, 6), (260, 80), (94, 20)]
     for number, ((time, width), mask) in enumerate(zip(sizes, itertools.cycle(masks))):
         q, k, lse = tensor(2, time, 2, width), tensor(2, time, 1, width), tensor(2, 2, time)
         arguments = f"%q: {q}, %k: {k}, %v: {k}, %w: {q}"
