@@ -23,6 +23,11 @@ struct Header {
   uint64_t checksum;
 };
 
+/// Every version starts with the header and these, so that any release can get at the source.
+template <typename Stream, typename Record> void lastingFields(Stream &io, Record &r) {
+  io.all(r.target, r.arch, r.triple, r.features, r.threads, r.config, r.source);
+}
+
 /// The stored fields of each record, in order. Both the writer and the reader go through this list.
 template <typename Stream, typename Record> void fields(Stream &io, Record &r) {
   using T = std::remove_const_t<Record>;
@@ -48,9 +53,10 @@ template <typename Stream, typename Record> void fields(Stream &io, Record &r) {
     io.all(r.trips, r.teams, r.areaOffset, r.areaBytes, r.ports, r.body);
   else if constexpr (std::is_same_v<T, Entry>)
     io.all(r.name, r.arguments, r.results, r.body);
-  else
-    io.all(r.target, r.arch, r.triple, r.features, r.threads, r.config, r.source, r.kernels,
-           r.entries, r.constants, r.code);
+  else {
+    lastingFields(io, r);
+    io.all(r.kernels, r.entries, r.constants, r.code);
+  }
 }
 
 template <typename T>
@@ -166,6 +172,25 @@ private:
   size_t depth = 0;
 };
 
+[[noreturn]] void refuseForeign(const Header &header, std::string_view payload,
+                                const std::string &origin) {
+  std::string message = origin + ": the file has format " + std::to_string(header.version) + "." +
+                        std::to_string(header.kernelAbi) + ", but this program runs " +
+                        std::to_string(ArtifactVersion) + "." +
+                        std::to_string(NC_KERNEL_ABI_VERSION);
+  Artifact start;
+  try {
+    Reader reader(payload);
+    lastingFields(reader, start);
+  } catch (const Error &) {
+    start.source.clear();
+  }
+  if (start.source.empty())
+    throw Error(message + "; compile the model again");
+  throw ForeignArtifact(message + "; rebuild it with: ncc " + origin + " -o NEW.ncx",
+                        std::move(start.source));
+}
+
 } // namespace
 
 std::string serializeArtifact(const Artifact &artifact) {
@@ -185,16 +210,13 @@ Artifact parseArtifact(std::string_view bytes, const std::string &origin) {
   if (bytes.size() < sizeof header)
     throw Error(origin + ": the file is cut off");
   std::memcpy(&header, bytes.data(), sizeof header);
-  if (header.version != ArtifactVersion || header.kernelAbi != NC_KERNEL_ABI_VERSION)
-    throw Error(origin + ": the file has format " + std::to_string(header.version) + "." +
-                std::to_string(header.kernelAbi) + ", but this program reads " +
-                std::to_string(ArtifactVersion) + "." + std::to_string(NC_KERNEL_ABI_VERSION) +
-                "; compile the model again");
   std::string_view payload = bytes.substr(sizeof header);
   if (payload.size() < header.payloadBytes)
     throw Error(origin + ": the file is cut off");
   if (payload.size() != header.payloadBytes || checksum(payload) != header.checksum)
     throw Error(origin + ": the file is damaged: its checksum does not match");
+  if (header.version != ArtifactVersion || header.kernelAbi != NC_KERNEL_ABI_VERSION)
+    refuseForeign(header, payload, origin);
 
   try {
     Artifact artifact;

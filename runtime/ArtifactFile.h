@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/Artifact.h"
+#include "runtime/Error.h"
 
 #include <string_view>
 
@@ -9,6 +10,15 @@ namespace nc {
 
 constexpr uint32_t ArtifactVersion = 1;
 constexpr size_t MaxNestedLoops = 8;
+
+/// The file is whole but of another release. Its code cannot be used, but its source can.
+class ForeignArtifact : public Error {
+public:
+  ForeignArtifact(const std::string &message, std::string source)
+      : Error(message), source(std::move(source)) {}
+
+  std::string source;
+};
 
 std::string serializeArtifact(const Artifact &artifact);
 /// Checks the version, the checksum and everything that `validateArtifact` does. Errors start with

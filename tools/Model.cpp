@@ -207,7 +207,14 @@ void Model::readConfig(llvm::Expected<Config> config, const std::string &prefix)
 }
 
 void Model::readArtifact(std::string_view bytes) {
-  compiled = parseArtifact(bytes, givenName);
+  try {
+    compiled = parseArtifact(bytes, givenName);
+  } catch (ForeignArtifact &foreign) {
+    llvm::errs() << "ncc: rebuilding " << givenName
+                 << " from its source: it is of another release\n";
+    moduleText = std::move(foreign.source);
+    return;
+  }
   moduleText = compiled->source;
   if (settings.empty())
     return;

@@ -32,6 +32,18 @@ TEST(ArtifactFile, RefusesEveryCutAndEveryChangedByte) {
   }
 }
 
+TEST(ArtifactFile, GivesTheSourceOfAnotherRelease) {
+  Artifact artifact = smallArtifact();
+  artifact.source = "module {}";
+  for (size_t number : {8, 12}) {
+    std::string bytes = serializeArtifact(artifact);
+    bytes[number] += 1;
+    EXPECT_THAT(
+        [&] { parseArtifact(bytes, "m.ncx"); },
+        testing::Throws<ForeignArtifact>(testing::Field(&ForeignArtifact::source, "module {}")));
+  }
+}
+
 std::string errorAfter(void (*change)(Loop &, Launch &)) {
   Artifact artifact = smallArtifact();
   auto &loop = std::get<Loop>(artifact.entries[0].body.steps[0]);
