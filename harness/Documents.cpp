@@ -127,17 +127,30 @@ void readJsonLines(std::string_view text, const std::string &path, const Take &t
   }
 }
 
-bool isJsonLines(std::string path) {
+bool isJsonLines(std::string path, std::string_view text) {
   std::ranges::transform(path, path.begin(), [](unsigned char c) { return std::tolower(c); });
-  return path.ends_with(".jsonl") || path.ends_with(".ndjson");
+  if (path.ends_with(".jsonl") || path.ends_with(".ndjson") || path.ends_with(".json"))
+    return true;
+  // The name of a pipe says nothing, so the first line decides.
+  if (path.ends_with(".txt") || !text.starts_with('{'))
+    return false;
+  try {
+    auto first = parseJson<nlohmann::json>(takeLine(text), path);
+    return first.contains("text") || first.contains("messages");
+  } catch (const Error &) {
+    return false;
+  }
 }
 
 } // namespace
 
 void readPassages(const std::string &path, const std::optional<std::string> &separator,
                   const Take &take) {
-  MappedFile file(path);
-  std::string_view text = file.bytes();
+  parsePassages(MappedFile(path).bytes(), path, separator, take);
+}
+
+void parsePassages(std::string_view text, const std::string &path,
+                   const std::optional<std::string> &separator, const Take &take) {
   refuseOtherFormats(text, path);
   std::string converted;
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
@@ -149,7 +162,7 @@ void readPassages(const std::string &path, const std::optional<std::string> &sep
     any = true;
     take(std::move(passage));
   };
-  if (isJsonLines(path))
+  if (isJsonLines(path, text))
     readJsonLines(text, path, noted);
   else if (separator)
     readSeparated(text, *separator, noted);

@@ -23,9 +23,13 @@ struct Passage {
   Speaker speaker = Speaker::Nobody;
 };
 
-/// A name that ends in .jsonl or .ndjson means JSON Lines. A byte order mark is dropped, UTF-16
+/// The name or the first line tells JSON Lines from text. A byte order mark is dropped, UTF-16
 /// becomes UTF-8, and in plain text CRLF becomes LF. Throws if the file holds no text.
 void readPassages(const std::string &path, const std::optional<std::string> &separator,
                   const std::function<void(Passage)> &take);
+/// The same for a file that is in memory already.
+void parsePassages(std::string_view text, const std::string &path,
+                   const std::optional<std::string> &separator,
+                   const std::function<void(Passage)> &take);
 
 } // namespace nc
