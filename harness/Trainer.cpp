@@ -29,10 +29,10 @@ bool isFinite(const TensorView &tensor) {
 
 Schedule withDefaults(Schedule schedule) {
   if (schedule.evalEvery == 0)
-    schedule.evalEvery = std::max<int64_t>((schedule.totalSteps + 9) / 10, 20);
-  // A batch of evaluation costs a third of a step, so this takes under 2% of the run.
+    schedule.evalEvery = std::max<int64_t>((schedule.totalSteps + 9) / 10, 50);
+  // A batch of evaluation costs a third of a step, so this takes under 1% of the run.
   if (schedule.evalBatches == 0)
-    schedule.evalBatches = std::clamp<int64_t>(schedule.evalEvery / 20, 1, 64);
+    schedule.evalBatches = std::clamp<int64_t>(schedule.evalEvery / 40, 1, 64);
   return schedule;
 }
 

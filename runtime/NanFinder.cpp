@@ -121,9 +121,14 @@ std::string NanFinder::explain(const Entry &entry, const Sighting &seen) const {
     return text;
   const Provenance &source = seen.launch->provenance[seen.index];
   text += ", at " + source.op + " in the " + (source.backward ? "backward" : "forward") + " pass";
-  for (size_t i = 0; i < source.locations.size(); ++i)
-    text += "\n" + source.locations[i] +
-            ": note: " + (i == 0 ? source.op + " is here" : "reached from here");
+  for (size_t i = 0; i < source.locations.size(); ++i) {
+    // A line of the C++ that was traced has no column.
+    const std::string &place = source.locations[i];
+    bool traced = place.ends_with(":0");
+    const char *relation = traced ? "traced from here" : "called from here";
+    text += "\n" + place.substr(0, place.size() - (traced ? 2 : 0)) +
+            ": note: " + (i == 0 ? source.op + " is here" : relation);
+  }
   return text;
 }
 
@@ -155,6 +160,8 @@ void NanFinder::endRun(const Entry &entry, std::span<void *const> ports) const {
             explain(entry, sightings[originOf(*origin.cause)]);
   else if (origin.inherited != Kind::Finite)
     text += "\nnote: a constant that the kernel reads holds " + nameOf(origin.inherited);
+  if (origin.launch)
+    text += "\nnote: of a fused kernel this is the likeliest op; --disable all fuses none";
   throw NonFiniteError(text + "\nnote: " + reached);
 }
 

@@ -82,7 +82,6 @@ void addTrain(CLI::App &app, const ModelLoader &loader) {
   auto [command, options] = addCommand(app, loader, "train", "Train on text", trainCommand);
   addTextFiles(command, options.data, "Text, JSON Lines or token files")->required();
   command.add_option("--val", options.validation, "To validate on; by default the data's tail")
-      ->allow_extra_args(false)
       ->type_name("FILE");
   command.add_option("--out", options.folder, "For metrics, checkpoints and the report")
       ->required()

@@ -3,6 +3,7 @@
 #include "runtime/ArtifactFile.h"
 
 #include <algorithm>
+#include <filesystem>
 
 namespace nc {
 namespace {
@@ -19,17 +20,28 @@ Preview::Preview(const ModelLoader &loader, ModelRequest request, OpenModel &tra
   this->request.entries = {"forward"};
   this->request.optionalEntries.clear();
   this->request.quiet = true;
+  // A file may be edited or removed while the run goes on, so it is compiled now.
+  if (std::error_code ignored;
+      !isCompiled() && std::filesystem::exists(this->request.model, ignored)) {
+    try {
+      oneRow = loader.load(this->request);
+    } catch (const Error &) {
+      failure = std::current_exception();
+    }
+  }
 }
 
 std::string Preview::sample(const Tokenizer &tokenizer, const std::vector<uint32_t> &prompt,
                             int64_t tokens, uint64_t seed) {
   // A .ncx cannot be resized, so its `forward` runs on a whole batch.
-  if (request.model.ends_with(".ncx")) {
+  if (isCompiled()) {
     const Entry &entry = getEntry(trained.artifact(), "forward");
     TokenEntry forward(trained.session(), entry, "logits");
     trained.applyHyperparameters(entry);
     return sampleText(forward, tokenizer, prompt, tokens, MaxSeconds, seed);
   }
+  if (failure)
+    std::rethrow_exception(failure);
   if (!oneRow)
     oneRow = loader.load(request);
   // This session holds a copy of the parameters, so it lives no longer than it must.

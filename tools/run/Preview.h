@@ -16,11 +16,14 @@ public:
                      int64_t tokens, uint64_t seed);
 
 private:
+  bool isCompiled() const { return request.model.ends_with(".ncx"); }
+
   const ModelLoader &loader;
   ModelRequest request;
   OpenModel &trained;
-  /// `forward` for one row, compiled on first use.
+  /// `forward` for one row.
   std::optional<LoadedModel> oneRow;
+  std::exception_ptr failure;
 };
 
 /// The ids of `text`, as a user's turn if the data holds chats. Without a text, the data's start.

@@ -1,5 +1,6 @@
 #include "tools/run/Resume.h"
 
+#include "runtime/ArtifactFile.h"
 #include "runtime/Json.h"
 
 #include <fmt/core.h>
@@ -26,11 +27,15 @@ std::optional<ResumePoint> findResumePoint(const RunFolder &folder) {
   return std::nullopt;
 }
 
-void compareConfigs(const ResumePoint &point, const std::string &config, const Entry &trainStep,
-                    const std::vector<Setting> &settings) {
+void compareModels(const ResumePoint &point, const Artifact &artifact, const std::string &config,
+                   const std::vector<Setting> &settings) {
   std::string path = point.checkpoint + "/config.json";
   Json before = parseJson(readFile(path), path);
   Json now = parseJson(config, "the model's config");
+  std::string source = modelOfCheckpoint(point.checkpoint);
+  if (before == now && source != path && readFile(source) != artifact.source)
+    fmt::print(stderr, "note: the model's text differs from {}, which is not used\n", source);
+  const Entry &trainStep = getEntry(artifact, "train_step");
   if (!before.is_object() || !now.is_object())
     return;
   auto show = [](const Json &value) {

@@ -17,8 +17,8 @@ std::optional<ResumePoint> findResumePoint(const RunFolder &folder);
 
 /// Throws if the model is not the checkpoint's, and notes each change that a run can take.
 /// `settings` are those of this command line.
-void compareConfigs(const ResumePoint &point, const std::string &config, const Entry &trainStep,
-                    const std::vector<Setting> &settings);
+void compareModels(const ResumePoint &point, const Artifact &artifact, const std::string &config,
+                   const std::vector<Setting> &settings);
 
 /// Throws unless `fresh`, the state that a new run would start with, leads to the same batches.
 void compareData(const ResumePoint &point, const LoopState &fresh);

@@ -107,6 +107,15 @@ std::pair<TokenRange, TokenRange> divide(const Corpus &data, const std::optional
   return {{&data, 0, data.size() - held}, {&data, data.size() - held, data.size()}};
 }
 
+/// A checkpoint of a deeper model has every tensor that a shallower one needs.
+void warnOfUnusedTensors(const std::string &path, const Entry &entry) {
+  MappedFile file(path);
+  for (const auto &[name, tensor] : parseSafetensors(file.bytes(), path))
+    if (!findTensor(entry.arguments, name))
+      return fmt::print(stderr, "warning: {} has tensors that the model lacks, such as '{}'\n",
+                        path, printable(name));
+}
+
 void setStartingValues(OpenModel &model, const TrainOptions &options,
                        const std::optional<ResumePoint> &resumed, int64_t seed) {
   Session &session = model.session();
@@ -121,6 +130,7 @@ void setStartingValues(OpenModel &model, const TrainOptions &options,
     loadOptimizer(session, trainStep, resumed->checkpoint);
   } else if (!options.initFrom.empty()) {
     loadParameters(session, trainStep, options.initFrom);
+    warnOfUnusedTensors(options.initFrom + "/model.safetensors", trainStep);
   } else {
     const Entry &init = getEntry(model.artifact(), "init");
     setSeed(init);
@@ -158,7 +168,7 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
     entries.push_back(&loss.emplace(session, *entry, "loss").entry);
   std::string config = configWith(model.artifact().config, model.hyperparameters());
   if (resumed)
-    compareConfigs(*resumed, config, trainStep.entry, options.request.settings);
+    compareModels(*resumed, model.artifact(), config, options.request.settings);
   if (tokenizer.hasSpecials())
     checkVocabulary(trainStep, tokenizer, tokenizer.idOf(Special::Bos));
   else if (options.pack)
@@ -213,10 +223,12 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
                   .validation = validation,
                   .schedule = options.schedule,
                   .state = state};
-  Preview preview(loader, request, model);
+  std::optional<Preview> preview;
   std::vector<uint32_t> prompt = previewPrompt(options.prompt, tokenizer, data);
-  if (options.sampleTokens > 0)
-    run.sample = [&] { return preview.sample(tokenizer, prompt, options.sampleTokens, seed); };
+  if (options.sampleTokens > 0) {
+    preview.emplace(loader, request, model);
+    run.sample = [&] { return preview->sample(tokenizer, prompt, options.sampleTokens, seed); };
+  }
 
   // Nothing in the folder has changed until here, so that a refusal costs nothing.
   announce(run, model, !given);

@@ -187,10 +187,12 @@ std::string findNan(float mask, float x, float scale) {
 TEST(NanFinder, LetsAMaskPass) { EXPECT_EQ(findNan(0, 1, 1), "(no error)"); }
 
 TEST(NanFinder, NamesTheOriginBehindAMask) {
-  EXPECT_EQ(findNan(0, -1, 1), "NaN first appears in kernel log, at nc.log in the forward pass\n"
-                               "m.mlir:2:1: note: nc.log is here\n"
-                               "Model.cpp:7:3: note: reached from here\n"
-                               "note: result 'y' of f holds NaN");
+  EXPECT_EQ(findNan(0, -1, 1),
+            "NaN first appears in kernel log, at nc.log in the forward pass\n"
+            "m.mlir:2:1: note: nc.log is here\n"
+            "Model.cpp:7:3: note: called from here\n"
+            "note: of a fused kernel this is the likeliest op; --disable all fuses none\n"
+            "note: result 'y' of f holds NaN");
 }
 
 TEST(NanFinder, NamesAnOverflow) {
