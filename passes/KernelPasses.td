@@ -105,6 +105,15 @@ def Deduplicate : Nc_KernelPass<"nc-deduplicate"> {
   let description = [{ Rule `deduplicate`. Code generation then does not grow with depth. }];
 }
 
+def Interleave : Nc_KernelPass<"nc-interleave", [Nc_Threads]> {
+  let summary = "Orders small launches so that independent ones stand side by side";
+  let description = [{
+    Rule `interleave`. An optimizer's step on one matrix is a chain of launches, each too small for
+    many threads. This puts the same link of several chains next to each other, and marks them
+    `nc.alongside`. The planner keeps their memory apart, and the runtime runs them as one job.
+  }];
+}
+
 def Plan : Nc_KernelPass<"nc-plan"> {
   let summary = "Orders in-place updates, and gives every value its place in memory";
   let description = [{

@@ -20,14 +20,15 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
   manager.addPass(createSplitSums({off, remarks, options.threads}));
   manager.addPass(createFuse({off, remarks, options.prologues}));
   manager.addPass(createDeduplicate({off, remarks}));
+  manager.addPass(createInterleave({off, remarks, options.threads}));
   manager.addPass(createPlan({off, remarks}));
 }
 
 llvm::ArrayRef<llvm::StringLiteral> kernelRuleNames() {
   static constexpr llvm::StringLiteral Names[] = {
-      "symmetric-square", "recompute",   "slice-batch",   "chunk-loss",    "bounded-loss",
-      "pack-weights",     "defer-sums",  "fuse-map",      "fuse-epilogue", "fuse-prologue",
-      "fuse-sibling",     "deduplicate", "reuse-buffers", "in-place"};
+      "symmetric-square", "recompute",   "slice-batch", "chunk-loss",    "bounded-loss",
+      "pack-weights",     "defer-sums",  "fuse-map",    "fuse-epilogue", "fuse-prologue",
+      "fuse-sibling",     "deduplicate", "interleave",  "reuse-buffers", "in-place"};
   return Names;
 }
 

@@ -6,6 +6,9 @@
 
 namespace nc {
 
+/// On a launch that does not depend on the one before it, and should be able to run with it.
+constexpr llvm::StringLiteral Alongside = "nc.alongside";
+
 /// A builder that inserts before `source`, and marks each new op with the source's direction and,
 /// if one is given, an origin.
 class MarkingBuilder : private mlir::OpBuilder::Listener, public mlir::OpBuilder {

@@ -227,9 +227,13 @@ private:
     Frame frame;
     llvm::DenseMap<Value, int64_t> offsets;
     llvm::DenseMap<Operation *, SmallVector<Value, 2>> dying;
+    SmallVector<Value> dead;
     for (Operation &op : block) {
       if (!isa<LaunchOp, LoopOp>(op))
         continue;
+      if (!op.getDiscardableAttr(Alongside) && rules.enabled("reuse-buffers"))
+        for (Value value : std::exchange(dead, {}))
+          frame.release(offsets[value], slotBytes(bytesOf(value)));
       SmallVector<int64_t> own;
       for (OpResult result : op.getResults()) {
         if (inPorts.contains(result)) {
@@ -257,9 +261,7 @@ private:
         if (rules.enabled("reuse-buffers"))
           frame.release(offset, bytes);
       }
-      if (rules.enabled("reuse-buffers"))
-        for (Value value : dying.lookup(&op))
-          frame.release(offsets[value], slotBytes(bytesOf(value)));
+      dead.append(dying.lookup(&op));
     }
     block.getParentOp()->setDiscardableAttr(attr::FrameBytes,
                                             builder.getI64IntegerAttr(frame.size()));

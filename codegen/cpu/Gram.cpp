@@ -20,6 +20,8 @@ struct Gram {
         perUnit(op.getReads() == Precision::BF16 && target.pairsBf16 ? 2 : 1),
         units(ceilDiv(depth, perUnit)), panels(ceilDiv(size, Side)) {}
 
+  int64_t tasks() const { return panels * (panels + 1) / 2; }
+
   Span spanOf(Code &code, Value *panel) const {
     Value *begin = code.times(panel, Side);
     return {begin, code.least(code.plus(begin, Side), code.number(size))};
@@ -94,12 +96,11 @@ struct Gram {
 bool buildGram(KernelBuilder &builder, MatmulOp op) {
   Gram gram(builder, op);
   int64_t bytes = 4 * gram.panels * gram.units * Side;
-  if (gram.panels < LeastPanels || bytes > MostPackedBytes)
+  if (gram.panels < LeastPanels || gram.tasks() < builder.threads || bytes > MostPackedBytes)
     return false;
   builder.info.workspaceBytes = bytes;
   builder.phase(gram.panels, [&](Phase &phase) { gram.pack(phase); });
-  builder.phase(gram.panels * (gram.panels + 1) / 2,
-                [&](Phase &phase) { gram.multiplySquare(phase); });
+  builder.phase(gram.tasks(), [&](Phase &phase) { gram.multiplySquare(phase); });
   return true;
 }
 

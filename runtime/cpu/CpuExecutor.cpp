@@ -9,6 +9,7 @@
 #include "runtime/Profile.h"
 #include "runtime/cpu/SharedObject.h"
 #include "runtime/cpu/ThreadPool.h"
+#include "runtime/cpu/Waves.h"
 
 #include <algorithm>
 #include <cstring>
@@ -139,6 +140,14 @@ public:
     tables.resize((needs.depth + 1) * threads * tableSize);
     crews = std::make_unique<Crew[]>(needs.depth * threads);
     listTotals(entry.body);
+
+    std::vector<Wave> &found = waves[&entry];
+    if (pool.size() > 1 && !nanFinder)
+      found = findWaves(artifact, entry, pool.size());
+    for (const Wave &wave : found)
+      if (wave.ends.size() > waveTimes.size())
+        waveTimes = std::vector<std::atomic<int64_t>>(wave.ends.size());
+    waveTables.resize(waveTimes.size() * tableSize);
   }
 
   void run(const Entry &entry, std::span<void *const> ports) override {
@@ -148,7 +157,16 @@ public:
     if (nanFinder)
       nanFinder->beginRun(entry, ports);
     int64_t begin = options.profile ? nanoseconds() : 0;
-    runBlock(entry.body, {ports.data(), arena.data(), 0}, {&pool.crew(), 0, pool.size(), 0});
+    Scope scope{ports.data(), arena.data(), 0};
+    Team everyone{&pool.crew(), 0, pool.size(), 0};
+    std::span<const Step> steps = entry.body.steps;
+    size_t done = 0;
+    for (const Wave &wave : waves.at(&entry)) {
+      runBlock(steps.subspan(done, wave.first - done), scope, everyone);
+      runWave(wave, steps.subspan(wave.first, wave.ends.size()), scope);
+      done = wave.first + wave.ends.size();
+    }
+    runBlock(steps.subspan(done), scope, everyone);
     if (options.profile)
       options.profile->addRun(nanoseconds() - begin);
     if (nanFinder)
@@ -217,8 +235,38 @@ private:
       profile->addJob(team.leader, activity, (nanoseconds() - begin) * team.size, bytes);
   }
 
-  void runBlock(const StepList &block, const Scope &scope, const Team &team) {
-    for (const Step &step : block.steps) {
+  void runWave(const Wave &wave, std::span<const Step> steps, const Scope &scope) {
+    auto launchAt = [&](size_t index) -> const Launch & { return std::get<Launch>(steps[index]); };
+    for (size_t index = 0; index < steps.size(); ++index)
+      for (size_t i = 0; i < launchAt(index).buffers.size(); ++i)
+        waveTables[index * tableSize + i] = resolve(launchAt(index).buffers[i], scope);
+    Profile *profile = options.profile;
+    int64_t start = profile ? nanoseconds() : 0;
+    pool.crew().run(wave.ends.back(), 0, [&](int64_t task, int thread) {
+      size_t index = std::ranges::upper_bound(wave.ends, task) - wave.ends.begin();
+      uint32_t phase = firstPhase[launchAt(index).kernel];
+      int64_t begin = profile ? nanoseconds() : 0;
+      phases[phase](&waveTables[index * tableSize], task - (index ? wave.ends[index - 1] : 0),
+                    scratch.data() + thread * staggered(needs.scratch), nullptr);
+      if (profile) {
+        int64_t end = nanoseconds();
+        profile->addWork(thread, Profile::FirstPhase + phase, begin, end);
+        waveTimes[index] += end - begin;
+      }
+    });
+    if (!profile)
+      return;
+    // The launches share the time in which threads had no task.
+    int64_t waited = (nanoseconds() - start) * pool.size();
+    for (size_t index = 0; index < steps.size(); ++index)
+      waited -= waveTimes[index];
+    for (size_t index = 0; index < steps.size(); ++index)
+      profile->addJob(0, Profile::FirstPhase + firstPhase[launchAt(index).kernel],
+                      waveTimes[index].exchange(0) + waited / std::ssize(steps), 0);
+  }
+
+  void runBlock(std::span<const Step> steps, const Scope &scope, const Team &team) {
+    for (const Step &step : steps) {
       if (const auto *launch = std::get_if<Launch>(&step))
         runLaunch(*launch, scope, team);
       else
@@ -272,7 +320,7 @@ private:
          trip < (index + 1) * loop.trips / loop.teams; ++trip) {
       for (size_t i = 0; i < loop.ports.size(); ++i)
         ports[i] = portOf(loop, scope, index, i) + trip * loop.ports[i].stride;
-      runBlock(loop.body, inner, team);
+      runBlock(loop.body.steps, inner, team);
     }
   }
 
@@ -344,6 +392,11 @@ private:
   std::vector<uint32_t> firstPhase;
   std::optional<NanFinder> nanFinder;
   std::unordered_map<const Loop *, Totals> totals;
+
+  std::unordered_map<const Entry *, std::vector<Wave>> waves;
+  /// For each launch of the running wave: its buffers, and while profiling its tasks' time.
+  std::vector<void *> waveTables;
+  std::vector<std::atomic<int64_t>> waveTimes;
 
   Needs needs;
   Pages constants;
