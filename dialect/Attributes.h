@@ -36,5 +36,10 @@ constexpr llvm::StringLiteral Offsets = "nc.offsets";
 constexpr llvm::StringLiteral FrameBytes = "nc.frame_bytes";
 /// On loops: where the teams' frames and totals lie in the enclosing frame.
 constexpr llvm::StringLiteral TeamOffset = "nc.team_offset";
+/// On the module: the rank that it is for, and the ranks of the job.
+constexpr llvm::StringLiteral Rank = "nc.rank";
+constexpr llvm::StringLiteral Ranks = "nc.ranks";
+/// On a port that holds one rank's part: `{of = TYPE, rows = N}` or `{of = TYPE, owner = RANK}`.
+constexpr llvm::StringLiteral Shard = "nc.shard";
 
 } // namespace nc::attr

@@ -27,8 +27,8 @@ def Nc_Composite : Nc_Trait<"Composite">;
 // Operands and results keep to the limits in Verify.h.
 def Nc_WithinLimits : Nc_Trait<"WithinLimits">;
 
-class Nc_Op<string mnemonic, list<Trait> traits = []>
-    : Op<Nc_Dialect, mnemonic, !listconcat([Pure, Nc_WithinLimits], traits)>;
+class Nc_Op<string mnemonic, list<Trait> traits = [], list<Trait> effects = [Pure]>
+    : Op<Nc_Dialect, mnemonic, !listconcat(effects, [Nc_WithinLimits], traits)>;
 
 class Nc_TensorOf<list<Type> elements> : StaticShapeTensorOf<elements>;
 def Nc_Tensor : Nc_TensorOf<[F32, I32, I1]>;
@@ -37,6 +37,7 @@ def Nc_Float : Nc_TensorOf<[F32]>;
 def Nc_Int : Nc_TensorOf<[I32]>;
 def Nc_Bool : Nc_TensorOf<[I1]>;
 def Nc_IntScalar : 0DTensorOf<[I32]>;
+def Nc_Ticket : 0DTensorOf<[I1]>;
 def Nc_Stored : Nc_TensorOf<[F32, BF16, I32, I1]>;
 
 // A signed accessor spares a cast at each use of an axis or a size.
@@ -60,5 +61,10 @@ defvar Nc_Reads = DefaultValuedAttr<Nc_Precision, "::nc::Precision::F32">;
 
 def Nc_Norm : Nc_Enum<"Norm", "norm over the last axis", [
   I32EnumAttrCase<"Rms", 0, "rms">, I32EnumAttrCase<"L2", 1, "l2">]>;
+
+def Nc_Exchange : Nc_Enum<"Exchange", "exchange among ranks", [
+  I32EnumAttrCase<"AllReduce", 0, "all_reduce">,
+  I32EnumAttrCase<"ReduceScatter", 1, "reduce_scatter">,
+  I32EnumAttrCase<"AllGather", 2, "all_gather">]>;
 
 #endif

@@ -91,6 +91,8 @@ private:
         value = static_cast<float>(value);
       return {hold(std::move(values))};
     }
+    if (isa<StartOp, WaitOp>(op))
+      llvm::reportFatalInternalError("one rank's part of a model cannot be interpreted alone");
     if (auto grad = dyn_cast<GradOp>(op)) {
       if (!options.gradient)
         llvm::reportFatalInternalError("autodiff must run before nc.grad is interpreted");

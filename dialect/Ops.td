@@ -5,5 +5,6 @@
 include "dialect/Primitives.td"
 include "dialect/Composites.td"
 include "dialect/Structure.td"
+include "dialect/Collectives.td"
 
 #endif

@@ -1,5 +1,6 @@
 // Verifies the attributes of Attributes.h, and the rules that span a whole module.
 #include "dialect/Attributes.h"
+#include "dialect/Collectives.h"
 #include "dialect/Verify.h"
 
 #include "llvm/Support/JSON.h"
@@ -58,6 +59,12 @@ LogicalResult NcDialect::verifyOperationAttribute(Operation *op, NamedAttribute 
   }
   if (name == attr::Config)
     return expect(isa<ModuleOp>(op) && isa<DictionaryAttr>(value), "a dictionary on the module");
+  if (name == attr::Rank || name == attr::Ranks) {
+    int64_t rank = integerOf(op->getAttr(attr::Rank)).value_or(-1);
+    int64_t ranks = integerOf(op->getAttr(attr::Ranks)).value_or(0);
+    return expect(isa<ModuleOp>(op) && rank >= 0 && rank < ranks && ranks <= MaxRanks,
+                  "on the module, with 0 <= nc.rank < nc.ranks <= " + Twine(MaxRanks));
+  }
   if (name == attr::Version) {
     int64_t version = integerOf(value).value_or(0);
     if (version > ModuleVersion)
@@ -169,6 +176,20 @@ static bool isFirstName(ArrayAttr list, unsigned index, NamedAttribute attribute
          });
 }
 
+static LogicalResult verifyShard(func::FuncOp entry, Type type, Attribute value) {
+  auto module = entry->getParentOfType<ModuleOp>();
+  RankOfJob job = module ? rankOfJob(module) : RankOfJob();
+  std::optional<PortShard> shard = PortShard::parse(value);
+  if (!shard || job.ranks < 2 || shard->layout.owner >= job.ranks || brokenLimit(shard->whole))
+    return emitError(entry.getLoc())
+           << attr::Shard << " must be {of = TYPE, rows = N} or {of = TYPE, owner = RANK} in a "
+           << "module of several ranks, but got " << value;
+  if (shard->portType(job) != type)
+    return emitError(entry.getLoc()) << "rank " << job.rank << "'s part of " << shard->whole
+                                     << " is " << shard->portType(job) << ", but got " << type;
+  return success();
+}
+
 static LogicalResult verifyPort(Operation *op, bool isResult, unsigned index,
                                 NamedAttribute attribute) {
   auto function = dyn_cast<func::FuncOp>(op);
@@ -176,6 +197,8 @@ static LogicalResult verifyPort(Operation *op, bool isResult, unsigned index,
     return emitError(op->getLoc()) << attribute.getName() << " belongs on a func.func";
   ArrayAttr list = isResult ? function.getResAttrsAttr() : function.getArgAttrsAttr();
   Type type = (isResult ? function.getResultTypes() : function.getArgumentTypes())[index];
+  if (attribute.getName() == attr::Shard)
+    return verifyShard(function, type, attribute.getValue());
   if (failed(verifyPortAttribute(op->getLoc(), (isResult ? "result " : "argument ") + Twine(index),
                                  type, cast<DictionaryAttr>(list[index]), attribute)))
     return failure();

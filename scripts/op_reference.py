@@ -21,7 +21,7 @@ HEADER = """\
 
 <!-- Generated from dialect/*.td by `scripts/op_reference.py > docs/ops.md`. -->
 
-Every operand and result is a tensor of static shape, and no op has a side effect.
+Every operand and result is a tensor of static shape, and only collectives have a side effect.
 [Modules](modules.md) gives the rules for a whole file. In a syntax line `$name` stands for an
 operand, an attribute or a region, and `(...)?` is optional; `oilist` takes any of its clauses, in
 any order.
@@ -30,6 +30,7 @@ SECTIONS = {
     "Primitives.td": "Primitives",
     "Composites.td": "Composites",
     "Structure.td": "Gradients, loops and launches",
+    "Collectives.td": "Collectives",
 }
 KINDS = {
     "Nc_Tensor": "f32, i32 or i1",
@@ -38,6 +39,7 @@ KINDS = {
     "Nc_Int": "i32",
     "Nc_Bool": "i1",
     "Nc_IntScalar": "i32 of rank 0",
+    "Nc_Ticket": "i1 of rank 0",
     "Nc_Stored": "f32, bf16, i32 or i1",
     "Nc_Index": "integer",
     "DenseI64ArrayAttr": "list of integers",
