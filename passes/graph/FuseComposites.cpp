@@ -39,6 +39,29 @@ static bool fuseSoftcaps(Operation *op, StringRef name, const Rules &rules) {
   return true;
 }
 
+/// Says why `softcap` stands alone, if an attention or something like a loss is a few ops away.
+static void explainLoneSoftcap(SoftcapOp softcap, const Rules &rules) {
+  constexpr size_t MostVisited = 32;
+  SetVector<Operation *> near(softcap->user_begin(), softcap->user_end());
+  bool followsExp = false;
+  for (size_t next = 0; next < std::min(near.size(), MostVisited); ++next) {
+    Operation *op = near[next];
+    followsExp |= isa<ExpOp>(op);
+    if (isa<AttentionOp>(op) && rules.enabled(rule::FuseSoftcap))
+      return rules.declined(softcap, rule::FuseSoftcap,
+                            "it caps an operand of attention, not the scores");
+    if (isa<SoftmaxOp>(op) && rules.enabled(rule::FuseSoftcap))
+      return rules.declined(softcap, rule::FuseSoftcap,
+                            "the softmax that reads it was not raised to attention");
+    if (isa<LogOp>(op) && followsExp && rules.enabled(rule::FuseLossSoftcap))
+      return rules.declined(softcap, rule::FuseLossSoftcap,
+                            "the log-sum-exp that reads it was not raised to a loss");
+    if (op->hasTrait<Pointwise>() ||
+        isa<ReshapeOp, TransposeOp, BroadcastOp, SliceOp, ReduceOp>(op))
+      near.insert(op->user_begin(), op->user_end());
+  }
+}
+
 /// What `x` is, inside its table if it has one.
 static Value behindTable(Value x) {
   auto table = x.getDefiningOp<TableOp>();
@@ -212,6 +235,8 @@ struct FuseCompositesPass : impl::FuseCompositesPassBase<FuseCompositesPass> {
       function.walk([&](Operation *op) {
         if (op->hasTrait<Composite>() && op->getNumRegions() != 0)
           owners.push_back(op);
+        else if (auto softcap = dyn_cast<SoftcapOp>(op); softcap && rules.wantsRemarks())
+          explainLoneSoftcap(softcap, rules);
       });
       for (Operation *op : owners) {
         bool isAttention = isa<AttentionOp, AttentionGradOp>(op);
