@@ -29,14 +29,15 @@ struct Chunk {
     Value targets = inputs[1];
     SmallVector<Value> mapped = applyRegion(b, logit, b.matmul(x, weight, reads));
     ArrayRef<int64_t> shape = shapeOf(mapped[0]);
-    Value shifted = mapped[0];
-    if (!bounded)
-      shifted = b.sub(shifted, b.spread(b.reduce(Reduction::Max, shifted, {1}), shape));
-    Value powers = b.op<ExpOp>(shifted);
+    Value peak = bounded ? nullptr : b.reduce(Reduction::Max, mapped[0], {1});
+    Value powers = b.op<ExpOp>(bounded ? mapped[0] : b.sub(mapped[0], b.spread(peak, shape)));
     Value total = b.sumLast(powers);
     Value isTarget = b.compare(Predicate::Eq, b.iota(shape, 1, typeOf(targets).getElementType()),
                                b.spread(targets, shape));
-    Value picked = b.sumLast(b.select(isTarget, shifted, b.like(shifted, 0)));
+    // A target past the classes picks nothing, and the maximum must count all the same.
+    Value picked = b.sumLast(b.select(isTarget, mapped[0], b.like(powers, 0)));
+    if (!bounded)
+      picked = b.sub(picked, peak);
     Value counted = b.compare(Predicate::Ge, targets, b.like(targets, 0));
     Value losses = b.select(counted, b.sub(b.op<LogOp>(total), picked), b.like(total, 0));
     if (inputs.size() == 2)
@@ -87,6 +88,8 @@ struct LowerLoss : impl::LowerLossBase<LowerLoss> {
                     Bounds(op.getLogit(), std::nullopt).ofResult() <= SafeExponent;
     if (chunk.bounded)
       rules.fired(op, "bounded-loss", "the logits are bounded, so the softmax needs no maximum");
+    else if (rules.enabled("bounded-loss"))
+      rules.declined(op, "bounded-loss", "no softcap is known to keep the logits small");
     auto transpose = op.getWeight().template getDefiningOp<TransposeOp>();
     chunk.storedFlipped = transpose != nullptr;
     {
@@ -100,6 +103,8 @@ struct LowerLoss : impl::LowerLossBase<LowerLoss> {
     SmallVector<Value> results;
     int64_t rows = rules.enabled("chunk-loss") ? chunkRows(tokens, op.getClasses()) : tokens;
     if (rows == tokens) {
+      if (rules.enabled("chunk-loss"))
+        rules.declined(op, "chunk-loss", "the logits fit in one chunk");
       results = chunk.build(b, inputs);
     } else {
       rules.fired(op, "chunk-loss", llvm::formatv("{0} tokens in chunks of {1}", tokens, rows));

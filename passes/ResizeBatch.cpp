@@ -107,6 +107,8 @@ private:
       cut = *found;
       if (isa<ReduceOp>(op) && cut.results[0] == NoAxis && isFixedMean(op))
         return refuse(op, "is a mean with the old batch size in its constant");
+    } else if (auto sum = dyn_cast<ReduceOp>(op); sum && countsRows(sum, walk.length)) {
+      return refuse(op, "may count the rows of the old batch; count the elements of an input");
     }
     Operation *copy = walk.resizer.clone(op, cut);
     if (callee)
@@ -138,6 +140,13 @@ private:
         llvm::append_range(users, user->getUsers());
     }
     return false;
+  }
+
+  /// Whether `sum` adds up a constant along an axis as long as the batch.
+  static bool countsRows(ReduceOp sum, int64_t length) {
+    return sum.getKind() == Reduction::Sum && length > 1 && splatValue(sum.getInput()) &&
+           llvm::any_of(sum.getAxes(),
+                        [&](int64_t axis) { return shapeOf(sum.getInput())[axis] == length; });
   }
 
   static LogicalResult refuse(Operation *op, const Twine &why) {

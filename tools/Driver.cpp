@@ -199,6 +199,14 @@ void Driver::lowerForReference(ModuleOp module) {
   state->run(manager, module, {});
 }
 
+void Driver::resize(ModuleOp module) {
+  PassManager manager(&context());
+  manager.addPass(createInlinePass());
+  addResize(manager, module);
+  if (manager.size() > 1)
+    state->reporter.require(manager.run(module), "changing the batch size");
+}
+
 Artifact Driver::generate(ModuleOp module) {
   FailureOr<Artifact> artifact = state->backend().generate(module);
   state->reporter.require(artifact, "generating code");

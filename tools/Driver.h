@@ -42,6 +42,9 @@ public:
   /// Runs only the passes that the interpreter needs.
   void lowerForReference(mlir::ModuleOp module);
 
+  /// Brings a module to its config's batch size, for which it inlines calls. Shows nothing.
+  void resize(mlir::ModuleOp module);
+
   /// The code of a lowered module, without its source.
   Artifact generate(mlir::ModuleOp module);
   /// The code of lowered kernels as text: "llvm" or "asm", or by default the nearest to the

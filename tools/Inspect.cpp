@@ -5,6 +5,7 @@
 #include "tools/ModuleText.h"
 #include "tools/Stopwatch.h"
 
+#include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "llvm/Support/Regex.h"
 
@@ -34,6 +35,15 @@ public:
     } catch (const std::exception &) {
       inspector.error = std::current_exception();
     }
+  }
+
+  /// A pass that refuses its input has said why. One that breaks the IR has not said who it is.
+  void runAfterPassFailed(Pass *pass, Operation *op) override {
+    if (!inspector.options.verifyEach)
+      return;
+    ScopedDiagnosticHandler quiet(op->getContext(), [](Diagnostic &) {});
+    if (failed(verify(op)))
+      llvm::errs() << "ncc: note: the IR is invalid after " << pass->getArgument() << "\n";
   }
 
 private:
@@ -70,9 +80,10 @@ void Inspector::afterPass(StringRef pass, ModuleOp module) {
     return;
 
   std::string text = printModule(module, Origins::All);
-  // With --split-input-file, ncc-opt takes the whole stream apart at these lines.
+  // With --split-input-file, ncc-opt takes the whole stream apart at these lines, unless one is the
+  // very first.
   if (prints)
-    llvm::errs() << "// -----// IR Dump After " + pass.str() + " //----- //\n" + text + "\n";
+    llvm::errs() << "\n// -----// IR Dump After " + pass.str() + " //----- //\n" + text;
   if (!options.dumpDir.empty())
     writeFile(llvm::formatv("{0}/{1,0+2}-{2}.mlir", options.dumpDir, passesRun, pass), text);
   stopwatch.lap("printing");

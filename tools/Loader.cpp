@@ -6,6 +6,7 @@
 #include "runtime/HostTensor.h"
 #include "runtime/Machine.h"
 #include "tools/Inspect.h"
+#include "tools/InterpreterMemory.h"
 #include "tools/Model.h"
 #include "tools/Stopwatch.h"
 
@@ -27,27 +28,8 @@ public:
   explicit ReferenceExecutor(std::shared_ptr<LoweredModule> lowered)
       : lowered(std::move(lowered)) {}
 
-  /// The most that is live at once, in f64.
   uint64_t bytesToPrepare(const Entry &entry) const override {
-    Block &body = functionOf(entry).front();
-    DenseMap<Value, size_t> usesLeft;
-    int64_t live = 0;
-    auto define = [&](ValueRange values) {
-      for (Value value : values) {
-        usesLeft[value] = value.getNumUses();
-        live += sizeOf(value);
-      }
-    };
-    define(body.getArguments());
-    int64_t peak = live;
-    for (Operation &op : body) {
-      define(op.getResults());
-      peak = std::max(peak, live);
-      for (Value operand : op.getOperands())
-        if (--usesLeft[operand] == 0)
-          live -= sizeOf(operand);
-    }
-    return peak * sizeof(double);
+    return bytesToInterpret(functionOf(entry));
   }
 
   void run(const Entry &entry, std::span<void *const> ports) override {

@@ -1,4 +1,4 @@
-// The figures of a compile as JSON, for --report. docs/inspect.md defines them.
+// The figures of a compile as JSON, for --report. docs/commands.md defines them.
 #pragma once
 
 #include "runtime/Artifact.h"

@@ -24,8 +24,9 @@ func.func private @mean_squared_error(
   %error = nc.sub %guess, %y : tensor<16x3xf32>
   %squares = nc.mul %error, %error : tensor<16x3xf32>
   %total = nc.reduce sum %squares axes [0, 1] : tensor<16x3xf32> -> tensor<f32>
-  // Counting, where a constant 48 would do, keeps the mean right under another batch size.
-  %ones = nc.constant dense<1.0> : tensor<16x3xf32>
+  // Counting the targets, where a constant 48 would do, keeps the mean right under another batch size.
+  %given = nc.compare eq %y, %y : tensor<16x3xf32>
+  %ones = nc.convert %given : tensor<16x3xi1> -> tensor<16x3xf32>
   %count = nc.reduce sum %ones axes [0, 1] : tensor<16x3xf32> -> tensor<f32>
   %mean = nc.div %total, %count : tensor<f32>
   return %mean : tensor<f32>

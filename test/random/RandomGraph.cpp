@@ -494,7 +494,9 @@ void addRandomGraph(ModuleOp module, uint64_t seed, int64_t steps) {
   Pool pool(b, body.front(), seed);
   bool isDifferentiated = pool.chance(55);
   Grower grower(b, pool, isDifferentiated);
-  for (int64_t count = std::min(steps, pool.between(2, MaxGraphSteps)); count > 0; --count)
+  // Code generation costs by the op, and most faults need only a few.
+  int64_t wanted = pool.between(2, pool.chance(20) ? MaxGraphSteps : 9);
+  for (int64_t count = std::min(steps, wanted); count > 0; --count)
     if (Value value = grower.step(); !llvm::is_contained(pool.values, value))
       pool.add(value);
   SmallVector<Value> results = chooseResults(pool);

@@ -1,10 +1,16 @@
 #include "tools/check/Check.h"
 
 #include "dialect/Verify.h"
+#include "passes/GraphPipeline.h"
 #include "runtime/Error.h"
+#include "runtime/Machine.h"
+#include "runtime/Pages.h"
 #include "runtime/Session.h"
 #include "tools/Driver.h"
+#include "tools/Inspect.h"
+#include "tools/InterpreterMemory.h"
 #include "tools/Model.h"
+#include "tools/Stopwatch.h"
 #include "tools/check/Reference.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -53,35 +59,53 @@ func::FuncOp counterpart(ModuleOp module, func::FuncOp entry) {
   return function && function.getFunctionType() == entry.getFunctionType() ? function : nullptr;
 }
 
-/// The passes need a processor, even if their result is only interpreted.
 CompileOptions forPasses(CompileOptions options) {
+  // The passes need a processor, even if their result is only interpreted.
   if (options.target == "reference")
     options.target = "cpu";
+  options.verifyEach = true;
   return options;
+}
+
+void refuseIfTooLarge(ModuleOp module) {
+  // The reference keeps its arguments and results beside those of the run that it is compared with.
+  constexpr uint64_t Copies = 4;
+  OwningOpRef<ModuleOp> expanded = module.clone();
+  PassManager manager(module.getContext());
+  addReferencePipeline(manager);
+  if (failed(manager.run(*expanded)))
+    throw Error("");
+  for (auto entry : expanded->getOps<func::FuncOp>()) {
+    uint64_t bytes = bytesToInterpret(entry);
+    for (Value port : llvm::concat<Value>(ValueRange(entry.getArguments()),
+                                          ValueRange(entry.front().back().getOperands())))
+      bytes += Copies * sizeof(double) * sizeOf(port);
+    if (uint64_t available = availableMemory(); bytes > available)
+      throw Error("not enough memory: checking " + entry.getName().str() + " in f64 needs " +
+                  formatBytes(bytes) + ", but " + formatBytes(available) +
+                  " are available; try a smaller batch_size or model");
+  }
 }
 
 class Checker {
 public:
   Checker(const std::string &model, const CompileOptions &compile, const CheckOptions &options)
       : options(options), threads(compile.threads), driver(forPasses(compile)),
-        source(driver.load(model)), lowered(source->clone()) {
+        source(driver.load(model)), resized(source->clone()), lowered(source->clone()) {
+    driver.resize(*resized);
+    refuseIfTooLarge(*resized);
     if (compile.target == "reference")
       driver.lower(*lowered);
     else
       artifact = driver.compile(*lowered);
-    // A .mlir takes another batch size through a pass, which the reference then needs too.
-    if (llvm::any_of(source->getOps<func::FuncOp>(), [&](func::FuncOp entry) {
-          return entry.isPublic() && !counterpart(*lowered, entry);
-        })) {
-      resized = source->clone();
-      driver.lowerForReference(*resized);
-    }
+    if (compile.timing)
+      llvm::errs() << driver.stopwatch().table();
   }
 
   void run() {
     std::vector<std::string> wrong;
     size_t count = 0;
-    for (auto entry : (resized ? *resized : *source).getOps<func::FuncOp>()) {
+    for (auto entry : resized->getOps<func::FuncOp>()) {
       if (!entry.isPublic())
         continue;
       ++count;
@@ -121,11 +145,11 @@ private:
   static bool checkGradients(Reference &reference) {
     bool areRight = true;
     for (GradientCall &call : reference.gradientCalls) {
-      std::optional<std::string> fault = reference.interpreter.findFault(call);
-      llvm::outs() << llvm::formatv("  {0,-5} the gradient of @{1} {2}\n", fault ? "WRONG" : "ok",
-                                    call.op.getCallee(),
-                                    fault.value_or("agrees with finite differences"));
-      areRight &= !fault;
+      SlopeVerdict verdict = reference.interpreter.testSlopes(call);
+      llvm::outs() << llvm::formatv("  {0,-5} the gradient of @{1} {2}\n",
+                                    verdict.isWrong ? "WRONG" : "ok", call.op.getCallee(),
+                                    verdict.text);
+      areRight &= !verdict.isWrong;
     }
     return areRight;
   }
@@ -175,6 +199,7 @@ private:
   int64_t threads;
   Driver driver;
   OwningOpRef<ModuleOp> source;
+  /// The source at the config's batch size, which is the reference.
   OwningOpRef<ModuleOp> resized;
   OwningOpRef<ModuleOp> lowered;
   /// Empty if the lowered module is interpreted instead.
@@ -187,6 +212,7 @@ private:
 
 void checkModel(const std::string &model, const CompileOptions &compile,
                 const CheckOptions &check) {
+  refuseDumpOver(compile, model);
   Checker(model, compile, check).run();
 }
 

@@ -84,6 +84,8 @@ public:
     return fault;
   }
 
+  bool metNonFinite = false;
+
 private:
   /// To the gradient, what `nc.stop_gradient` gives is a constant. So it keeps its first value.
   double valueAt(std::vector<Elements> point) {
@@ -123,6 +125,7 @@ private:
     double slope = (before + after) / 2;
     // At a kink the two sides differ, and either is right. The rules hold constants in f32.
     double tolerance = std::abs(after - before) + 1e-4 * longest + 1e-7 * (1 + std::abs(value));
+    metNonFinite |= !std::isfinite(slope);
     if (!std::isfinite(slope) || std::abs(slope - expected) <= tolerance)
       return std::nullopt;
     return llvm::formatv("along a random direction it gives a slope of {0:e6}, but finite "
@@ -143,7 +146,7 @@ private:
 
 } // namespace
 
-std::optional<std::string> GradientInterpreter::findFault(const GradientCall &call) {
+SlopeVerdict GradientInterpreter::testSlopes(const GradientCall &call) {
   GradOp op = call.op;
   size_t count = op.getWrt().size();
   std::vector<Elements> gradients = run(derive(op), call.arguments, {.roundsBf16 = false});
@@ -160,9 +163,10 @@ std::optional<std::string> GradientInterpreter::findFault(const GradientCall &ca
       continue;
     for (size_t i : group)
       if (std::optional<std::string> fault = test.findFault(i))
-        return llvm::formatv("is wrong for argument {0}: {1}", op.getWrt()[i], *fault);
+        return {true, llvm::formatv("is wrong for argument {0}: {1}", op.getWrt()[i], *fault)};
   }
-  return std::nullopt;
+  return {false, test.metNonFinite ? "is untested: its function is not finite at these arguments"
+                                   : "agrees with finite differences"};
 }
 
 } // namespace nc

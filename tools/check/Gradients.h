@@ -11,6 +11,12 @@ struct GradientCall {
   std::vector<Elements> arguments;
 };
 
+struct SlopeVerdict {
+  bool isWrong = false;
+  /// Completes "the gradient of @f".
+  std::string text;
+};
+
 /// Interprets the functions of a module at any stage. The module must outlive it and not change.
 /// Its methods throw nc::Error if autodiff fails.
 class GradientInterpreter {
@@ -20,8 +26,8 @@ public:
                             InterpreterOptions options = {},
                             std::vector<GradientCall> *calls = nullptr);
 
-  /// Says what is wrong with the gradient, or nothing if finite differences confirm it.
-  std::optional<std::string> findFault(const GradientCall &call);
+  /// Compares the gradient with finite differences.
+  SlopeVerdict testSlopes(const GradientCall &call);
 
 private:
   /// A function that does what `op` does, in a module of its own that autodiff has run on.
