@@ -205,6 +205,8 @@ private:
         target = found.group;
       report(op, rule, why, found);
     }
+    if (!prologue)
+      reportPrologue(op, found, stored);
     if (!target) {
       unsigned firstReader = *found.step;
       found = {.loops = 1, .paths = 1};
@@ -324,9 +326,11 @@ private:
     auto sum = dyn_cast<PartialSumOp>(op);
     if (!rules.enabled("fuse-sibling") || !(op->hasTrait<Pointwise>() || sum))
       return nullptr;
+    bool missed = false;
     for (Forming &other : llvm::reverse(groups)) {
       if (other.step <= firstReader || other.step + 3 <= steps)
         break;
+      missed |= rules.wantsRemarks() && other.group.anchor && sharesRead(op, other, 1);
       if (other.group.anchor || other.group.ops.size() >= MostOps)
         continue;
       if (!sum && other.step == steps && sharesRowSum(op, other, 3)) {
@@ -342,6 +346,8 @@ private:
         return &other;
       }
     }
+    if (missed && workOf(op) > Tiny)
+      rules.declined(op, "fuse-sibling", "the kernel that reads the same tensor has an anchor");
     return nullptr;
   }
 
@@ -366,6 +372,14 @@ private:
       return other.reads.contains(value) || (depth > 1 && source && source->hasTrait<Pointwise>() &&
                                              sharesRead(source, other, depth - 1));
     });
+  }
+
+  void reportPrologue(Operation *op, const Readers &found, bool stored) const {
+    if (prologues && found.byAnchor && !stored && isa<MatmulOp>(found.group->group.anchor) &&
+        op->hasTrait<Pointwise>() && workOf(op) > Tiny)
+      rules.declined(op, "fuse-prologue",
+                     op->getName().getStringRef() +
+                         " stays apart: the matmul would do more work than a store and a load");
   }
 
   void report(Operation *op, StringRef rule, StringRef why, const Readers &found) const {

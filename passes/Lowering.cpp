@@ -75,9 +75,12 @@ struct PackWeights : impl::PackWeightsBase<PackWeights> {
         return;
       for (MatmulOp matmul : block.getOps<MatmulOp>()) {
         Value weight = matmul.getRhs();
-        if (rankOf(weight) != 2 || weight.getParentBlock() == &block ||
-            bytesOf(weight) > MostBytes || sizeOf(matmul) / shapeOf(weight)[1] > MostRows)
+        if (rankOf(weight) != 2 || weight.getParentBlock() == &block)
           continue;
+        if (bytesOf(weight) > MostBytes || sizeOf(matmul) / shapeOf(weight)[1] > MostRows) {
+          rules.declined(matmul, "pack-weights", "the product is large enough to pack as it goes");
+          continue;
+        }
         Value &unpacked = packed[{weight, matmul.getReads()}];
         if (!unpacked)
           unpacked = pack(matmul);

@@ -78,10 +78,14 @@ def describe(op: Record, records: Record) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def main() -> None:
+def read_records(source: str) -> Record:
     tools = Path(sys.argv[1] if len(sys.argv) > 1 else "/usr/lib/llvm-22/bin")
     command = [tools / "llvm-tblgen", "--dump-json", "-I", tools.parent / "include", "-I", ROOT]
-    records = json.loads(subprocess.check_output([*command, ROOT / "dialect/Ops.td"]))
+    return json.loads(subprocess.check_output([*command, ROOT / source]))
+
+
+def main() -> None:
+    records = read_records("dialect/Ops.td")
     places: dict[str, list[tuple[int, str]]] = {file: [] for file in SECTIONS}
     for name in records["!instanceof"]["Nc_Op"]:
         file, line = records[name]["!locs"][0].rsplit(":", 1)
