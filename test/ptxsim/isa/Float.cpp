@@ -127,7 +127,7 @@ ActionPtr decodeApproximate(Decoder &d, Type type, Options options) {
 template <bool Max, typename T> T extreme(T a, T b) {
   if (a == b)
     return fromLane<T>(Max ? toLane(a) & toLane(b) : toLane(a) | toLane(b));
-  return (Max ? a > b : a < b) || b != b ? a : b;
+  return (Max ? a > b : a < b) || std::isnan(b) ? a : b;
 }
 
 template <bool Max> ActionPtr decodeExtreme(Decoder &d, Type type, Options options) {
@@ -135,7 +135,7 @@ template <bool Max> ActionPtr decodeExtreme(Decoder &d, Type type, Options optio
     return arithmetic(d, type, options, 2, [](auto a, auto b, auto) { return extreme<Max>(a, b); });
   d.requireTarget(80);
   return arithmetic(d, type, options, 2, [](auto a, auto b, auto) {
-    return a != a || b != b ? a + b : extreme<Max>(a, b);
+    return std::isunordered(a, b) ? a + b : extreme<Max>(a, b);
   });
 }
 

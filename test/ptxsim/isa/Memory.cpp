@@ -18,6 +18,7 @@ public:
         addresses[lane] -= windowOf(spaces[lane]);
         global |= Mask{spaces[lane] == Space::Global} << lane;
         shared |= Mask{spaces[lane] == Space::Shared} << lane;
+        mixed |= spaces[lane] != spaces[std::countr_zero(lanes)];
       });
     if (Counts *counts = warp.counts()) {
       countGlobal(*counts, use, global, addresses, bytes);
@@ -25,12 +26,20 @@ public:
     }
   }
 
-  [[gnu::always_inline]] const char *read(unsigned lane) {
-    if (spaces[lane] == Space::Shared)
-      return block.shared.read(warp.viewer(lane), warp.access(lane), addresses[lane], bytes);
-    if (spaces[lane] == Space::Param)
-      return within(block.launch.parameters.data(), block.launch.parameters.size(), lane, "param");
-    return unshared(lane, nullptr);
+  /// Points `from` at what each of `lanes` reads. Lanes that share an address are checked as one.
+  void read(Mask lanes, Lanes<const char *> &from) {
+    while (lanes) {
+      unsigned first = std::countr_zero(lanes);
+      Mask same = 0;
+      for (unsigned lane = 0; lane < 32; ++lane)
+        same |= Mask{addresses[lane] == addresses[first]} << lane;
+      same = mixed || spaces[first] == Space::Local ? 1u << first : same & lanes;
+      bool alone = same == 1u << first;
+      const char *data = read(first, warp.viewer(alone ? first : WholeWarp),
+                              warp.access(alone ? first : SeveralLanes));
+      forLanes(same, [&](unsigned lane) { from[lane] = data; });
+      lanes &= ~same;
+    }
   }
 
   void write(unsigned lane, const void *value) {
@@ -47,6 +56,16 @@ public:
   }
 
 private:
+  const char *read(unsigned lane, const Viewer &viewer, Access access) {
+    if (spaces[lane] == Space::Shared)
+      return block.shared.read(viewer, access, addresses[lane], bytes);
+    if (spaces[lane] == Space::Global)
+      return block.global.access(viewer, access, use, addresses[lane], bytes);
+    if (spaces[lane] == Space::Param)
+      return within(block.launch.parameters.data(), block.launch.parameters.size(), lane, "param");
+    return unshared(lane, nullptr);
+  }
+
   char *unshared(unsigned lane, const void *value) {
     if (spaces[lane] == Space::Global)
       return block.global.access(warp.viewer(lane), warp.access(lane), use, addresses[lane], bytes,
@@ -73,6 +92,7 @@ private:
   unsigned bytes;
   Lanes<uint64_t> addresses;
   Lanes<Space> spaces;
+  bool mixed = false;
 };
 
 void takeCacheHints(Decoder &d) {
@@ -105,8 +125,6 @@ ActionPtr load(Decoder &d) {
   Type type = d.type();
   unsigned count = vectorLength(d, type);
   std::vector<Reg> results = d.list(count, type, true);
-  bool fixed = space == Space::Param && d.peek().kind == Term::Address &&
-               d.peek().items[0].kind == Term::Symbol;
   Address address = d.address();
   if (d.take("L2::cache_hint"))
     d.source(B64);
@@ -115,9 +133,8 @@ ActionPtr load(Decoder &d) {
       Request request(warp, lanes, space, address, use, count * sizeof(T));
       static constexpr char Idle[32] = {};
       Lanes<const char *> from;
-      from.fill(fixed ? request.read(0) : Idle);
-      if (!fixed)
-        forLanes(lanes, [&](unsigned lane) { from[lane] = request.read(lane); });
+      from.fill(Idle);
+      request.read(lanes, from);
       for (unsigned i = 0; i < count; ++i) {
         auto element = [&](unsigned lane) {
           T value;

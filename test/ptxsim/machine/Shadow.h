@@ -47,6 +47,12 @@ public:
       cell = {};
       cell.generation = generation;
     }
+    if (bytes == 16 && !cell.split)
+      return touch(cell, offset / 16);
+    // Whole words that are already apart are as common.
+    uint64_t word = indexOf<1>(offset);
+    if (bytes == 4 && cell.split && !cells[word].split)
+      return touch(cells[word], word);
     descend<0, Overwrite>(offset, bytes, touch, inherit);
   }
 

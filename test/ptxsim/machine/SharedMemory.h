@@ -29,7 +29,7 @@ public:
     uint64_t offset = locate(address, bytes);
     Access *mine = &reads[access.agent * shadow.cellCount()];
     uint64_t bit = uint64_t{1} << access.agent;
-    visit<false>(offset, bytes, [&](Cell &cell, uint64_t index) {
+    visit<false>(offset, bytes, [&](Cell &cell, uint64_t index) __attribute__((always_inline)) {
       Access writer = cell.writer;
       if (!writer.epoch || !viewer.follows(writer)) [[unlikely]]
         conflict("reads", address, writer, "written");

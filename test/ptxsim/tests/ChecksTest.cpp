@@ -26,6 +26,15 @@ TEST_F(Simulator, AWriteMustFollowEveryReader) {
               ContainsRegex("race: writes shared byte 0.*read by warp 1"));
 }
 
+TEST_F(Simulator, ABroadcastIsAReadByEachOfItsLanes) {
+  std::string first = "setp.eq.u32 %p0, %t, 0; @%p0 st.shared.u32 [smem], 1;";
+  std::string all = "ld.shared.u32 %r0, [smem];", sync = "bar.warp.sync -1;";
+  std::string again = "@%p0 st.shared.u32 [smem], 2;";
+  EXPECT_EQ(complaint(first + sync + all + sync + again), "");
+  EXPECT_THAT(complaint(first + all), HasSubstr("race: reads"));
+  EXPECT_THAT(complaint(first + sync + all + again), HasSubstr("race: writes"));
+}
+
 TEST_F(Simulator, TracksSingleBytes) {
   std::string store = "mov.u32 %r1, smem; add.u32 %r1, %r1, %t; st.shared.u8 [%r1], %t;";
   EXPECT_EQ(complaint(store + "bar.sync 0; ld.shared.u32 %r0, [smem+4];", 8), "");
