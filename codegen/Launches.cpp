@@ -2,6 +2,7 @@
 
 #include "codegen/Compile.h"
 #include "dialect/Attributes.h"
+#include "dialect/Collectives.h"
 #include "dialect/Interpreter.h"
 #include "dialect/Kernels.h"
 
@@ -19,7 +20,16 @@ ElementType elementTypeOf(Type type) {
   return element.isInteger(1) ? ElementType::Bool : ElementType::I32;
 }
 
-TensorInfo describeTensor(Type type, DictionaryAttr attributes, const Twine &defaultName) {
+std::vector<uint64_t> boundsOf(RankedTensorType whole, Layout layout, int64_t ranks) {
+  int64_t bytes = whole.getNumElements() * ceilDiv(whole.getElementTypeBitWidth(), 8);
+  std::vector<uint64_t> bounds;
+  for (int64_t rank = 0; rank <= ranks; ++rank)
+    bounds.push_back(bytes / layout.rows * layout.firstRow(rank, ranks));
+  return bounds;
+}
+
+TensorInfo describeTensor(Type type, DictionaryAttr attributes, const Twine &defaultName,
+                          int64_t ranks) {
   auto find = [&](StringRef name) { return attributes ? attributes.get(name) : Attribute(); };
   TensorInfo info{.name = defaultName.str(),
                   .type = elementTypeOf(type),
@@ -42,6 +52,8 @@ TensorInfo describeTensor(Type type, DictionaryAttr attributes, const Twine &def
     info.defaultValue = 0;
   if (auto range = dyn_cast_or_null<DenseI64ArrayAttr>(find(attr::Range)))
     info.range = {range[0], range[1]};
+  if (std::optional<PortShard> shard = PortShard::parse(find(attr::Shard)))
+    info.shard = {shard->whole.getShape(), boundsOf(shard->whole, shard->layout, ranks)};
   return info;
 }
 
@@ -148,14 +160,20 @@ private:
       places.known.try_emplace(storage, port(firstResultPort + index, storage));
     }
     for (Operation &op : block) {
-      auto offsets = op.getAttrOfType<DenseI64ArrayAttr>(attr::Offsets);
+      Operation *giver = isa<StartOp>(op) ? waitOf(cast<StartOp>(op)) : &op;
+      auto offsets = giver->getAttrOfType<DenseI64ArrayAttr>(attr::Offsets);
       if (!offsets)
         continue;
-      for (auto [result, offset] : llvm::zip(op.getResults(), offsets.asArrayRef()))
+      for (auto [result, offset] : llvm::zip(giver->getResults(), offsets.asArrayRef()))
         if (offset >= 0)
           places.known[result] = sized({.offset = static_cast<uint64_t>(offset)}, result);
       if (auto launch = dyn_cast<LaunchOp>(op))
         list.steps.emplace_back(describe(launch, places));
+      else if (auto start = dyn_cast<StartOp>(op))
+        list.steps.emplace_back(describe(start, places));
+      else if (auto wait = dyn_cast<WaitOp>(op))
+        list.steps.emplace_back(
+            Collective{.number = static_cast<uint32_t>(startOf(wait).getNumber())});
       else
         list.steps.emplace_back(describe(cast<LoopOp>(op), places));
     }
@@ -176,6 +194,23 @@ private:
            .locations = linesOf(separate ? fused.getLocations()[result] : op.getLoc()),
            .backward = op->hasAttr(attr::Backward)});
     return launch;
+  }
+
+  Collective describe(StartOp op, Places &places) {
+    Collective collective{Collective::Kind::AllReduce, static_cast<uint32_t>(op.getNumber())};
+    if (op.getKind() != Exchange::AllReduce)
+      collective.kind = op.getKind() == Exchange::AllGather ? Collective::Kind::AllGather
+                                                            : Collective::Kind::ReduceScatter;
+    for (const Exchanged &tensor : tensorsOf(op)) {
+      auto find = [&](Value value) {
+        return value ? locate(value, places) : BufferRef{.type = elementTypeOf(tensor.whole)};
+      };
+      Transfer &transfer =
+          collective.transfers.emplace_back(find(tensor.input), find(tensor.output));
+      if (op.getOwners())
+        transfer.bounds = boundsOf(tensor.whole, tensor.layout, artifact.ranks);
+    }
+    return collective;
   }
 
   const std::vector<std::string> &linesOf(Location location) {
@@ -230,13 +265,14 @@ private:
 
 Entry signatureOf(func::FuncOp function) {
   Entry entry{.name = function.getName().str()};
+  int64_t ranks = rankOfJob(function->getParentOfType<ModuleOp>()).ranks;
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
     entry.arguments.push_back(
-        describeTensor(type, function.getArgAttrDict(index), "arg" + Twine(index)));
+        describeTensor(type, function.getArgAttrDict(index), "arg" + Twine(index), ranks));
   for (auto [index, type, replaced] :
        llvm::enumerate(function.getResultTypes(), replacedBy(function))) {
     TensorInfo info =
-        describeTensor(type, function.getResultAttrDict(index), "result" + Twine(index));
+        describeTensor(type, function.getResultAttrDict(index), "result" + Twine(index), ranks);
     info.replaces = replaced;
     if (replaced)
       info.role = entry.arguments[*replaced].role;
@@ -246,6 +282,8 @@ Entry signatureOf(func::FuncOp function) {
 }
 
 FailureOr<llvm::SmallVector<func::FuncOp>> describeLaunches(ModuleOp module, Artifact &artifact) {
+  artifact.rank = rankOfJob(module).rank;
+  artifact.ranks = rankOfJob(module).ranks;
   Describer describer(artifact);
   llvm::SmallVector<func::FuncOp> kernels;
   for (auto function : module.getOps<func::FuncOp>())

@@ -114,7 +114,7 @@ std::optional<AxisMap> cutByOperand(Operation *op, unsigned operand, int64_t axi
   return findCut(op, length, [&](const AxisMap &map) { return map.operands[operand] == axis; });
 }
 
-static std::optional<AxisMap> cutByResult(Value value, int64_t axis, int64_t length) {
+std::optional<AxisMap> cutByResult(Value value, int64_t axis, int64_t length) {
   Operation *op = value.getDefiningOp();
   if (!op || op->getNumResults() != 1)
     return std::nullopt;

@@ -20,6 +20,9 @@ struct AxisMap {
 std::optional<AxisMap> cutByOperand(mlir::Operation *op, unsigned operand, int64_t axis,
                                     int64_t length);
 
+/// The same for the op that gives `value` as its only result.
+std::optional<AxisMap> cutByResult(mlir::Value value, int64_t axis, int64_t length);
+
 /// Builds ops again with another length of the followed axis.
 class AxisResizer {
 public:

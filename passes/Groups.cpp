@@ -19,7 +19,7 @@ static bool isAddress(Operation *op) {
   if (!isa<SliceOp>(op) || !isAlias(op))
     return false;
   Operation *source = storageOf(op->getResult(0)).first.getDefiningOp();
-  return !source || isa<LoopOp, LaunchOp>(source);
+  return !source || isa<LoopOp, LaunchOp, WaitOp>(source);
 }
 
 bool isFree(Operation *op) {
@@ -173,6 +173,8 @@ private:
 
   void visit(Operation *op) {
     Readers found = readers.lookup(op);
+    if (isa<StartOp, WaitOp>(op))
+      return readFromMemory(op, ++steps);
     if (!found.step)
       return;
     if (isFree(op) && !found.inMemory) {

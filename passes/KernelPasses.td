@@ -48,6 +48,19 @@ def Recompute : Nc_KernelPass<"nc-recompute"> {
   }];
 }
 
+def ShardEntries : Nc_KernelPass<"nc-shard", [
+    Option<"ranks", "ranks", "int64_t", "1", "The ranks of the job">,
+    Option<"rank", "rank", "int64_t", "0", "The rank to give the program of">,
+    Option<"bucketBytes", "bucket-bytes", "int64_t", "0", "Bytes in an exchange; 0 chooses">]> {
+  let summary = "Gives one rank's part of each entry";
+  let description = [{
+    The rank takes some rows of the batch, and sums over the batch are completed by exchanges. With
+    rule `shard-optimizer` a gradient is summed only where it is needed: by rows if its update
+    treats rows apart, and otherwise on one owner. The optimizer's state stays there, and the new
+    parameters are gathered. With rule `bucket-exchanges` tensors travel together.
+  }];
+}
+
 def SplitBatch : Nc_KernelPass<"nc-split-batch", [
     Nc_Threads,
     Option<"cacheBytes", "cache-bytes", "int64_t", "0", "The cache that a thread's slice should fit">,

@@ -21,6 +21,9 @@ struct KernelPipelineOptions {
   int64_t microBatch = 0;
   /// Bytes that the activations of one pass may take.
   int64_t memoryBudget = int64_t{2} << 30;
+  /// Which rank of a job to compile for.
+  int64_t rank = 0;
+  int64_t ranks = 1;
   /// Rules to leave out; "all" stands for every one.
   std::vector<std::string> disabled;
   bool remarks = false;

@@ -1,4 +1,5 @@
 // Orders in-place updates and lays values out in frames.
+#include "dialect/Collectives.h"
 #include "dialect/Kernels.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
@@ -120,7 +121,7 @@ private:
       if (whole && storage == old)
         old = nullptr;
       else if (!whole || storage.getParentBlock() != &block ||
-               !isa_and_nonnull<LaunchOp, LoopOp>(storage.getDefiningOp()) ||
+               !isa_and_nonnull<LaunchOp, LoopOp, WaitOp>(storage.getDefiningOp()) ||
                !taken.insert(storage).second)
         copy(result);
     }
@@ -153,12 +154,14 @@ private:
   }
 
   /// Visits the uses of a value's memory by launches, loops and terminators, and the step of the
-  /// value's own block in which each happens.
+  /// value's own block in which each happens. An exchange reads until its wait.
   static void forReads(Value value, Block &block,
                        llvm::function_ref<void(OpOperand &, Operation *)> visit) {
     for (OpOperand &use : value.getUses()) {
       if (isAlias(use.getOwner()))
         forReads(use.getOwner()->getResult(0), block, visit);
+      else if (auto start = dyn_cast<StartOp>(use.getOwner()))
+        visit(use, waitOf(start));
       else
         visit(use, block.findAncestorOpInBlock(*use.getOwner()));
     }
@@ -178,7 +181,8 @@ private:
   void delay(OpOperand &result, Value old) {
     Operation *writer = storageOf(result.get()).first.getDefiningOp();
     Operation *last = lastReader(old, writer);
-    if (!last || position[last] < position[writer] || last == result.getOwner())
+    if (!last || isa<WaitOp>(writer) || position[last] < position[writer] ||
+        last == result.getOwner())
       return;
     int64_t goal = position[last] + 1;
     SmallVector<Operation *> moving{writer};
@@ -198,6 +202,8 @@ private:
   /// Whether `fresh` may be written over `old`.
   bool canReplace(Value fresh, Value old) {
     Operation *writer = fresh.getDefiningOp();
+    if (auto wait = dyn_cast<WaitOp>(writer))
+      writer = startOf(wait);
     bool safe = true;
     forReads(old, *old.getParentBlock(), [&](OpOperand &use, Operation *step) {
       if (step != writer)
@@ -229,13 +235,17 @@ private:
     llvm::DenseMap<Operation *, SmallVector<Value, 2>> dying;
     SmallVector<Value> dead;
     for (Operation &op : block) {
-      if (!isa<LaunchOp, LoopOp>(op))
+      if (isa<WaitOp>(op))
+        dead.append(dying.lookup(&op));
+      if (!isa<LaunchOp, LoopOp, StartOp>(op))
         continue;
       if (!op.getDiscardableAttr(Alongside) && rules.enabled("reuse-buffers"))
         for (Value value : std::exchange(dead, {}))
           frame.release(offsets[value], slotBytes(bytesOf(value)));
+      // An exchange writes the results of its wait from the start on.
+      Operation *giver = isa<StartOp>(op) ? waitOf(cast<StartOp>(op)) : &op;
       SmallVector<int64_t> own;
-      for (OpResult result : op.getResults()) {
+      for (OpResult result : giver->getResults()) {
         if (inPorts.contains(result)) {
           own.push_back(-1);
           continue;
@@ -251,9 +261,9 @@ private:
           last.erase(old);
         offsets[result] = own.back();
         Operation *reader = lastReader(result);
-        dying[reader ? reader : &op].push_back(result);
+        dying[reader ? reader : giver].push_back(result);
       }
-      op.setDiscardableAttr(attr::Offsets, builder.getDenseI64ArrayAttr(own));
+      giver->setDiscardableAttr(attr::Offsets, builder.getDenseI64ArrayAttr(own));
       if (auto loop = dyn_cast<LoopOp>(op)) {
         int64_t bytes = std::max(loop.getTeams() * teamAreaBytes(loop), FrameAlignment);
         int64_t offset = frame.allocate(bytes);
@@ -284,7 +294,8 @@ struct Plan : impl::PlanBase<Plan> {
     bool fused = true;
     forEachBody(getOperation(), [&](Block &block) {
       for (Operation &op : block.without_terminator())
-        if (fused && !isAlias(&op) && !isa<LaunchOp, LoopOp, ConstantOp, TableOp>(op)) {
+        if (fused && !isAlias(&op) &&
+            !isa<LaunchOp, LoopOp, StartOp, WaitOp, ConstantOp, TableOp>(op)) {
           emitError(op.getLoc(), "nc-plan cannot take ") << op.getName() << "; run nc-fuse first";
           fused = false;
         }

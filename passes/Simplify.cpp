@@ -89,7 +89,7 @@ static void foldAndMerge(Block &block) {
 
 void eraseUnused(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (op.getNumResults() != 0 && op.use_empty()) {
+    if (op.getNumResults() != 0 && op.use_empty() && !isa<WaitOp>(op)) {
       op.erase();
       continue;
     }

@@ -38,6 +38,8 @@ static SmallVector<Value> buildLoop(Build &build, Slicing slicing, ValueRange in
 SmallVector<Value> buildSlices(Build &build, Slicing slicing, ValueRange inputs, TypeRange totals,
                                SliceBody body) {
   int64_t rest = slicing.rows % slicing.sliceRows;
+  if (rest == 0 && slicing.lastApart)
+    rest = slicing.sliceRows;
   int64_t whole = slicing.rows - rest;
   auto part = [&](int64_t first, int64_t count) {
     return llvm::map_to_vector(inputs, [&](Value input) {

@@ -10,6 +10,8 @@ struct Slicing {
   int64_t rows = 1;
   int64_t sliceRows = 1;
   int64_t teams = 1;
+  /// Whether the last slice stands after the loop even if it is a full one.
+  bool lastApart = false;
 };
 
 /// Builds a slice's ops, given its rows, its inputs and the totals so far. Returns the new totals,

@@ -5,6 +5,7 @@
 #include "passes/Rules.h"
 #include "passes/Simplify.h"
 #include "passes/Slices.h"
+#include "passes/shard/Schedule.h"
 
 using namespace mlir;
 
@@ -215,7 +216,12 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
       rules.fired(entry, Rule,
                   llvm::formatv("{0} rows in slices of {1}, on {2} teams", loop.rows,
                                 slicing.sliceRows, slicing.teams));
+      // Outside the loop, the last pass finishes one gradient after another, and each can travel to
+      // other ranks meanwhile. A slice for the cache is too short for that to matter.
+      slicing.lastApart = !entry.getOps<StartOp>().empty() && slicing.teams == 1 &&
+                          (cacheBytes == 0 || microBatch > 0);
       loop.build(slicing);
+      shard::startEarly(entry.front());
     }
   }
 

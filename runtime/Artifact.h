@@ -15,6 +15,13 @@ namespace nc {
 enum class ElementType : uint8_t { F32, I32, Bool, BF16 };
 enum class Role : uint8_t { Input, Parameter, State, Hyperparameter };
 
+/// How a tensor is divided among the ranks of a job. Rank r has its bytes from bounds[r] up to
+/// bounds[r + 1].
+struct Shard {
+  std::vector<int64_t> wholeShape;
+  std::vector<uint64_t> bounds;
+};
+
 /// An argument or a result of an entry.
 struct TensorInfo {
   std::string name;
@@ -27,6 +34,8 @@ struct TensorInfo {
   std::optional<std::pair<int64_t, int64_t>> range;
   /// For a result: the argument that it overwrites. Both ports must get the same memory.
   std::optional<uint32_t> replaces;
+  /// Set where `shape` is that of one rank's part. An empty part has one unused element.
+  std::optional<Shard> shard;
 };
 
 /// Memory that a step of a block uses.
@@ -73,8 +82,25 @@ struct Launch {
   std::vector<Provenance> provenance;
 };
 
+/// One tensor of a collective. A buffer has no bytes where this rank's part is empty.
+struct Transfer {
+  BufferRef from;
+  BufferRef to;
+  /// The ranks' parts, as in `Shard`. An all-reduce has none.
+  std::vector<uint64_t> bounds;
+};
+
+/// Starts an exchange with the other ranks, or waits for the one of that number. Between the two,
+/// the buffers belong to the exchange. Only an entry's own steps can be collectives.
+struct Collective {
+  enum class Kind : uint8_t { AllReduce, ReduceScatter, AllGather, Wait };
+  Kind kind = Kind::Wait;
+  uint32_t number = 0;
+  std::vector<Transfer> transfers;
+};
+
 struct Loop;
-using Step = std::variant<Launch, Loop>;
+using Step = std::variant<Launch, Loop, Collective>;
 
 /// Steps that run in order. They reach outside memory through numbered ports, and keep their own
 /// values in a frame.
@@ -124,6 +150,9 @@ struct Artifact {
   std::vector<std::string> features;
   /// The number of threads that the work was divided for. Any number runs it.
   int64_t threads = 1;
+  /// Which rank of a job it is for.
+  uint32_t rank = 0;
+  uint32_t ranks = 1;
   /// The model's config as a JSON object.
   std::string config = "{}";
   /// The text of the module that it was compiled from.

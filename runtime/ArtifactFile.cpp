@@ -33,6 +33,12 @@ template <typename Stream, typename Record> void fields(Stream &io, Record &r) {
   using T = std::remove_const_t<Record>;
   if constexpr (std::is_same_v<T, TensorInfo>)
     io.all(r.name, r.type, r.shape, r.role, r.defaultValue, r.range, r.replaces);
+  else if constexpr (std::is_same_v<T, Shard>)
+    io.all(r.wholeShape, r.bounds);
+  else if constexpr (std::is_same_v<T, Transfer>)
+    io.all(r.from, r.to, r.bounds);
+  else if constexpr (std::is_same_v<T, Collective>)
+    io.all(r.kind, r.number, r.transfers);
   else if constexpr (std::is_same_v<T, std::pair<int64_t, int64_t>>)
     io.all(r.first, r.second);
   else if constexpr (std::is_same_v<T, BufferRef>)
@@ -57,6 +63,15 @@ template <typename Stream, typename Record> void fields(Stream &io, Record &r) {
     lastingFields(io, r);
     io.all(r.kernels, r.entries, r.constants, r.code);
   }
+}
+
+/// These follow the artifact only where it is one rank's part of a job.
+template <typename Stream, typename Record> void rankFields(Stream &io, Record &artifact) {
+  io.all(artifact.rank, artifact.ranks);
+  for (auto &entry : artifact.entries)
+    for (auto *ports : {&entry.arguments, &entry.results})
+      for (auto &port : *ports)
+        io.all(port.shard);
 }
 
 template <typename T>
@@ -95,7 +110,7 @@ private:
       put(value);
   }
   void put(const Step &step) {
-    put(std::holds_alternative<Loop>(step));
+    put(step.index());
     std::visit([this](const auto &alternative) { this->put(alternative); }, step);
   }
 };
@@ -115,6 +130,8 @@ private:
       return static_cast<uint64_t>(Role::Hyperparameter);
     else if constexpr (std::is_same_v<T, BufferRef::Space>)
       return static_cast<uint64_t>(BufferRef::Space::Constant);
+    else if constexpr (std::is_same_v<T, Collective::Kind>)
+      return static_cast<uint64_t>(Collective::Kind::Wait);
     else
       return sizeof(T) == 8 ? UINT64_MAX : std::numeric_limits<T>::max();
   }
@@ -160,8 +177,11 @@ private:
       get(values.emplace_back());
   }
   void get(Step &step) {
-    if (!number(1))
+    uint64_t kind = number(2);
+    if (kind == 0)
       return get(step.emplace<Launch>());
+    if (kind == 2)
+      return get(step.emplace<Collective>());
     if (++depth > MaxNestedLoops)
       throw Error("loops are nested too deeply");
     get(step.emplace<Loop>());
@@ -196,6 +216,8 @@ private:
 std::string serializeArtifact(const Artifact &artifact) {
   Writer writer{std::string(sizeof(Header), '\0')};
   writer.all(artifact);
+  if (artifact.ranks > 1)
+    rankFields(writer, artifact);
   std::string_view payload = std::string_view(writer.bytes).substr(sizeof(Header));
   Header header{{}, ArtifactVersion, NC_KERNEL_ABI_VERSION, payload.size(), checksum(payload)};
   std::memcpy(header.magic, Magic.data(), Magic.size());
@@ -222,7 +244,10 @@ Artifact parseArtifact(std::string_view bytes, const std::string &origin) {
     Artifact artifact;
     Reader reader(payload);
     reader.all(artifact);
-    if (!reader.atEnd())
+    bool divided = !reader.atEnd();
+    if (divided)
+      rankFields(reader, artifact);
+    if (!reader.atEnd() || divided != (artifact.ranks > 1))
       throw Error("bytes follow the last record");
     validateArtifact(artifact);
     return artifact;
@@ -246,8 +271,8 @@ Work workOf(const Artifact &artifact, const StepList &block) {
     Work once;
     if (loop) {
       once = workOf(artifact, loop->body);
-    } else {
-      const Kernel &kernel = artifact.kernels[std::get<Launch>(step).kernel];
+    } else if (const auto *launch = std::get_if<Launch>(&step)) {
+      const Kernel &kernel = artifact.kernels[launch->kernel];
       once = {1, static_cast<double>(kernel.flops), static_cast<double>(kernel.bytesMoved)};
     }
     double times = loop ? static_cast<double>(loop->trips) : 1;

@@ -19,8 +19,18 @@ public:
   /// `ports` are the arguments and then the results, dense and of the types in the signature. A
   /// result that replaces an argument has that argument's address.
   virtual void run(const Entry &entry, std::span<void *const> ports) = 0;
+
+  // On a GPU, `run` only starts the work, and works on copies of the ports.
+
+  /// Says that the caller has written to a port's memory.
+  virtual void changed(void *port) {}
+  /// Brings a port's memory up to date, before the caller reads it.
+  virtual void fetch(void *port) {}
+  /// Returns once all runs have ended.
+  virtual void wait() {}
 };
 
+class Peers;
 class Profile;
 
 struct CpuOptions {
@@ -32,6 +42,8 @@ struct CpuOptions {
   bool findNan = false;
   /// Receives the time of every launch. It must outlive the executor.
   Profile *profile = nullptr;
+  /// The other ranks, for an artifact that is one rank's part. It must outlive the executor.
+  Peers *peers = nullptr;
 };
 
 /// Throws if the artifact is inconsistent or not for this machine. It must outlive the executor.

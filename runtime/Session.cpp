@@ -185,10 +185,13 @@ void Session::set(const Entry &entry, size_t argument, const TensorView &value) 
   if (info.type == ElementType::Bool)
     std::replace_if(slot.data, slot.data + slot.bytes, [](char byte) { return byte != 0; }, 1);
   slot.filled = true;
+  state->executor->changed(slot.data);
 }
 
 void Session::fill(const Entry &entry, size_t argument, double value) {
-  fillSlot(*state->bind(entry).slots.at(argument), entry.arguments.at(argument), value);
+  Slot &slot = *state->bind(entry).slots.at(argument);
+  fillSlot(slot, entry.arguments.at(argument), value);
+  state->executor->changed(slot.data);
 }
 
 void Session::borrow(const Entry &entry, size_t port, void *memory) {
@@ -213,6 +216,8 @@ void Session::run(const Entry &entry) {
   int others = 0;
   for (size_t i = 0; i < entry.arguments.size(); ++i) {
     Slot &slot = *binding.slots[i];
+    if (entry.arguments[i].range)
+      state->executor->fetch(slot.data);
     if (complete(slot, entry.arguments[i]))
       checkRange(entry.arguments[i], slot.data, slot.bytes);
     else if (missing)
@@ -232,16 +237,20 @@ void Session::run(const Entry &entry) {
   state->executor->run(entry, binding.ports);
 }
 
+void Session::wait() { state->executor->wait(); }
+
 TensorView Session::argument(const Entry &entry, size_t index) {
   const TensorInfo &info = entry.arguments.at(index);
   Slot &slot = *state->bind(entry).slots[index];
   complete(slot, info);
+  state->executor->fetch(slot.data);
   return {info.type, info.shape, {slot.data, slot.bytes}};
 }
 
 TensorView Session::result(const Entry &entry, size_t index) {
   const TensorInfo &info = entry.results.at(index);
   const Slot &slot = *state->bind(entry).slots[entry.arguments.size() + index];
+  state->executor->fetch(slot.data);
   return {info.type, info.shape, {slot.data, slot.bytes}};
 }
 

@@ -32,6 +32,8 @@ public:
   /// Arguments that were never set take their defaults; state without one is zero. Throws if any
   /// other is missing. Only an entry's first run allocates.
   void run(const Entry &entry);
+  /// A run on a GPU may still be under way until this, or until a tensor that it writes is read.
+  void wait();
 
   /// Both are valid until the next run.
   TensorView argument(const Entry &entry, size_t index);

@@ -4,6 +4,7 @@
 #include "runtime/HostTensor.h"
 #include "runtime/KernelAbi.h"
 
+#include <algorithm>
 #include <set>
 
 namespace nc {
@@ -21,6 +22,17 @@ void require(bool holds, const char *otherwise) {
 /// Whether `count` pieces of `bytes` each, from `offset` on, end by `limit`.
 bool fits(uint64_t offset, uint64_t bytes, uint64_t count, uint64_t limit) {
   return offset <= limit && bytes <= (limit - offset) / count;
+}
+
+/// The bytes of this rank's part, once it is clear that the parts make up the whole.
+uint64_t ownBytes(const Artifact &artifact, const std::vector<uint64_t> &bounds, uint64_t whole,
+                  ElementType type) {
+  require(
+      artifact.ranks > 1 && bounds.size() == uint64_t{artifact.ranks} + 1 && bounds.front() == 0 &&
+          bounds.back() == whole && std::ranges::is_sorted(bounds) &&
+          std::ranges::all_of(bounds, [&](uint64_t at) { return at % elementBytes(type) == 0; }),
+      "the ranks' parts do not make up their tensor");
+  return bounds[artifact.rank + 1] - bounds[artifact.rank];
 }
 
 struct Region {
@@ -70,6 +82,22 @@ private:
       require(resolve(launch.buffers[i]).writable || i < arguments, "a launch writes a constant");
   }
 
+  void check(const Collective &step) const {
+    using enum Collective::Kind;
+    require(depth == 0 && artifact.ranks > 1, "a collective is in a loop, or lacks other ranks");
+    for (const auto &[from, to, bounds] : step.transfers) {
+      resolve(from);
+      require(resolve(to).writable, "a collective writes a constant");
+      auto [whole, part] = step.kind == AllGather ? std::pair(to, from) : std::pair(from, to);
+      bool sums = step.kind == AllReduce || step.kind == ReduceScatter;
+      require(from.type == to.type && (!sums || elementBytes(to.type) == 4) &&
+                  part.bytes == (step.kind == AllReduce && bounds.empty()
+                                     ? whole.bytes
+                                     : ownBytes(artifact, bounds, whole.bytes, to.type)),
+              "a collective's buffers do not match");
+    }
+  }
+
   void check(const Loop &loop) const {
     require(loop.trips >= 0 && loop.trips < MaxCount, "a loop's count of trips is out of range");
     require(loop.teams > 0 && loop.teams < MaxCount, "a loop's count of teams is out of range");
@@ -107,7 +135,28 @@ private:
   size_t depth;
 };
 
+void validateRanks(const Artifact &artifact, const Entry &entry) {
+  require(artifact.rank < artifact.ranks, "its rank is not one of the job's");
+  for (const auto *ports : {&entry.arguments, &entry.results})
+    for (const TensorInfo &port : *ports)
+      if (const std::optional<Shard> &shard = port.shard)
+        require(ownBytes(artifact, shard->bounds,
+                         elementCount(shard->wholeShape) * elementBytes(port.type),
+                         port.type) <= byteCount(port),
+                "a port is smaller than its rank's part");
+  uint32_t started = 0;
+  std::set<uint32_t> open;
+  for (const Step &step : entry.body.steps)
+    if (const auto *each = std::get_if<Collective>(&step))
+      require(each->kind == Collective::Kind::Wait
+                  ? open.erase(each->number) == 1
+                  : each->number == started++ && open.insert(each->number).second,
+              "its collectives are out of order");
+  require(open.empty(), "a collective lacks its wait");
+}
+
 void validateEntry(const Artifact &artifact, const Entry &entry) {
+  validateRanks(artifact, entry);
   std::vector<Region> ports;
   for (const TensorInfo &argument : entry.arguments) {
     require(!argument.range || argument.type == ElementType::I32, "only i32 can have a range");

@@ -21,6 +21,9 @@ struct CompileOptions {
   int64_t threads = 0;
   /// Bytes that the activations of one pass over the batch may take; 0 for the default.
   int64_t memoryBudget = 0;
+  /// Which rank of a job to compile for.
+  int64_t rank = 0;
+  int64_t ranks = 1;
   /// Rules to leave out; "all" stands for every one.
   std::vector<std::string> disabled;
   std::vector<std::string> ruleFiles;

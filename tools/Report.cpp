@@ -18,10 +18,25 @@ struct Work {
   /// How often each kernel runs, by its index.
   std::map<uint32_t, uint64_t> runs;
 
+  uint64_t exchanges = 0;
+  uint64_t bytesSent = 0;
+
+  void add(const Artifact &artifact, const Collective &step) {
+    exchanges += step.kind != Collective::Kind::Wait;
+    for (const Transfer &transfer : step.transfers)
+      bytesSent += step.kind == Collective::Kind::ReduceScatter
+                       ? transfer.from.bytes - transfer.to.bytes
+                       : transfer.from.bytes * (artifact.ranks - 1);
+  }
+
   void add(const Artifact &artifact, const StepList &list, uint64_t trips) {
     for (const Step &step : list.steps) {
       if (const auto *loop = std::get_if<Loop>(&step)) {
         add(artifact, loop->body, llvm::SaturatingMultiply<uint64_t>(trips, loop->trips));
+        continue;
+      }
+      if (const auto *collective = std::get_if<Collective>(&step)) {
+        add(artifact, *collective);
         continue;
       }
       uint32_t index = std::get<Launch>(step).kernel;
@@ -47,6 +62,14 @@ void writeEntry(llvm::json::OStream &json, const Artifact &artifact, const Entry
   json.attribute("launches_run", work.launchesRun);
   json.attribute("arena_bytes", entry.body.frameBytes);
   json.attribute("state_bytes", stateBytes);
+  if (artifact.ranks > 1) {
+    uint64_t optimizerBytes = 0;
+    for (const TensorInfo &argument : entry.arguments)
+      optimizerBytes += argument.role == Role::State ? byteCount(argument) : 0;
+    json.attribute("optimizer_bytes", optimizerBytes);
+    json.attribute("exchanges", work.exchanges);
+    json.attribute("bytes_sent", work.bytesSent);
+  }
   json.attribute("flops", work.flops);
   json.attribute("bytes_moved", work.bytesMoved);
   json.attributeObject("kernel_runs", [&] {

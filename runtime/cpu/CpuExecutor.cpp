@@ -10,6 +10,7 @@
 #include "runtime/cpu/SharedObject.h"
 #include "runtime/cpu/ThreadPool.h"
 #include "runtime/cpu/Waves.h"
+#include "runtime/ranks/HostExchanges.h"
 
 #include <algorithm>
 #include <cstring>
@@ -45,6 +46,8 @@ struct Needs {
         add(artifact, loop->body, level + 1, std::min<uint64_t>(outer * loop->teams, MaxThreads));
         continue;
       }
+      if (std::holds_alternative<Collective>(step))
+        continue;
       const auto &launch = std::get<Launch>(step);
       const Kernel &kernel = artifact.kernels[launch.kernel];
       buffers = std::max(buffers, launch.buffers.size());
@@ -111,12 +114,15 @@ public:
       options.profile->attach(artifact, pool.size());
     if (options.findNan)
       nanFinder.emplace(artifact);
+    if (options.peers)
+      exchanges.emplace(*options.peers);
   }
 
   uint64_t bytesToPrepare(const Entry &entry) const override {
     Needs grown = needs;
     grown.add(artifact, entry.body);
-    return grown.bytes(pool.size()) - needs.bytes(pool.size());
+    return grown.bytes(pool.size()) - needs.bytes(pool.size()) +
+           HostExchanges::bytesFor(artifact, entry.body);
   }
 
   void prepare(const Entry &entry) override {
@@ -269,8 +275,13 @@ private:
     for (const Step &step : steps) {
       if (const auto *launch = std::get_if<Launch>(&step))
         runLaunch(*launch, scope, team);
+      else if (const auto *loop = std::get_if<Loop>(&step))
+        runLoop(*loop, scope, team);
       else
-        runLoop(*std::get_if<Loop>(&step), scope, team);
+        exchanges->run(std::get<Collective>(step),
+                       [&](const BufferRef &buffer) { return resolve(buffer, scope); });
+      if (exchanges && scope.depth == 0)
+        exchanges->poll();
     }
   }
 
@@ -391,6 +402,7 @@ private:
   std::vector<NcKernelPhase> phases;
   std::vector<uint32_t> firstPhase;
   std::optional<NanFinder> nanFinder;
+  std::optional<HostExchanges> exchanges;
   std::unordered_map<const Loop *, Totals> totals;
 
   std::unordered_map<const Entry *, std::vector<Wave>> waves;
@@ -416,6 +428,7 @@ private:
 std::unique_ptr<Executor> createCpuExecutor(const Artifact &artifact, const CpuOptions &options) {
   if (std::optional<std::string> reason = whyNotRunnable(artifact))
     throw Error("the model cannot run here: " + *reason);
+  requirePeers(artifact, options.peers);
   if (options.threads > MaxThreads)
     throw Error("at most " + std::to_string(MaxThreads) + " threads can be used");
   validateArtifact(artifact);

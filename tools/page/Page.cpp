@@ -49,6 +49,22 @@ json::Value describe(const Launch &launch, const Artifact &artifact) {
                       {"backward", backward}};
 }
 
+json::Value describe(const Collective &step, const Artifact &artifact) {
+  constexpr std::array Names = {"all_reduce", "reduce_scatter", "all_gather", "wait"};
+  json::Array reads;
+  json::Array writes;
+  for (const Transfer &transfer : step.transfers) {
+    if (transfer.from.bytes > 0)
+      reads.push_back(describe(transfer.from));
+    if (transfer.to.bytes > 0)
+      writes.push_back(describe(transfer.to));
+  }
+  return json::Object{
+      {"collective", formatv("{0} {1}", Names.at(static_cast<size_t>(step.kind)), step.number)},
+      {"reads", std::move(reads)},
+      {"writes", std::move(writes)}};
+}
+
 /// Marks the ports that the steps write to.
 void findWrittenPorts(const StepList &list, const Artifact &artifact, std::set<uint32_t> &ports) {
   auto mark = [&](const BufferRef &buffer) {
@@ -60,6 +76,7 @@ void findWrittenPorts(const StepList &list, const Artifact &artifact, std::set<u
       for_each(drop_begin(launch->buffers, artifact.kernels[launch->kernel].arguments), mark);
       continue;
     }
+    // Only the body of a loop comes here, which holds no collectives.
     const Loop &loop = std::get<Loop>(step);
     std::set<uint32_t> inner;
     findWrittenPorts(loop.body, artifact, inner);

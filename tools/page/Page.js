@@ -210,7 +210,8 @@ async function showPass(index) {
 const FRAME = 1;
 const overlap = (a, b) => a[0] === b[0] && a[1] === b[1] && a[2] < b[2] + b[3] && b[2] < a[2] + a[3];
 const covers = (a, b) => a[2] <= b[2] && b[2] + b[3] <= a[2] + a[3];
-const stepName = (step) => step.body ? `loop of ${step.trips} trips` : data.kernels[step.kernel].name;
+const stepName = (step) =>
+  step.collective ?? (step.body ? `loop of ${step.trips} trips` : data.kernels[step.kernel].name);
 const stepClass = (step) => step.body ? "loop" : step.backward ? "backward" : "";
 
 /** Each entry, and each loop's body. */
@@ -330,8 +331,9 @@ function chooseStep(step, index) {
   byId("details").replaceChildren(
     element("h2", {}, `${index}: ${stepName(step)}`),
     line(`Reads ${total(step.reads)}, writes ${total(step.writes)}`),
-    line(step.body ? `Dealt to ${step.teams} teams` : flopsText(data.kernels[step.kernel].flops)),
-    open, ...(step.origins ?? []).map(line));
+    line(step.collective ? "An exchange with the other ranks"
+      : step.body ? `Dealt to ${step.teams} teams` : flopsText(data.kernels[step.kernel].flops)),
+    step.collective ? "" : open, ...(step.origins ?? []).map(line));
 }
 
 function showScope(index) {

@@ -154,7 +154,7 @@ void benchCommand(const ModelLoader &loader, BenchOptions options) {
   std::vector<Profile::Row> rows = medianRows(std::move(rowsByName));
 
   double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
-  double gflops = perNanosecond(workOf(model.artifact(), entry.body).flops, median * 1e-3);
+  double gflops = perNanosecond(model.flopsOf(entry), median * 1e-3);
   double peakMegabytes = static_cast<double>(peakResidentMemory()) / (1 << 20);
   if (options.json) {
     Json line = {{"compile_s", rounded(model.compileSeconds())},
@@ -163,6 +163,8 @@ void benchCommand(const ModelLoader &loader, BenchOptions options) {
                  {"peak_rss_mb", rounded(peakMegabytes)},
                  {"fastest_ms", rounded(times.front())},
                  {"threads", options.request.threads}};
+    if (model.artifact().ranks > 1)
+      line["ranks"] = model.artifact().ranks;
     if (options.profile)
       line["profile"] = profileAsJson(rows);
     fmt::print("{}\n", printJson(line));

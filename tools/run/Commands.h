@@ -31,6 +31,9 @@ struct ModelRequest {
   std::vector<std::string> optionalEntries;
   /// Set for a compile on the side, which prints and dumps nothing.
   bool quiet = false;
+  /// Which rank's part of the model is wanted.
+  int64_t rank = 0;
+  int64_t ranks = 1;
 };
 
 struct LoadedModel {
@@ -40,6 +43,10 @@ struct LoadedModel {
   /// Empty for CPU code. `--target reference` gives the interpreter here, and its artifact needs
   /// only the config, the source and the entries' signatures.
   std::function<std::unique_ptr<Executor>(const Artifact &)> createExecutor;
+  /// Set on rank 0 of a job. `artifact` then describes whole tensors, and this runs all ranks.
+  std::function<std::unique_ptr<Executor>(const CpuOptions &)> createJobExecutor;
+  /// The FLOPs of the other ranks, for each entry.
+  std::vector<double> otherFlops;
 };
 
 /// What a program brings to the commands.

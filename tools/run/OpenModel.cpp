@@ -53,6 +53,8 @@ Artifact readCompiledModel(const ModelRequest &request) {
 }
 
 std::unique_ptr<Executor> createExecutor(const LoadedModel &loaded, const CpuOptions &options) {
+  if (loaded.createJobExecutor)
+    return loaded.createJobExecutor(options);
   return loaded.createExecutor ? loaded.createExecutor(loaded.artifact)
                                : createCpuExecutor(loaded.artifact, options);
 }
@@ -70,6 +72,12 @@ OpenModel::OpenModel(const ModelLoader &loader, const ModelRequest &request, Cpu
     throw UsageError("--find-nan, --poison-arena, --profile and --trace need --target cpu");
   options.threads = request.threads;
   tensors.emplace(artifact(), createExecutor(loaded, options));
+}
+
+double OpenModel::flopsOf(const Entry &entry) const {
+  size_t index = &entry - artifact().entries.data();
+  return workOf(artifact(), entry.body).flops +
+         (loaded.otherFlops.empty() ? 0 : loaded.otherFlops[index]);
 }
 
 void OpenModel::applyHyperparameters(const Entry &entry) {

@@ -19,6 +19,8 @@ public:
 
   const Artifact &artifact() const { return loaded.artifact; }
   double compileSeconds() const { return loaded.compileSeconds; }
+  /// Of one run, over all ranks.
+  double flopsOf(const Entry &entry) const;
   Session &session() { return *tensors; }
 
   /// The request's settings that name a hyperparameter.

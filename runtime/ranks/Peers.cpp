@@ -1,0 +1,152 @@
+#include "runtime/ranks/Peers.h"
+
+#include "runtime/Artifact.h"
+#include "runtime/Clock.h"
+#include "runtime/Error.h"
+
+#include <dlfcn.h>
+#include <thread>
+
+namespace nc {
+namespace {
+
+constexpr const char *Library = "libmpi.so.40";
+constexpr int ThreadFunneled = 1;
+/// MPI counts in an int.
+constexpr uint64_t MostMessageBytes = 1 << 30;
+/// Within a step, a wait is short and only yields. One that lasts longer means that another rank
+/// compiles, reads data or saves, which needs the processor more.
+constexpr double SecondsBeforeSleeping = 0.02;
+constexpr int TestsBetweenSleeps = 16;
+
+void check(int result) {
+  if (result != 0)
+    throw Error("MPI failed with error " + std::to_string(result));
+}
+
+/// Posts one request for each piece that a message can hold.
+template <typename Post> void inPieces(uint64_t bytes, Peers::Requests &requests, Post post) {
+  for (uint64_t offset = 0; offset < bytes; offset += MostMessageBytes)
+    check(post(offset, static_cast<int>(std::min(bytes - offset, MostMessageBytes)),
+               &requests.emplace_back()));
+}
+
+} // namespace
+
+/// In Open MPI's binary interface every handle is a pointer, and the predefined ones are symbols.
+struct Peers::Mpi {
+  Mpi() {
+    // Its plug-ins need the library's symbols.
+    void *library = dlopen(Library, RTLD_NOW | RTLD_GLOBAL);
+    if (!library)
+      throw Error(std::string("several ranks need Open MPI: ") + dlerror());
+    auto find = [&]<typename T>(T &pointer, const char *name) {
+      pointer = reinterpret_cast<T>(dlsym(library, name));
+      if (!pointer)
+        throw Error(std::string(Library) + " lacks " + name);
+    };
+    find(world, "ompi_mpi_comm_world");
+    find(byte, "ompi_mpi_byte");
+    find(initThread, "MPI_Init_thread");
+    find(finalize, "MPI_Finalize");
+    find(isend, "MPI_Isend");
+    find(irecv, "MPI_Irecv");
+    find(ibcast, "MPI_Ibcast");
+    find(testall, "MPI_Testall");
+  }
+
+  void *world, *byte;
+  int (*initThread)(int *, char ***, int, int *);
+  int (*finalize)();
+  int (*isend)(const void *, int, void *, int, int, void *, void **);
+  int (*irecv)(void *, int, void *, int, int, void *, void **);
+  int (*ibcast)(void *, int, void *, int, void *, void **);
+  int (*testall)(int, void **, int *, void *);
+};
+
+Peers::Peers(const Launcher &launcher) : Launcher(launcher), mpi(std::make_unique<Mpi>()) {
+  int provided = 0;
+  check(mpi->initThread(nullptr, nullptr, ThreadFunneled, &provided));
+}
+
+Peers::~Peers() = default;
+
+void Peers::finish() { check(mpi->finalize()); }
+
+void Peers::send(int to, Channel channel, const void *data, uint64_t bytes, Requests &requests) {
+  inPieces(bytes, requests, [&](uint64_t offset, int count, void **request) {
+    return mpi->isend(static_cast<const char *>(data) + offset, count, mpi->byte, to,
+                      static_cast<int>(channel), mpi->world, request);
+  });
+}
+
+void Peers::receive(int from, Channel channel, void *data, uint64_t bytes, Requests &requests) {
+  inPieces(bytes, requests, [&](uint64_t offset, int count, void **request) {
+    return mpi->irecv(static_cast<char *>(data) + offset, count, mpi->byte, from,
+                      static_cast<int>(channel), mpi->world, request);
+  });
+}
+
+void Peers::broadcast(void *data, uint64_t bytes, Requests &requests) {
+  inPieces(bytes, requests, [&](uint64_t offset, int count, void **request) {
+    return mpi->ibcast(static_cast<char *>(data) + offset, count, mpi->byte, 0, mpi->world,
+                       request);
+  });
+}
+
+bool Peers::test(Requests &requests) {
+  int done = 1;
+  if (!requests.empty())
+    check(mpi->testall(static_cast<int>(requests.size()), requests.data(), &done, nullptr));
+  if (done)
+    requests.clear();
+  return done;
+}
+
+void Peers::wait(Requests &requests) {
+  int64_t start = nanoseconds();
+  for (int64_t tests = 1; !test(requests); ++tests) {
+    if (tests % TestsBetweenSleeps == 0 && secondsSince(start) > SecondsBeforeSleeping)
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    else
+      std::this_thread::yield();
+  }
+}
+
+std::string Peers::broadcast(std::string text) {
+  Requests requests;
+  uint64_t size = text.size();
+  broadcast(&size, sizeof size, requests);
+  wait(requests);
+  text.resize(size);
+  broadcast(text.data(), size, requests);
+  wait(requests);
+  return text;
+}
+
+std::vector<std::string> Peers::gather(const std::string &text) {
+  Requests requests;
+  uint64_t size = text.size();
+  if (rank > 0) {
+    send(0, Channel::Commands, &size, sizeof size, requests);
+    send(0, Channel::Commands, text.data(), size, requests);
+    wait(requests);
+    return {};
+  }
+  std::vector<std::string> texts{text};
+  for (int peer = 1; peer < ranks; ++peer) {
+    receive(peer, Channel::Commands, &size, sizeof size, requests);
+    wait(requests);
+    receive(peer, Channel::Commands, texts.emplace_back(size, '\0').data(), size, requests);
+    wait(requests);
+  }
+  return texts;
+}
+
+void requirePeers(const Artifact &artifact, const Peers *peers) {
+  if (artifact.ranks > 1 && !peers)
+    throw Error("the model is rank " + std::to_string(artifact.rank) + "'s part of a job of " +
+                std::to_string(artifact.ranks) + "; start it with mpirun");
+}
+
+} // namespace nc
