@@ -97,7 +97,8 @@ Json profileAsJson(const std::vector<Profile::Row> &rows) {
                     {"wait_ms", row.waitingSeconds * 1e3},
                     {"launches", row.launches},
                     {"gflops", perNanosecond(row.flops, row.seconds)},
-                    {"gb_per_s", perNanosecond(row.bytes, row.seconds)}});
+                    {"gb_per_s", perNanosecond(row.bytes, row.seconds)},
+                    {"phase_s", row.phaseSeconds}});
   return list;
 }
 
