@@ -135,8 +135,7 @@ def copy_sources(folder: Path) -> None:
     """The two programs' sources, and every header of ours that they reach."""
     pending = [HERE / "Runner.cpp", ROOT / "test/ptxsim/Calibrate.cpp"]
     pending += [ROOT / f"tools/run/{name}.cpp" for name in ("Bench", "OpenModel", "Run")]
-    pending += [*ROOT.glob("runtime/*.cpp"), *ROOT.glob("runtime/cpu/*.cpp")]
-    pending += ROOT.glob("runtime/cuda/*.cpp")
+    pending += ROOT.glob("runtime/**/*.cpp")
     while pending:
         source = pending.pop()
         target = folder / source.relative_to(ROOT)

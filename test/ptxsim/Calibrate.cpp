@@ -26,10 +26,16 @@ template <typename F> F *symbol(const char *name) {
   return reinterpret_cast<F *>(address);
 }
 
+struct Skip {
+  const char *why;
+};
+
 void check(const char *call, Status status) {
   const char *name = nullptr;
   if (status == Status::Success)
     return;
+  if (status == Status::UnsupportedPtxVersion)
+    throw Skip{"its PTX is newer than the driver"};
   symbol<decltype(cuGetErrorName)>("cuGetErrorName")(status, &name);
   throw Error(fmt::format("{} returned {}", call, name ? name : "an unknown error"));
 }
@@ -162,12 +168,12 @@ void compare(const std::string &name, const std::vector<double> &got,
       throw Error(fmt::format("{}[{}] is {}, not {}", name, i, got[i], expected[i]));
 }
 
-/// False if the device cannot run it. Throws if it fails.
-bool runCase(const std::string &folder) {
+/// Throws Skip if the device cannot run it, and an error if it fails.
+void runCase(const std::string &folder) {
   Json spec = nc::parseJson(nc::readFile(folder + "/launch.json"), "launch.json");
   FreshContext context;
   if (!deviceRuns(spec.at("target")))
-    return false;
+    throw Skip{"made for another device"};
   std::string data = nc::readFile(folder + "/data.safetensors");
   auto tensors = nc::parseSafetensors(data, "data.safetensors");
   std::map<std::string, Buffer> buffers;
@@ -193,7 +199,6 @@ bool runCase(const std::string &folder) {
       throw Error(name + " is an input, but has changed");
     }
   }
-  return true;
 }
 
 } // namespace
@@ -210,11 +215,13 @@ int main(int argc, char **argv) {
   std::ranges::sort(cases);
   int passed = 0, skipped = 0, failed = 0;
   for (const std::filesystem::path &folder : cases) {
-    std::string verdict;
+    std::string verdict = "ok";
     try {
-      bool ran = runCase(folder);
-      ++(ran ? passed : skipped);
-      verdict = ran ? "ok" : "skipped: made for another device";
+      runCase(folder);
+      ++passed;
+    } catch (const Skip &skip) {
+      ++skipped;
+      verdict = fmt::format("skipped: {}", skip.why);
     } catch (const std::exception &error) {
       ++failed;
       verdict = fmt::format("FAILED: {}", error.what());

@@ -21,7 +21,8 @@ set(device LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/ptxsim PTXSIM_ARCH=sm_90a)
 foreach(seed 0 1 2)
   add_test(NAME ptxsim-calibration-${seed} COMMAND ptx-calibrate ${cases})
   set_tests_properties(ptxsim-calibration-${seed} PROPERTIES
-                       ENVIRONMENT "${device};PTXSIM_SEED=${seed}")
+                       ENVIRONMENT "${device};PTXSIM_SEED=${seed}"
+                       FAIL_REGULAR_EXPRESSION "skipped:")
 endforeach()
 add_test(NAME ptxsim-deleted-waits COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/delete_waits.py
                                            $<TARGET_FILE:ptx-calibrate> ${cases})
