@@ -35,7 +35,7 @@ function(nc_tablegen target source output)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set(path ${PROJECT_BINARY_DIR}/generated/${folder}/${output})
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated/${folder})
-  file(GLOB definitions ${CMAKE_CURRENT_SOURCE_DIR}/*.td)
+  file(GLOB_RECURSE definitions ${CMAKE_CURRENT_SOURCE_DIR}/*.td)
   add_custom_command(
     OUTPUT ${path}
     COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${ARGN} -I ${LLVM_INCLUDE_DIR}

@@ -7,6 +7,10 @@
 #include <deque>
 #include <map>
 
+namespace mlir {
+class Operation;
+} // namespace mlir
+
 namespace nc {
 
 /// A value, and the outermost scope in which it is known.
@@ -24,6 +28,7 @@ public:
 
   /// Starts the body of an empty function that returns nothing.
   Code(llvm::Function *function, int64_t lanes);
+  virtual ~Code() = default;
 
   /// Builds in another open scope for as long as it lives.
   class At {
@@ -70,15 +75,16 @@ public:
   Index lane(int64_t count);
   /// Quotient and remainder of an index that is not negative.
   std::pair<Index, Index> divide(const Index &index, int64_t divisor);
-  Index clamp(const Index &index, int64_t max);
+  /// The index where it lies in [0, max], and elsewhere some position that does.
+  virtual Index clamp(const Index &index, int64_t max);
   Scope *scopeOf(const Index &index);
   /// An i64, or a vector of them if the index varies.
   llvm::Value *valueOf(const Index &index);
 
   // Memory. A value is a scalar or a vector as its index says.
 
-  llvm::Value *load(llvm::Type *element, llvm::Value *base, const Index &index);
-  void store(llvm::Value *value, llvm::Value *base, const Index &index);
+  virtual llvm::Value *load(llvm::Type *element, llvm::Value *base, const Index &index);
+  virtual void store(llvm::Value *value, llvm::Value *base, const Index &index);
   /// `base` moved on by a number of 32-bit elements.
   llvm::Value *advance(llvm::Value *base, llvm::Value *elements);
   llvm::Value *advance(llvm::Value *base, const Index &index) {
@@ -98,6 +104,12 @@ public:
   /// A scalar in every lane; a vector as it is.
   llvm::Value *widen(llvm::Value *value);
   llvm::VectorType *vectorOf(llvm::Type *element) const;
+
+  /// A pointwise op in instructions that only this target has, or null. See `Maths::apply`.
+  virtual llvm::Value *native(mlir::Operation *op, llvm::ArrayRef<llvm::Value *> inputs,
+                              double bound) {
+    return nullptr;
+  }
 
   const int64_t lanes;
 

@@ -89,6 +89,13 @@ Placed Emitter::find(mlir::Value viewedValue, const Index &viewedIndex) {
   if (auto found = known[value].find(index); found != known[value].end())
     return found->second;
   Placed result;
+  if (supplier) {
+    result.scope = deeper(floor, code.scopeOf(index));
+    Code::At at(code, result.scope);
+    result.value = supplier(*this, value, index);
+    if (result.value)
+      return known[value][index] = result;
+  }
   if (auto bound = bindings.find(value); bound != bindings.end()) {
     Index position = bound->second.place ? bound->second.place(index) : index;
     result.scope = deeper(floor, code.scopeOf(position));

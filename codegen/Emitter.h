@@ -18,9 +18,14 @@ public:
   };
   using Bindings = llvm::DenseMap<mlir::Value, Binding>;
 
+  /// Lets a schedule compute some values its own way; it gives null for the others. It is called in
+  /// the outermost scope that knows the index.
+  using Supplier = std::function<llvm::Value *(Emitter &, mlir::Value, const Index &)>;
+
   /// Nothing is built outside the current scope, or before this point.
-  Emitter(Code &code, Bindings bindings)
-      : code(code), maths(code), floor(code.here()), bindings(std::move(bindings)) {}
+  Emitter(Code &code, Bindings bindings, Supplier supplier = nullptr)
+      : code(code), maths(code), floor(code.here()), bindings(std::move(bindings)),
+        supplier(std::move(supplier)) {}
 
   llvm::Value *get(mlir::Value value, const Index &index) { return find(value, index).value; }
 
@@ -76,6 +81,7 @@ private:
   Maths maths;
   Scope *floor;
   Bindings bindings;
+  Supplier supplier;
   llvm::DenseMap<mlir::Value, std::map<Index, Placed>> known;
 };
 

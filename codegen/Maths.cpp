@@ -70,6 +70,8 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
   Value *x = in[0];
   Value *y = in.size() > 1 ? in[1] : nullptr;
 
+  if (Value *own = code.native(op, in, bound))
+    return own;
   if (isa<SelectOp>(op))
     return code.CreateSelect(x, y, in[2]);
   if (auto comparison = llvm::dyn_cast<CompareOp>(op))
@@ -169,6 +171,12 @@ Value *Maths::convert(Value *x, llvm::Type *element) {
   llvm::Type *to = x->getType()->getWithNewType(element);
   if (from == element)
     return x;
+  // A bf16 is held in an i16.
+  if (element->isIntegerTy(16))
+    return code.CreateTrunc(code.CreateLShr(roundToBf16(x), 16), to);
+  if (from->isIntegerTy(16))
+    return code.CreateBitCast(
+        code.CreateShl(code.CreateZExt(x, to->getWithNewType(code.getInt32Ty())), 16), to);
   if (element->isIntegerTy(1))
     return compare(Predicate::Ne, x, like(x, 0));
   if (from->isIntegerTy(1))

@@ -95,6 +95,8 @@ static Elements convert(const Elements &x, Type element) {
     return map(x, [](double v) { return v != 0; });
   if (element.isF32())
     return x;
+  if (element.isBF16())
+    return map(x, roundToBf16);
   return map(x, [](double v) {
     return std::isnan(v) ? 0 : static_cast<int32_t>(std::clamp<double>(v, INT32_MIN, INT32_MAX));
   });

@@ -107,9 +107,11 @@ def Nc_ConvertOp : Nc_Op<"convert", [Nc_Pointwise, SameOperandsAndResultShape]> 
   let summary = "Changes the element type";
   let description = [{
     f32 to i32 rounds toward zero, saturates, and gives 0 for a NaN. Anything but zero is true.
+    bf16 is only for storing: it converts from f32, to the nearest even, and back.
   }];
-  let arguments = (ins Nc_Tensor:$input);
-  let results = (outs Nc_Tensor:$result);
+  let arguments = (ins Nc_Stored:$input);
+  let results = (outs Nc_Stored:$result);
+  let hasVerifier = 1;
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
 }
 

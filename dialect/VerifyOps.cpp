@@ -508,6 +508,13 @@ LogicalResult LoopOp::verify() {
                  expect.region(getBody(), arguments, yields));
 }
 
+LogicalResult ConvertOp::verify() {
+  Type from = typeOf(getInput()).getElementType(), to = typeOf(getResult()).getElementType();
+  if ((from.isBF16() && !to.isF32()) || (to.isBF16() && !from.isF32()))
+    return emitOpError("converts bf16 only from and to f32");
+  return success();
+}
+
 LogicalResult PartialSumOp::verify() {
   Expect expect(*this);
   Sizes shape = shapeOf(getInput());

@@ -27,6 +27,8 @@ bool isFree(Operation *op) {
   if (isa<ConstantOp>(op))
     return splatValue(op->getResult(0)) &&
            (rankOf(op->getResult(0)) > 0 || llvm::none_of(op->getUsers(), llvm::IsaPred<RandomOp>));
+  if (isa<ConvertOp>(op))
+    return typeOf(op->getOperand(0)).getElementType().isBF16();
   return isa<IotaOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp, PadOp, UnpackOp>(op) &&
          !isAddress(op);
 }

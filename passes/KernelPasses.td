@@ -127,7 +127,8 @@ def Interleave : Nc_KernelPass<"nc-interleave", [Nc_Threads]> {
   }];
 }
 
-def Plan : Nc_KernelPass<"nc-plan"> {
+def Plan : Nc_KernelPass<"nc-plan", [
+    Option<"alignment", "alignment", "int64_t", "0", "Of each value; 0 staggers them for a CPU's caches">]> {
   let summary = "Orders in-place updates, and gives every value its place in memory";
   let description = [{
     A result that replaces an argument is written over it after the last read, and copied only where

@@ -12,7 +12,12 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
 
   manager.addPass(createSplitBatch({off, remarks, options.threads, options.cacheBytes,
                                     options.microBatch, options.memoryBudget}));
-  manager.addPass(createLowerLoss({off, remarks}));
+  manager.addPass(createLowerLoss({off, remarks, options.lossChunkBytes}));
+  const std::optional<GpuPipelineOptions> &gpu = options.gpu;
+  if (gpu)
+    manager.addPass(createPeelAttention({off, remarks, gpu->widestHead}));
+  if (gpu && gpu->readsBf16)
+    manager.addPass(createStoreBf16({off, remarks}));
   // After the last clean-up, which would merge the copies again.
   manager.addPass(createRecompute({off, remarks}));
   if (options.panelWidth > 0)
@@ -20,15 +25,17 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
   manager.addPass(createSplitSums({off, remarks, options.threads}));
   manager.addPass(createFuse({off, remarks, options.prologues}));
   manager.addPass(createDeduplicate({off, remarks}));
-  manager.addPass(createInterleave({off, remarks, options.threads}));
-  manager.addPass(createPlan({off, remarks}));
+  manager.addPass(gpu ? createBatchUpdates({off, remarks})
+                      : createInterleave({off, remarks, options.threads}));
+  manager.addPass(createPlan({off, remarks, gpu ? gpu->alignment : 0}));
 }
 
 llvm::ArrayRef<llvm::StringLiteral> kernelRuleNames() {
   static constexpr llvm::StringLiteral Names[] = {
-      "symmetric-square", "recompute",   "slice-batch", "chunk-loss",    "bounded-loss",
-      "pack-weights",     "defer-sums",  "fuse-map",    "fuse-epilogue", "fuse-prologue",
-      "fuse-sibling",     "deduplicate", "interleave",  "reuse-buffers", "in-place"};
+      "symmetric-square", "recompute",    "slice-batch", "chunk-loss",    "bounded-loss",
+      "pack-weights",     "defer-sums",   "fuse-map",    "fuse-epilogue", "fuse-prologue",
+      "fuse-sibling",     "deduplicate",  "interleave",  "reuse-buffers", "in-place",
+      "store-bf16",       "batch-updates"};
   return Names;
 }
 

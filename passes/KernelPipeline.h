@@ -3,10 +3,19 @@
 
 #include "mlir/Pass/PassManager.h"
 
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace nc {
+
+struct GpuPipelineOptions {
+  /// The widest head that the attention kernels take.
+  int64_t widestHead = 0;
+  /// Whether matmuls can read bf16 from memory.
+  bool readsBf16 = false;
+  int64_t alignment = 0;
+};
 
 struct KernelPipelineOptions {
   int64_t threads = 1;
@@ -17,6 +26,9 @@ struct KernelPipelineOptions {
   bool pairsBf16 = false;
   /// Whether a matmul can compute its operands as it reads them.
   bool prologues = false;
+  /// Bytes of logits in a chunk of the loss.
+  int64_t lossChunkBytes = 4 << 20;
+  std::optional<GpuPipelineOptions> gpu;
   /// Rows per pass; 0 picks them from `memoryBudget`.
   int64_t microBatch = 0;
   /// Bytes that the activations of one pass may take.

@@ -65,15 +65,10 @@ private:
   int64_t end = 0;
 };
 
-/// Tensors whose sizes are powers of two would otherwise all start in the same cache set.
-int64_t slotBytes(int64_t bytes) {
-  bytes = roundUp(bytes, FrameAlignment);
-  return bytes % 4096 == 0 ? bytes + 5 * FrameAlignment : bytes;
-}
-
 class Planner {
 public:
-  Planner(ModuleOp module, const Rules &rules) : module(module), symbols(module), rules(rules) {}
+  Planner(ModuleOp module, const Rules &rules, int64_t alignment)
+      : module(module), symbols(module), rules(rules), alignment(alignment) {}
 
   void plan(Block &block) {
     SmallVector<Value> replaced = replacedArguments(block);
@@ -225,6 +220,14 @@ private:
     return entry->second;
   }
 
+  int64_t slotBytes(int64_t bytes) const {
+    if (alignment > 0)
+      return roundUp(bytes, roundUp(alignment, FrameAlignment));
+    // Tensors whose sizes are powers of two would otherwise all start in the same cache set.
+    bytes = roundUp(bytes, FrameAlignment);
+    return bytes % 4096 == 0 ? bytes + 5 * FrameAlignment : bytes;
+  }
+
   void allocate(Block &block) {
     Builder builder(module.getContext());
     llvm::DenseSet<Value> inPorts;
@@ -265,7 +268,7 @@ private:
       }
       giver->setDiscardableAttr(attr::Offsets, builder.getDenseI64ArrayAttr(own));
       if (auto loop = dyn_cast<LoopOp>(op)) {
-        int64_t bytes = std::max(loop.getTeams() * teamAreaBytes(loop), FrameAlignment);
+        int64_t bytes = std::max(loop.getTeams() * teamAreaBytes(loop), slotBytes(1));
         int64_t offset = frame.allocate(bytes);
         op.setDiscardableAttr(attr::TeamOffset, builder.getI64IntegerAttr(offset));
         if (rules.enabled("reuse-buffers"))
@@ -280,6 +283,8 @@ private:
   ModuleOp module;
   SymbolTable symbols;
   const Rules &rules;
+  int64_t alignment;
+
   llvm::DenseMap<Type, func::FuncOp> copiers;
   llvm::DenseMap<std::tuple<StringAttr, unsigned, unsigned>, bool> overwritable;
   llvm::DenseMap<Operation *, int64_t> position;
@@ -290,7 +295,7 @@ struct Plan : impl::PlanBase<Plan> {
 
   void runOnOperation() override {
     Rules rules(disable, remarks);
-    Planner planner(getOperation(), rules);
+    Planner planner(getOperation(), rules, alignment);
     bool fused = true;
     forEachBody(getOperation(), [&](Block &block) {
       for (Operation &op : block.without_terminator())

@@ -49,9 +49,18 @@ struct BufferRef {
   ElementType type = ElementType::F32;
 };
 
+/// Each allocation on a GPU, and so the arena, starts at a multiple of this.
+constexpr int64_t GpuAlignment = 256;
+/// The addresses that one grid can be given.
+constexpr size_t MaxGpuPointers = 512;
+
 struct KernelPhase {
   std::string symbol;
+  /// On a GPU, the blocks of the grid.
   int64_t tasks = 1;
+  /// On a GPU, what each block has.
+  uint32_t threads = 0;
+  uint32_t sharedBytes = 0;
 };
 
 struct Kernel {
@@ -64,6 +73,19 @@ struct Kernel {
   /// The work of one launch: multiplies and adds in matmuls and attention, and bytes in and out.
   uint64_t flops = 0;
   uint64_t bytesMoved = 0;
+
+  // On a GPU. A phase takes the address of each buffer, and then that of the workspace.
+  uint32_t module = 0;
+  /// The most launches that share a grid, along its y axis. With more than one, a phase takes one
+  /// array that holds the addresses of so many launches.
+  uint32_t batch = 1;
+  bool tensorCores = false;
+};
+
+struct GpuModule {
+  std::string ptx;
+  /// What ptxas made of it, or nothing.
+  std::string cubin;
 };
 
 /// Where one result of a launch comes from.
@@ -80,6 +102,8 @@ struct Launch {
   std::vector<BufferRef> buffers;
   /// One for each result.
   std::vector<Provenance> provenance;
+  /// On a GPU: whether it shares the grids of the launch before it.
+  bool joinsPrevious = false;
 };
 
 /// One tensor of a collective. A buffer has no bytes where this rank's part is empty.
@@ -142,7 +166,7 @@ struct Entry {
 };
 
 struct Artifact {
-  /// "cpu", and the LLVM name of the processor that the code is for.
+  /// "cpu" or "cuda", and the LLVM name of the processor that the code is for.
   std::string target;
   std::string arch;
   std::string triple;
@@ -162,6 +186,8 @@ struct Artifact {
   std::string constants;
   /// An ELF shared object that exports each phase as an NcKernelPhase.
   std::string code;
+  /// The code for a GPU.
+  std::vector<GpuModule> modules;
 };
 
 } // namespace nc

@@ -44,13 +44,16 @@ template <typename Stream, typename Record> void fields(Stream &io, Record &r) {
   else if constexpr (std::is_same_v<T, BufferRef>)
     io.all(r.space, r.port, r.offset, r.bytes, r.type);
   else if constexpr (std::is_same_v<T, KernelPhase>)
-    io.all(r.symbol, r.tasks);
+    io.all(r.symbol, r.tasks, r.threads, r.sharedBytes);
+  else if constexpr (std::is_same_v<T, GpuModule>)
+    io.all(r.ptx, r.cubin);
   else if constexpr (std::is_same_v<T, Kernel>)
-    io.all(r.name, r.phases, r.arguments, r.scratchBytes, r.workspaceBytes, r.flops, r.bytesMoved);
+    io.all(r.name, r.phases, r.arguments, r.scratchBytes, r.workspaceBytes, r.flops, r.bytesMoved,
+           r.module, r.batch, r.tensorCores);
   else if constexpr (std::is_same_v<T, Provenance>)
     io.all(r.op, r.locations, r.backward);
   else if constexpr (std::is_same_v<T, Launch>)
-    io.all(r.kernel, r.buffers, r.provenance);
+    io.all(r.kernel, r.buffers, r.provenance, r.joinsPrevious);
   else if constexpr (std::is_same_v<T, StepList>)
     io.all(r.frameBytes, r.steps);
   else if constexpr (std::is_same_v<T, LoopPort>)
@@ -61,7 +64,7 @@ template <typename Stream, typename Record> void fields(Stream &io, Record &r) {
     io.all(r.name, r.arguments, r.results, r.body);
   else {
     lastingFields(io, r);
-    io.all(r.kernels, r.entries, r.constants, r.code);
+    io.all(r.kernels, r.entries, r.constants, r.code, r.modules);
   }
 }
 

@@ -1,4 +1,5 @@
-// What runs the entries of an artifact: generated CPU code, or the reference interpreter.
+// What runs the entries of an artifact: generated code for a CPU or a GPU, or the reference
+// interpreter.
 #pragma once
 
 #include "runtime/Artifact.h"
@@ -49,5 +50,7 @@ struct CpuOptions {
 /// Throws if the artifact is inconsistent or not for this machine. It must outlive the executor.
 std::unique_ptr<Executor> createCpuExecutor(const Artifact &artifact,
                                             const CpuOptions &options = {});
+/// The same for whichever target the artifact has. A GPU has no use for `threads`.
+std::unique_ptr<Executor> createExecutor(const Artifact &artifact, const CpuOptions &options = {});
 
 } // namespace nc

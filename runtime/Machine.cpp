@@ -1,5 +1,7 @@
 #include "runtime/Machine.h"
 
+#include "runtime/cuda/Device.h"
+
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -206,6 +208,8 @@ uint64_t peakResidentMemory() {
 }
 
 std::optional<std::string> whyNotRunnable(const Artifact &artifact) {
+  if (artifact.target == "cuda")
+    return cuda::whyNotRunnable(artifact);
   if (artifact.target != "cpu")
     return "it is compiled for the target '" + artifact.target + "'";
   if (!artifact.triple.starts_with(HostArchitecture) ||

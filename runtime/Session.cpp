@@ -293,7 +293,7 @@ std::vector<size_t> loadArguments(Session &session, const Entry &entry, const st
 NamedTensors runEntry(const Artifact &artifact, std::string_view name, const NamedTensors &inputs,
                       const CpuOptions &options) {
   const Entry &entry = getEntry(artifact, name);
-  Session session(artifact, createCpuExecutor(artifact, options));
+  Session session(artifact, createExecutor(artifact, options));
   for (size_t i = 0; i < entry.arguments.size(); ++i)
     if (auto input = inputs.find(entry.arguments[i].name); input != inputs.end())
       session.set(entry, i, input->second.view());

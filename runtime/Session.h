@@ -51,7 +51,7 @@ std::optional<size_t> findTensor(std::span<const TensorInfo> tensors, std::strin
 /// Errors name the file.
 std::vector<size_t> loadArguments(Session &session, const Entry &entry, const std::string &path);
 
-/// Runs an entry once on the CPU and returns its results. Inputs that it does not take are ignored.
+/// Runs an entry once and returns its results. Inputs that it does not take are ignored.
 NamedTensors runEntry(const Artifact &artifact, std::string_view entry, const NamedTensors &inputs,
                       const CpuOptions &options = {});
 

@@ -52,6 +52,7 @@ public:
     for (size_t i = 0; i < block.steps.size(); ++i) {
       try {
         std::visit([this](const auto &step) { check(step); }, block.steps[i]);
+        checkBatch(i);
       } catch (const Error &error) {
         throw Error("step " + std::to_string(i) + ": " + error.what());
       }
@@ -98,7 +99,20 @@ private:
     }
   }
 
+  void checkBatch(size_t step) const {
+    const auto *launch = std::get_if<Launch>(&block.steps[step]);
+    for (size_t size = 2; launch && launch->joinsPrevious; ++size) {
+      const auto *previous = step > 0 ? std::get_if<Launch>(&block.steps[--step]) : nullptr;
+      require(previous && previous->kernel == launch->kernel &&
+                  previous->buffers.size() == launch->buffers.size() &&
+                  size <= artifact.kernels[launch->kernel].batch,
+              "a launch does not fit the batch that it joins");
+      launch = previous;
+    }
+  }
+
   void check(const Loop &loop) const {
+    require(artifact.target != "cuda" || loop.teams == 1, "a loop on a GPU has several teams");
     require(loop.trips >= 0 && loop.trips < MaxCount, "a loop's count of trips is out of range");
     require(loop.teams > 0 && loop.teams < MaxCount, "a loop's count of teams is out of range");
     require(fits(loop.areaOffset, loop.areaBytes, loop.teams, block.frameBytes),
@@ -183,6 +197,12 @@ void validateArtifact(const Artifact &artifact) {
     bool valid = kernel.scratchBytes <= MaxBytes && kernel.workspaceBytes <= MaxBytes;
     for (const KernelPhase &phase : kernel.phases)
       valid &= phase.tasks >= 0 && phase.tasks <= int64_t{MaxBytes};
+    if (artifact.target == "cuda") {
+      valid &= kernel.module < artifact.modules.size() && kernel.batch > 0 &&
+               kernel.batch <= MaxGpuPointers;
+      for (const KernelPhase &phase : kernel.phases)
+        valid &= phase.tasks < MaxCount;
+    }
     if (!valid)
       throw Error("invalid kernel '" + kernel.name + "': its tasks or memory are out of range");
   }

@@ -51,9 +51,11 @@ std::unique_ptr<Backend> createBackend(const CompileOptions &options) {
   if (options.target == "reference")
     throw UsageError("--target reference interprets a model and writes no code; use it with "
                      "`ncc run`, `ncc bench` or `ncc train`");
-  if (options.target == "cuda" || options.target == "stablehlo")
+  if (options.target == "cuda")
+    return createCudaBackend(options);
+  if (options.target == "stablehlo")
     throw Error("this version of ncc has no " + options.target + " back end; use --target cpu");
-  throw UsageError(unknownName("target", options.target, {"cpu", "reference"}));
+  throw UsageError(unknownName("target", options.target, {"cpu", "cuda", "reference"}));
 }
 
 } // namespace nc

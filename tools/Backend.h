@@ -19,6 +19,8 @@ public:
   virtual void configure(KernelPipelineOptions &options) const = 0;
   /// Takes a planned module.
   virtual mlir::FailureOr<Artifact> generate(mlir::ModuleOp module) const = 0;
+  /// Adds what is worth its time only in an artifact that is kept.
+  virtual void completeForFile(Artifact &artifact) const {}
 
   /// The kinds of text that `print` writes. The last is the nearest to the machine.
   virtual std::vector<std::string> textKinds() const = 0;
@@ -28,5 +30,6 @@ public:
 
 /// Throws for a target or an architecture that there is no back end for.
 std::unique_ptr<Backend> createBackend(const CompileOptions &options);
+std::unique_ptr<Backend> createCudaBackend(const CompileOptions &options);
 
 } // namespace nc

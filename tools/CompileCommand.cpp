@@ -131,6 +131,8 @@ void runCompile(const std::string &name, const CompileOptions &options, CompileO
     stopwatch.lap("printing");
   }
 
+  if (outputs.emit.empty())
+    createBackend(options)->completeForFile(artifact);
   double seconds = stopwatch.seconds();
   write(outputs.path, outputs.emit.empty() ? serializeArtifact(artifact) : text);
   if (!outputs.report.empty())

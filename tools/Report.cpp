@@ -1,6 +1,7 @@
 #include "tools/Report.h"
 
 #include "runtime/HostTensor.h"
+#include "tools/Roofline.h"
 
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MathExtras.h"
@@ -50,6 +51,24 @@ struct Work {
   }
 };
 
+void writeRoofline(llvm::json::OStream &json, const Artifact &artifact, const Entry &entry) {
+  auto milliseconds = [&](llvm::StringRef key, double seconds) {
+    json.attributeBegin(key);
+    json.rawValue(llvm::formatv("{0:f6}", seconds * 1e3).str());
+    json.attributeEnd();
+  };
+  json.attribute("grids_run", rooflineOf(artifact, entry.body, RooflineGpus[0]).grids);
+  json.attributeObject("roofline", [&] {
+    for (const GpuRates &gpu : RooflineGpus)
+      json.attributeObject(gpu.name, [&] {
+        Roofline roofline = rooflineOf(artifact, entry.body, gpu);
+        milliseconds("estimated_ms", roofline.computeBound + roofline.memoryBound);
+        milliseconds("compute_bound_ms", roofline.computeBound);
+        milliseconds("memory_bound_ms", roofline.memoryBound);
+      });
+  });
+}
+
 void writeEntry(llvm::json::OStream &json, const Artifact &artifact, const Entry &entry) {
   Work work;
   work.add(artifact, entry.body, 1);
@@ -72,6 +91,8 @@ void writeEntry(llvm::json::OStream &json, const Artifact &artifact, const Entry
   }
   json.attribute("flops", work.flops);
   json.attribute("bytes_moved", work.bytesMoved);
+  if (artifact.target == "cuda")
+    writeRoofline(json, artifact, entry);
   json.attributeObject("kernel_runs", [&] {
     for (auto [index, count] : work.runs)
       json.attribute(artifact.kernels[index].name, count);
@@ -93,7 +114,10 @@ std::string renderReport(const Artifact &artifact, double compileSeconds) {
     json.rawValue(llvm::formatv("{0:f4}", compileSeconds).str());
     json.attributeEnd();
     json.attribute("kernels", artifact.kernels.size());
-    json.attribute("code_bytes", artifact.code.size());
+    size_t codeBytes = artifact.code.size();
+    for (const GpuModule &module : artifact.modules)
+      codeBytes += module.ptx.size() + module.cubin.size();
+    json.attribute("code_bytes", codeBytes);
     json.attributeObject("entries", [&] {
       for (const Entry &entry : artifact.entries)
         json.attributeObject(entry.name, [&] { writeEntry(json, artifact, entry); });

@@ -72,7 +72,7 @@ private:
   static bool passesGradients(Operation *op) {
     return !isa<StopGradientOp, FloorOp, RoundOp>(op) &&
            llvm::any_of(op->getResults(),
-                        [](Value x) { return typeOf(x).getElementType().isF32(); });
+                        [](Value x) { return isa<FloatType>(typeOf(x).getElementType()); });
   }
 
   /// Restates a composite that has no rule as it stands. Returns whether it did.
@@ -214,7 +214,7 @@ private:
       return b.mul(g, b.op<CosOp>(x()));
     if (isa<CosOp>(op))
       return neg(b.mul(g, b.op<SinOp>(x())));
-    if (isa<ConvertOp>(op)) // From f32 to f32, as both sides are active.
+    if (isa<ConvertOp>(op)) // Between floats, as both sides are active. Gradients stay f32.
       return g;
     llvm::report_fatal_error("no gradient rule for " + op->getName().getStringRef());
   }

@@ -426,6 +426,8 @@ private:
 } // namespace
 
 std::unique_ptr<Executor> createCpuExecutor(const Artifact &artifact, const CpuOptions &options) {
+  if (artifact.target == "cuda")
+    throw Error("the model is compiled for a GPU; compile it with --target cpu");
   if (std::optional<std::string> reason = whyNotRunnable(artifact))
     throw Error("the model cannot run here: " + *reason);
   requirePeers(artifact, options.peers);

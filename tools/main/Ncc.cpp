@@ -27,10 +27,14 @@ CLI::Option *addList(CLI::App &command, const std::string &name, std::vector<std
 
 void addCompileOptions(CLI::App &command, CompileOptions &options) {
   std::string group = "Compiling";
-  command.add_option("--target", options.target, "cpu, or reference to run in f64 with no fusion")
+  command
+      .add_option("--target", options.target,
+                  "cpu, cuda, or reference to run in f64 with no fusion")
       ->type_name("NAME")
       ->group(group);
-  command.add_option("--arch", options.arch, "An LLVM CPU name; by default this machine's")
+  command
+      .add_option("--arch", options.arch,
+                  "An LLVM CPU name, or a GPU like sm_80; by default this machine's")
       ->type_name("NAME")
       ->group(group);
   command.add_option("--memory-budget", options.memoryBudget, "For one pass's activations: 512MB")
@@ -116,7 +120,7 @@ void addCheckCommand(CLI::App &app, Arguments &given) {
       "Skip the test of the gradients");
   addCompileOptions(*command, given.options);
   command->get_option("--target")
-      ->description("cpu, or reference to interpret what the passes give");
+      ->description("cpu, cuda, or reference to interpret what the passes give");
   command->callback([&given] {
     checkModel(given.request.model, withRequest(given.options, given.request), given.check);
   });

@@ -138,14 +138,17 @@ void benchCommand(const ModelLoader &loader, BenchOptions options) {
   model.applyHyperparameters(entry);
 
   int64_t warmUp = nanoseconds();
-  for (int step = 0; step < 3 && secondsSince(warmUp) < 2; ++step)
+  for (int step = 0; step < 3 && secondsSince(warmUp) < 2; ++step) {
     session.run(entry);
+    session.wait();
+  }
   std::vector<double> times;
   std::map<std::string, std::vector<Profile::Row>> rowsByName;
   for (int64_t step = 0; step < options.steps; ++step) {
     profile.clear();
     int64_t start = nanoseconds();
     session.run(entry);
+    session.wait();
     times.push_back(secondsSince(start) * 1e3);
     if (options.profile)
       for (const Profile::Row &row : profile.rows())

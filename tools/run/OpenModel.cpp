@@ -56,7 +56,7 @@ std::unique_ptr<Executor> createExecutor(const LoadedModel &loaded, const CpuOpt
   if (loaded.createJobExecutor)
     return loaded.createJobExecutor(options);
   return loaded.createExecutor ? loaded.createExecutor(loaded.artifact)
-                               : createCpuExecutor(loaded.artifact, options);
+                               : createExecutor(loaded.artifact, options);
 }
 
 OpenModel::OpenModel(const ModelLoader &loader, const ModelRequest &request, CpuOptions options)

@@ -1,0 +1,177 @@
+// Takes a module's kernels through LLVM's NVPTX back end, on several threads.
+#include "codegen/ptx/Compile.h"
+
+#include "codegen/Launches.h"
+#include "codegen/ptx/Schedules.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Pass.h"
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Program.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/ThreadPool.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Scalar.h"
+#include "llvm/Transforms/Utils.h"
+
+#include <mutex>
+
+using mlir::func::FuncOp;
+
+namespace nc::ptx {
+namespace {
+
+/// Modules are generated and assembled side by side. Their size is fixed, so that the artifact does
+/// not depend on the machine that made it.
+constexpr size_t KernelsPerModule = 8;
+
+/// Some kernels, with an LLVM context and back end of their own.
+class Unit {
+public:
+  explicit Unit(const Target &target) : target(target), module("kernels", context) {
+    static std::once_flag once;
+    std::call_once(once, [] {
+      LLVMInitializeNVPTXTargetInfo();
+      LLVMInitializeNVPTXTarget();
+      LLVMInitializeNVPTXTargetMC();
+      LLVMInitializeNVPTXAsmPrinter();
+    });
+    llvm::Triple triple("nvptx64-nvidia-cuda");
+    std::string error;
+    machine.reset(
+        llvm::TargetRegistry::lookupTarget(triple, error)
+            ->createTargetMachine(triple, target.name, "+ptx" + std::to_string(target.ptxVersion),
+                                  {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
+    module.setTargetTriple(triple);
+    module.setDataLayout(machine->createDataLayout());
+  }
+
+  void add(FuncOp kernel, const Usage &usage, Kernel &info) {
+    KernelBuilder builder(kernel, target, usage, module, info);
+    buildKernel(builder);
+    if (refusal.empty() && !builder.refusal.empty())
+      refusal = "the kernel " + info.name + " cannot run on " + target.name.str() + ": " +
+                builder.refusal;
+  }
+
+  llvm::Expected<std::string> finish(CodeText kind) {
+    if (!refusal.empty())
+      return llvm::createStringError(refusal);
+    llvm::SmallString<0> bytes;
+    llvm::raw_svector_ostream stream(bytes);
+    if (llvm::verifyModule(module, &stream))
+      return llvm::createStringError("internal error: generated invalid code: " + bytes);
+    llvm::legacy::PassManager passes;
+    passes.add(llvm::createPromoteMemoryToRegisterPass());
+    passes.add(llvm::createEarlyCSEPass());
+    if (kind == CodeText::Assembly)
+      machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
+    passes.run(module);
+    if (kind == CodeText::Llvm)
+      module.print(stream, nullptr);
+    return std::string(bytes);
+  }
+
+private:
+  const Target &target;
+  llvm::LLVMContext context;
+  llvm::Module module;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  std::string refusal;
+};
+
+/// Runs `work` on each number below `count`, and returns the error of the first that has one.
+llvm::Error inParallel(size_t count, llvm::function_ref<llvm::Error(size_t)> work) {
+  std::vector<std::string> errors(count);
+  llvm::DefaultThreadPool pool(llvm::hardware_concurrency());
+  for (size_t index = 0; index < count; ++index)
+    pool.async([&, index] { errors[index] = llvm::toString(work(index)); });
+  pool.wait();
+  for (const std::string &error : errors)
+    if (!error.empty())
+      return llvm::createStringError(error);
+  return llvm::Error::success();
+}
+
+llvm::Error assemble(llvm::StringRef ptxas, llvm::StringRef arch, GpuModule &module) {
+  std::array<llvm::SmallString<128>, 3> paths;
+  std::array<llvm::FileRemover, 3> removers;
+  for (auto [path, remover, suffix] :
+       llvm::zip(paths, removers, std::array{"ptx", "cubin", "log"})) {
+    if (std::error_code problem = llvm::sys::fs::createTemporaryFile("ncc", suffix, path))
+      return llvm::createStringError("cannot make a temporary file: " + problem.message());
+    remover.setFile(path);
+  }
+  auto &[source, binary, log] = paths;
+  if (llvm::Error error = llvm::writeToOutput(source, [&](llvm::raw_ostream &stream) {
+        stream << module.ptx;
+        return llvm::Error::success();
+      }))
+    return error;
+  bool failed =
+      llvm::sys::ExecuteAndWait(ptxas, {ptxas, "-arch", arch, "-o", binary, source}, std::nullopt,
+                                {llvm::StringRef(), log.str(), log.str()}) != 0;
+  auto written = llvm::MemoryBuffer::getFile(failed ? log : binary);
+  llvm::StringRef content = written ? (*written)->getBuffer() : "";
+  if (failed || content.empty())
+    return llvm::createStringError(ptxas + " failed: " + content.split('\n').first);
+  module.cubin = content;
+  return llvm::Error::success();
+}
+
+} // namespace
+
+mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target) {
+  Artifact artifact{.target = "cuda", .arch = target.name.str(), .triple = "nvptx64-nvidia-cuda"};
+  auto kernels = describeLaunches(module, artifact);
+  if (failed(kernels))
+    return mlir::failure();
+  batchLaunches(artifact);
+  std::vector<Usage> usages = findUsages(artifact);
+  artifact.modules.resize(llvm::divideCeil(kernels->size(), KernelsPerModule));
+  llvm::Error error = inParallel(artifact.modules.size(), [&](size_t number) {
+    Unit unit(target);
+    for (size_t index = number; index < kernels->size(); index += artifact.modules.size()) {
+      artifact.kernels[index].module = number;
+      unit.add((*kernels)[index], usages[index], artifact.kernels[index]);
+    }
+    return unit.finish(CodeText::Assembly).moveInto(artifact.modules[number].ptx);
+  });
+  if (error)
+    return mlir::emitError(module.getLoc(), llvm::toString(std::move(error)));
+  return artifact;
+}
+
+mlir::FailureOr<std::string> print(llvm::ArrayRef<FuncOp> kernels, const Target &target,
+                                   CodeText kind) {
+  if (kernels.empty())
+    return std::string();
+  auto module = kernels.front()->getParentOfType<mlir::ModuleOp>();
+  Artifact artifact;
+  auto all = describeLaunches(module, artifact);
+  if (failed(all))
+    return mlir::failure();
+  batchLaunches(artifact);
+  std::vector<Usage> usages = findUsages(artifact);
+  Unit unit(target);
+  for (auto [kernel, usage, info] : llvm::zip(*all, usages, artifact.kernels))
+    if (llvm::is_contained(kernels, kernel))
+      unit.add(kernel, usage, info);
+  std::string text;
+  if (llvm::Error error = unit.finish(kind).moveInto(text))
+    return mlir::emitError(module.getLoc(), llvm::toString(std::move(error)));
+  return text;
+}
+
+llvm::Error addCubins(Artifact &artifact) {
+  llvm::ErrorOr<std::string> ptxas = llvm::sys::findProgramByName("ptxas");
+  if (!ptxas)
+    return llvm::Error::success();
+  return inParallel(artifact.modules.size(), [&](size_t number) {
+    return assemble(*ptxas, artifact.arch, artifact.modules[number]);
+  });
+}
+
+} // namespace nc::ptx

@@ -1,0 +1,20 @@
+// Turns a planned module into an artifact for a GPU.
+#pragma once
+
+#include "codegen/Compile.h"
+#include "codegen/ptx/Target.h"
+
+namespace nc::ptx {
+
+/// Generates the PTX of a module that `nc-plan` has run on. The caller fills in the config and the
+/// source.
+mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target);
+
+/// The code of the given kernels as one text file.
+mlir::FailureOr<std::string> print(llvm::ArrayRef<mlir::func::FuncOp> kernels, const Target &target,
+                                   CodeText kind);
+
+/// Assembles each module with the ptxas on the path, if there is one, so that the driver need not.
+llvm::Error addCubins(Artifact &artifact);
+
+} // namespace nc::ptx

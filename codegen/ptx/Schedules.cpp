@@ -1,0 +1,21 @@
+#include "codegen/ptx/Schedules.h"
+
+#include "dialect/Kernels.h"
+
+namespace nc::ptx {
+
+void buildKernel(KernelBuilder &builder) {
+  if (mlir::Operation *anchor = anchorOf(builder.kernel))
+    llvm::TypeSwitch<mlir::Operation *>(anchor)
+        .Case([&](MatmulOp op) { buildMatmul(builder, op); })
+        .Case([&](AttentionOp op) { buildAttention(builder, op); })
+        .Case([&](AttentionGradOp op) { buildAttentionGrad(builder, op); })
+        .Case([&](ScatterAddOp op) { buildScatterAdd(builder, op); })
+        .Default([&](mlir::Operation *op) {
+          builder.refusal = "there is no schedule for " + op->getName().getStringRef().str();
+        });
+  if (builder.refusal.empty())
+    builder.finish();
+}
+
+} // namespace nc::ptx

@@ -1,0 +1,88 @@
+// Orders the optimizer's launches by their distance from the end of the step. The updates of equal
+// parameters end alike, so their launches of one kernel come to stand together.
+#include "dialect/Kernels.h"
+#include "passes/Marks.h"
+#include "passes/Passes.h"
+#include "passes/Rules.h"
+
+using namespace mlir;
+
+namespace nc {
+#define GEN_PASS_DEF_BATCHUPDATES
+#include "passes/Passes.h.inc"
+
+namespace {
+
+bool makesGradients(Operation *op) {
+  return isa<LoopOp>(op) || (isa<LaunchOp>(op) && isBackward(op));
+}
+
+/// The ops that follow from gradients and lead to none, each with the most launches after it.
+llvm::DenseMap<Operation *, int64_t> findUpdates(Block &block) {
+  auto usersOf = [&](Operation &op) {
+    return llvm::map_range(op.getUsers(),
+                           [&](Operation *user) { return block.findAncestorOpInBlock(*user); });
+  };
+  llvm::DenseSet<Operation *> following;
+  for (Operation &op : block)
+    if (makesGradients(&op) || following.contains(&op))
+      following.insert_range(usersOf(op));
+  llvm::DenseMap<Operation *, int64_t> heights{{block.getTerminator(), 0}};
+  for (Operation &op : llvm::reverse(block.without_terminator())) {
+    if (makesGradients(&op) || !following.contains(&op) ||
+        !llvm::all_of(usersOf(op), [&](Operation *user) { return heights.contains(user); }))
+      continue;
+    int64_t height = 0;
+    for (Operation *user : usersOf(op))
+      height = std::max(height, heights[user] + (isa<LaunchOp>(user) ? 1 : 0));
+    heights[&op] = height;
+  }
+  heights.erase(block.getTerminator());
+  return heights;
+}
+
+struct BatchUpdates : impl::BatchUpdatesBase<BatchUpdates> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    Rules rules(disable, remarks);
+    if (!rules.enabled("batch-updates"))
+      return;
+    for (auto entry : getOperation().getOps<func::FuncOp>())
+      if (entry.isPublic() &&
+          llvm::any_of(replacedBy(entry), [](auto argument) { return argument.has_value(); }))
+        order(entry, rules);
+  }
+
+  static void order(func::FuncOp entry, const Rules &rules) {
+    Block &block = entry.front();
+    llvm::DenseMap<Operation *, int64_t> heights = findUpdates(block);
+    auto count = static_cast<int64_t>(block.getOperations().size());
+    llvm::DenseMap<Attribute, int64_t> kernels;
+    llvm::DenseMap<Operation *, int64_t> position;
+    llvm::DenseSet<int64_t> batches;
+    int64_t launches = 0;
+    for (Operation &op : block) {
+      auto launch = dyn_cast<LaunchOp>(op);
+      if (launch && heights.contains(launch)) {
+        int64_t kernel = kernels.try_emplace(launch.getKernelAttr(), kernels.size()).first->second;
+        position[launch] = (count - heights[launch]) * count + kernel;
+        if (!batches.insert(position[launch]).second)
+          launch->setDiscardableAttr(Alongside, UnitAttr::get(entry.getContext()));
+        ++launches;
+      } else if (heights.contains(&op)) {
+        // A view stays behind the launch that it looks at.
+        int64_t own = position.lookup(op.getOperand(0).getDefiningOp());
+        position[&op] = own;
+      }
+    }
+    position[block.getTerminator()] = INT64_MAX;
+    reorder(block, position);
+    if (std::cmp_less(batches.size(), launches))
+      rules.fired(entry, "batch-updates",
+                  llvm::formatv("{0} launches in {1} batches", launches, batches.size()));
+  }
+};
+
+} // namespace
+} // namespace nc

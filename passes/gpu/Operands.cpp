@@ -1,0 +1,166 @@
+// The passes that put the operands of matmuls and attention in memory, as a GPU reads them.
+#include "dialect/Decompose.h"
+#include "passes/Marks.h"
+#include "passes/Passes.h"
+#include "passes/Rules.h"
+#include "passes/Simplify.h"
+
+using namespace mlir;
+
+namespace nc {
+#define GEN_PASS_DEF_PEELATTENTION
+#define GEN_PASS_DEF_STOREBF16
+#include "passes/Passes.h.inc"
+
+namespace {
+
+struct PeelAttention : impl::PeelAttentionBase<PeelAttention> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    Rules rules(disable, remarks);
+    forEachBody(getOperation(), [&](Block &block) {
+      auto ops = llvm::filter_to_vector(llvm::make_pointer_range(block),
+                                        llvm::IsaPred<AttentionOp, AttentionGradOp>);
+      // Pairs are found first, while both ops still have their norm and RoPE.
+      llvm::DenseMap<Operation *, Operation *> forwardOf;
+      for (auto gradient : block.getOps<AttentionGradOp>())
+        if (auto forward = gradient.getOut().getDefiningOp<AttentionOp>();
+            forward && prepareAlike(forward, gradient))
+          forwardOf[gradient] = forward;
+      llvm::DenseMap<Operation *, Operation *> peeled;
+      for (Operation *op : ops) {
+        Operation *plain = peeled[op] = peel(op, rules);
+        if (Operation *forward = peeled.lookup(forwardOf.lookup(op)); forward && plain)
+          plain->setOperands(0, 2, forward->getOperands().take_front(2));
+      }
+      if (!ops.empty())
+        simplify(block);
+    });
+  }
+
+  static bool prepareAlike(AttentionOp a, AttentionGradOp b) {
+    return a.getQ() == b.getQ() && a.getK() == b.getK() &&
+           llvm::equal(a.getTables(), b.getTables()) && a.getNorm() == b.getNorm() &&
+           a.getEpsAttr() == b.getEpsAttr() && a.getRopeFirst() == b.getRopeFirst();
+  }
+
+  /// Returns the op that is left, or null if it became primitives. The old one is left unused.
+  Operation *peel(Operation *op, const Rules &rules) const {
+
+    int64_t width = std::max(shapeOf(op->getOperand(0))[3], shapeOf(op->getOperand(2))[3]);
+    MarkingBuilder builder(op, width > widestHead ? "attention" : "norm_rope");
+    Build build(builder, op->getLoc());
+    if (width > widestHead) {
+      rules.declined(op, "flash-attention",
+                     llvm::formatv("a head of {0} is wider than the {1} that fit this GPU's tiles",
+                                   width, static_cast<int64_t>(widestHead)));
+      op->replaceAllUsesWith(decompose(build, op));
+      return nullptr;
+    }
+    SmallVector<Value> results = peelNormAndRope(build, op);
+    op->replaceAllUsesWith(results);
+    return results.back().getDefiningOp();
+  }
+};
+
+/// Rounds each tensor of one entry at most once.
+class Rounder {
+public:
+  /// With `evenSmallParts`, a small slice of a tensor that is not yet rounded is rounded alone.
+  /// Otherwise such a use is left as it is. Returns whether the use now reads bf16.
+  bool round(OpOperand &use, bool evenSmallParts) {
+    SmallVector<Operation *> views;
+    Value source = use.get();
+    while (isa_and_nonnull<ReshapeOp, TransposeOp, BroadcastOp, SliceOp>(source.getDefiningOp()))
+      source = views.emplace_back(source.getDefiningOp())->getOperand(0);
+    if (splatValue(source) || isa_and_nonnull<IotaOp>(source.getDefiningOp()))
+      return false;
+    if (auto widening = source.getDefiningOp<ConvertOp>();
+        widening && typeOf(widening.getInput()).getElementType().isBF16())
+      return false;
+    auto isSmall = [&](Operation *view) {
+      return 2 * sizeOf(view->getResult(0)) <= sizeOf(source);
+    };
+    if (auto small = llvm::find_if(llvm::reverse(views), isSmall);
+        small != views.rend() && !rounded.contains(source)) {
+      if (!evenSmallParts)
+        return false;
+      source = (*small)->getResult(0);
+      views.erase(std::prev(small.base()), views.end());
+    }
+
+    MarkingBuilder builder(use.getOwner());
+    Value value = Build(builder, use.getOwner()->getLoc())
+                      .convert(narrow(source, use.getOwner()), builder.getF32Type());
+    for (Operation *view : llvm::reverse(views)) {
+      Operation *copy = builder.clone(*view);
+      copy->setOperand(0, value);
+      value = copy->getResult(0);
+    }
+    use.set(value);
+    return true;
+  }
+
+private:
+  /// Straight after the op that makes the tensor, so that the two fuse. An argument waits for its
+  /// first user, but stays outside that user's loops.
+  Value narrow(Value source, Operation *user) {
+    Operation *step = source.getParentBlock()->findAncestorOpInBlock(*user);
+    Value &result = rounded[source];
+    if (result) {
+      if (step->isBeforeInBlock(result.getDefiningOp()))
+        result.getDefiningOp()->moveBefore(step);
+      return result;
+    }
+    Operation *maker = source.getDefiningOp();
+    MarkingBuilder builder(maker ? maker : step);
+    if (maker)
+      builder.setInsertionPointAfter(maker);
+    return result = Build(builder, (maker ? maker : user)->getLoc())
+                        .convert(source, builder.getBF16Type());
+  }
+
+  llvm::DenseMap<Value, Value> rounded;
+};
+
+struct StoreBf16 : impl::StoreBf16Base<StoreBf16> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    Rules rules(disable, remarks);
+    if (!rules.enabled("store-bf16"))
+      return;
+    SmallVector<OpOperand *> uses;
+    forEachBody(getOperation(), [&](Block &block) {
+      for (Operation &op : block)
+        llvm::TypeSwitch<Operation *>(&op).Case<MatmulOp, AttentionOp, AttentionGradOp>(
+            [&](auto reader) {
+              if (reader.getReads() != Precision::BF16 || !isPlain(&op))
+                return;
+              for (OpOperand &use : op.getOpOperands().take_front(isa<MatmulOp>(op) ? 2 : 3))
+                uses.push_back(&use);
+              if (auto gradient = dyn_cast<AttentionGradOp>(op))
+                uses.push_back(&gradient.getDoutMutable());
+            });
+    });
+    Rounder rounder;
+    for (bool evenSmallParts : {false, true})
+      for (OpOperand *use : uses)
+        if (rounder.round(*use, evenSmallParts))
+          rules.fired(use->getOwner(), "store-bf16",
+                      llvm::formatv("operand {0} is kept as bf16", use->getOperandNumber()));
+    forEachBody(getOperation(), eraseUnused);
+  }
+
+  /// Attention rounds q and k only after their norm and RoPE.
+  static bool isPlain(Operation *op) {
+    return llvm::TypeSwitch<Operation *, bool>(op)
+        .Case<AttentionOp, AttentionGradOp>(
+            [](auto attention) { return !attention.getNorm() && attention.getTables().empty(); })
+        .Default(true);
+  }
+};
+
+} // namespace
+} // namespace nc

@@ -1,0 +1,334 @@
+// Replays an entry's launches on a GPU. The first run records them as a CUDA graph.
+#include "runtime/ArtifactFile.h"
+#include "runtime/Clock.h"
+#include "runtime/Error.h"
+#include "runtime/Executor.h"
+#include "runtime/HostTensor.h"
+#include "runtime/Pages.h"
+#include "runtime/Profile.h"
+#include "runtime/cuda/Device.h"
+#include "runtime/cuda/Mirrors.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace nc::cuda {
+namespace {
+
+/// Recording a longer entry would take more memory than its launches take time.
+constexpr double MostRecordedLaunches = 200000;
+/// A block may have this much without asking.
+constexpr uint32_t DefaultSharedBytes = 48 << 10;
+
+uint64_t workspaceOf(const Artifact &artifact, const StepList &block) {
+  uint64_t most = 0;
+  for (const Step &step : block.steps) {
+    if (const auto *loop = std::get_if<Loop>(&step)) {
+      most = std::max(most, workspaceOf(artifact, loop->body));
+    } else {
+      const Kernel &kernel = artifact.kernels[std::get<Launch>(step).kernel];
+      most = std::max(most, kernel.workspaceBytes * kernel.batch);
+    }
+  }
+  return most;
+}
+
+/// The device's primary context, current in the calling thread.
+class PrimaryContext {
+public:
+  explicit PrimaryContext(int device) {
+    driver.primaryContextRetain(&context, device);
+    retained = {device, driver.primaryContextRelease};
+    enter();
+  }
+  void enter() const { driver.contextSetCurrent(context); }
+
+  const Driver &driver = Driver::get();
+  Context context = nullptr;
+
+private:
+  Owned<int> retained;
+};
+
+class CudaExecutor final : public Executor {
+public:
+  CudaExecutor(const Artifact &artifact, const CpuOptions &options)
+      : artifact(artifact), options(options), device(Device::first()), context(device.handle),
+        stream(Owned<Stream>::make(driver.streamCreate, driver.streamDestroy, StreamNonBlocking)),
+        mirrors(stream), constants(allocate(artifact.constants.size())) {
+    driver.copyToDevice(constants, artifact.constants.data(), artifact.constants.size(), stream);
+    driver.streamSynchronize(stream);
+    for (const GpuModule &module : artifact.modules)
+      modules.push_back(load(module));
+    for (const Kernel &kernel : artifact.kernels) {
+      firstPhase.push_back(phases.size());
+      for (const KernelPhase &phase : kernel.phases) {
+        Function &function = phases.emplace_back();
+        driver.moduleGetFunction(&function, modules[kernel.module], phase.symbol.c_str());
+        if (phase.sharedBytes > DefaultSharedBytes)
+          driver.functionSetAttribute(function, FunctionMaxDynamicSharedBytes,
+                                      static_cast<int>(phase.sharedBytes));
+      }
+    }
+    if (options.profile)
+      options.profile->attach(artifact, 1);
+  }
+
+  ~CudaExecutor() override {
+    driver.contextSetCurrent.unchecked(context.context);
+    driver.streamSynchronize.unchecked(stream);
+  }
+
+  void run(const Entry &entry, std::span<void *const> ports) override {
+    context.enter();
+    reserve(entry, ports);
+    std::vector<Address> addresses;
+    for (size_t i = 0; i < ports.size(); ++i)
+      addresses.push_back(mirrors.addressOf(ports[i], portOf(entry, i)));
+    for (void *argument : ports.first(entry.arguments.size()))
+      mirrors.upload(argument);
+    // All ones is NaN in f32 and in bf16.
+    if (options.poisonArena) {
+      driver.fill(arena, 0xFF, arenaBytes, stream);
+      driver.fill(workspace, 0xFF, workspaceBytes, stream);
+    }
+    if (options.profile)
+      runTimed(entry, addresses);
+    else
+      runRecorded(entry, addresses);
+    for (void *result : ports.subspan(entry.arguments.size()))
+      mirrors.deviceWrote(result);
+  }
+
+  void changed(void *port) override {
+    context.enter();
+    mirrors.hostWrote(port);
+  }
+  void fetch(void *port) override {
+    context.enter();
+    mirrors.download(port);
+  }
+  void wait() override {
+    context.enter();
+    driver.streamSynchronize(stream);
+  }
+
+private:
+  struct Recording {
+    std::vector<Address> ports;
+    Owned<GraphExec> graph;
+  };
+
+  /// What the stream did between the event before this one, and this one.
+  struct Mark {
+    Owned<Event> event;
+    uint32_t activity;
+    size_t jobs;
+    uint64_t bytes;
+  };
+
+  static const TensorInfo &portOf(const Entry &entry, size_t index) {
+    size_t arguments = entry.arguments.size();
+    return index < arguments ? entry.arguments[index] : entry.results[index - arguments];
+  }
+
+  Owned<Module> load(const GpuModule &code) const {
+    Module module = nullptr;
+    // A cubin serves only its own architecture, and drivers as new as its assembler.
+    if (code.cubin.empty() ||
+        driver.moduleLoad.unchecked(&module, code.cubin.data(), 0, nullptr, nullptr) != Success) {
+      char log[1024] = {};
+      int keys[] = {JitErrorLog, JitErrorLogBytes};
+      void *values[] = {log, reinterpret_cast<void *>(sizeof log - 1)};
+      Result result = driver.moduleLoad.unchecked(&module, code.ptx.c_str(), 2, keys, values);
+      check(result, driver.moduleLoad.name, log);
+    }
+    return {module, driver.moduleUnload};
+  }
+
+  /// Grows the arena and the workspace, once it is clear that the entry's tensors will fit too.
+  void reserve(const Entry &entry, std::span<void *const> ports) {
+    if (reserved.contains(&entry))
+      return;
+    uint64_t tensorBytes = 0;
+    std::set<void *> counted;
+    for (size_t i = 0; i < ports.size(); ++i)
+      if (!mirrors.has(ports[i]) && counted.insert(ports[i]).second)
+        tensorBytes += byteCount(portOf(entry, i));
+    uint64_t wantedArena = std::max({arenaBytes, entry.body.frameBytes, uint64_t{1}});
+    uint64_t wantedWorkspace =
+        std::max({workspaceBytes, workspaceOf(artifact, entry.body), uint64_t{1}});
+    uint64_t growth = wantedArena + wantedWorkspace - arenaBytes - workspaceBytes;
+    size_t free = 0;
+    size_t total = 0;
+    driver.memGetInfo(&free, &total);
+    if (tensorBytes + growth > free)
+      throw Error(fmt::format("not enough GPU memory: {} needs {} for its arguments and results "
+                              "and {} to work in, but {} of the {}'s {} are free; try a smaller "
+                              "micro_batch_size, batch_size or model",
+                              entry.name, formatBytes(tensorBytes), formatBytes(growth),
+                              formatBytes(free), device.name, formatBytes(total)));
+    if (growth > 0) {
+      driver.streamSynchronize(stream);
+      recordings.clear();
+      reserved.clear();
+      arena = {};
+      workspace = {};
+      arenaBytes = workspaceBytes = 0;
+      arena = allocate(wantedArena);
+      workspace = allocate(wantedWorkspace);
+      arenaBytes = wantedArena;
+      workspaceBytes = wantedWorkspace;
+    }
+    reserved.insert(&entry);
+  }
+
+  void runRecorded(const Entry &entry, const std::vector<Address> &ports) {
+    Recording &recording = recordings[&entry];
+    if (!recording.graph || recording.ports != ports) {
+      if (workOf(artifact, entry.body).launches > MostRecordedLaunches) {
+        enqueue(entry.body, ports, arena);
+        return;
+      }
+      Graph captured = nullptr;
+      driver.beginCapture(stream, CaptureModeThreadLocal);
+      try {
+        enqueue(entry.body, ports, arena);
+      } catch (const Error &) {
+        if (driver.endCapture.unchecked(stream, &captured) == Success)
+          driver.graphDestroy.unchecked(captured);
+        throw;
+      }
+      driver.endCapture(stream, &captured);
+      Owned<Graph> graph(captured, driver.graphDestroy);
+      recording = {ports, Owned<GraphExec>::make(driver.graphInstantiate, driver.graphExecDestroy,
+                                                 captured, 0ULL)};
+    }
+    driver.graphLaunch(recording.graph, stream);
+  }
+
+  void runTimed(const Entry &entry, const std::vector<Address> &ports) {
+    marks.clear();
+    driver.streamSynchronize(stream);
+    int64_t start = nanoseconds();
+    mark(0, 0, 0);
+    enqueue(entry.body, ports, arena);
+    driver.streamSynchronize(stream);
+    int64_t now = start;
+    for (size_t i = 1; i < marks.size(); ++i) {
+      const Mark &done = marks[i];
+      float milliseconds = 0;
+      driver.eventElapsedTime(&milliseconds, marks[i - 1].event, done.event);
+      auto time = static_cast<int64_t>(milliseconds * 1e6);
+      options.profile->addWork(0, done.activity, now, now + time);
+      for (size_t job = 0; job < done.jobs; ++job)
+        options.profile->addJob(0, done.activity, job == 0 ? time : 0, done.bytes);
+      now += time;
+    }
+    options.profile->addRun(now - start);
+  }
+
+  void mark(uint32_t activity, size_t jobs, uint64_t bytes) {
+    if (!options.profile)
+      return;
+    marks.push_back(
+        {Owned<Event>::make(driver.eventCreate, driver.eventDestroy, 0U), activity, jobs, bytes});
+    driver.eventRecord(marks.back().event, stream);
+  }
+
+  void enqueue(const StepList &block, const std::vector<Address> &ports, Address frame) {
+    auto resolve = [&](const BufferRef &buffer) {
+      if (buffer.space == BufferRef::Space::Port)
+        return ports[buffer.port] + buffer.offset;
+      return (buffer.space == BufferRef::Space::Frame ? frame : constants) + buffer.offset;
+    };
+    for (size_t i = 0; i < block.steps.size();) {
+      if (const auto *loop = std::get_if<Loop>(&block.steps[i])) {
+        std::vector<Address> inner;
+        for (const LoopPort &port : loop->ports)
+          inner.push_back(resolve(port.buffer));
+        enqueue(*loop, inner, frame + loop->areaOffset);
+        ++i;
+        continue;
+      }
+      uint32_t kernel = std::get<Launch>(block.steps[i]).kernel;
+      std::vector<Address> pointers;
+      unsigned count = 0;
+      for (; i < block.steps.size(); ++i) {
+        const auto *launch = std::get_if<Launch>(&block.steps[i]);
+        if (!launch || (count > 0 && !launch->joinsPrevious))
+          break;
+        for (const BufferRef &buffer : launch->buffers)
+          pointers.push_back(resolve(buffer));
+        pointers.push_back(workspace + count++ * artifact.kernels[kernel].workspaceBytes);
+      }
+      launch(kernel, count, pointers);
+    }
+  }
+
+  void enqueue(const Loop &loop, std::vector<Address> &ports, Address frame) {
+    for (size_t i = 0; i < ports.size(); ++i) {
+      if (!loop.ports[i].totalOffset)
+        continue;
+      driver.fill(ports[i], 0, loop.ports[i].buffer.bytes, stream);
+      mark(Profile::ZeroTotals, 1, loop.ports[i].buffer.bytes);
+    }
+    for (int64_t trip = 0; trip < loop.trips; ++trip) {
+      enqueue(loop.body, ports, frame);
+      for (size_t i = 0; i < ports.size(); ++i)
+        ports[i] += loop.ports[i].stride;
+    }
+  }
+
+  /// `pointers` are those of `count` launches.
+  void launch(uint32_t number, unsigned count, std::vector<Address> &pointers) {
+    const Kernel &kernel = artifact.kernels[number];
+    pointers.resize(pointers.size() / count * kernel.batch);
+    std::vector<void *> parameters;
+    for (size_t i = 0; i < (kernel.batch > 1 ? 1 : pointers.size()); ++i)
+      parameters.push_back(&pointers[i]);
+    uint32_t index = firstPhase[number];
+    for (const KernelPhase &phase : kernel.phases) {
+      driver.launchKernel(phases[index], phase.tasks, count, 1, phase.threads, 1, 1,
+                          phase.sharedBytes, stream, parameters.data(), nullptr);
+      mark(Profile::FirstPhase + index++, count, 0);
+    }
+  }
+
+  const Driver &driver = Driver::get();
+  const Artifact &artifact;
+  CpuOptions options;
+  Device device;
+  PrimaryContext context;
+  Owned<Stream> stream;
+  Mirrors mirrors;
+  std::vector<Owned<Module>> modules;
+  std::vector<Function> phases;
+  std::vector<uint32_t> firstPhase;
+  Owned<Address> constants, arena, workspace;
+  uint64_t arenaBytes = 0;
+  uint64_t workspaceBytes = 0;
+  std::set<const Entry *> reserved;
+  std::map<const Entry *, Recording> recordings;
+  std::vector<Mark> marks;
+};
+
+} // namespace
+} // namespace nc::cuda
+
+std::unique_ptr<nc::Executor> nc::createExecutor(const Artifact &artifact,
+                                                 const CpuOptions &options) {
+  if (artifact.target != "cuda")
+    return createCpuExecutor(artifact, options);
+  if (artifact.ranks > 1)
+    throw Error("a job of several ranks needs --target cpu");
+  if (options.findNan)
+    throw UsageError("--find-nan needs --target cpu");
+  if (std::optional<std::string> reason = cuda::whyNotRunnable(artifact))
+    throw Error("the model cannot run here: " + *reason);
+  validateArtifact(artifact);
+  return std::make_unique<cuda::CudaExecutor>(artifact, options);
+}

@@ -1,0 +1,23 @@
+// The GPU at hand.
+#pragma once
+
+#include "runtime/Artifact.h"
+
+namespace nc::cuda {
+
+struct Device {
+  /// The first GPU that `CUDA_VISIBLE_DEVICES` lets through. Throws if there is none.
+  static Device first();
+
+  int handle = 0;
+  std::string name;
+  /// 86 for sm_86.
+  int capability = 0;
+  /// The most shared memory that a block can have.
+  int sharedBytes = 0;
+};
+
+/// Why an artifact for the target "cuda" cannot run here. Nothing if it can.
+std::optional<std::string> whyNotRunnable(const Artifact &artifact);
+
+} // namespace nc::cuda
