@@ -50,10 +50,14 @@ def set_options(settings: Mapping[str, object]) -> list[str]:
     return [f"--set={key}={spell(value)}" for key, value in settings.items()]
 
 
-def run_compiler(arguments: Sequence[StrPath]) -> str:
+def run_compiler(arguments: Sequence[StrPath], cwd: StrPath | None = None) -> str:
     """Runs ncc and returns its output. Its warnings and remarks go on to standard error."""
     done = subprocess.run(
-        [find("bin/ncc"), *arguments], capture_output=True, encoding="utf-8", errors="replace"
+        [find("bin/ncc"), *arguments],
+        cwd=cwd,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
     )
     if done.returncode != 0:
         message = done.stderr.strip().removeprefix("ncc: error: ")

@@ -100,6 +100,8 @@ class Model:
 
     def save(self, folder: StrPath) -> None:
         """Writes a new checkpoint for `ncc.compile`, `ncc sample` or `ncc train --init-from`."""
+        if not self.parameters:
+            raise Error("no compiled entry takes a parameter, so there is nothing to save")
         with self._handle.lock:
             checkpoint.write(
                 folder,
@@ -139,7 +141,7 @@ def compile(
             source: StrPath = Path(scratch, "config.json")
             # NumPy's numbers become Python's.
             Path(source).write_text(json.dumps(dict(model), default=lambda value: value.item()))
-        elif os.path.isdir(model) and not _is_preset_beside_folder(model):
+        elif os.path.isdir(model) and not _is_preset(model, scratch):
             folder = checkpoint.find(model)
             source = folder / "model.mlir"
             if not source.exists():
@@ -161,12 +163,12 @@ def compile(
     return compiled
 
 
-def _is_preset_beside_folder(model: StrPath) -> bool:
+def _is_preset(model: StrPath, empty_folder: str) -> bool:
     """As on the command line, "nano" is the preset even beside a run of that name; "./nano" is not."""
     if not isinstance(model, str) or not model.replace("-", "").isalnum():
         return False
     try:
-        run_compiler(["trace", model, "--entry=init"])
+        run_compiler(["trace", model, "--entry=init"], cwd=empty_folder)
     except Error:
         return False
     return True
