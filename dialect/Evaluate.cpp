@@ -394,8 +394,9 @@ static Elements evaluateExactly(Operation *any, Operands in, const InterpreterOp
 Elements evaluate(Operation *op, Operands operands, const InterpreterOptions &options) {
   Elements result = evaluateExactly(op, operands, options);
   if (options.noiseSeed && typeOf(op->getResult(0)).getElementType().isF32())
+    // The exact exp(0) of a softmax over one class is not exact where a compile drops the maximum.
     for (double &x : result)
-      if (x != static_cast<float>(x))
+      if (x != static_cast<float>(x) || isa<ExpOp>(op))
         x = perturb(x, F32Noise, options.noiseSeed);
   return result;
 }

@@ -159,7 +159,7 @@ private:
   void expandAttention() {
     if (!isa_and_nonnull<AttentionOp, AttentionGradOp>(group.anchor))
       return;
-    MarkingBuilder marking(group.anchor);
+    MarkingBuilder marking(group.anchor, group.anchor->getName().stripDialect());
     Build build(marking, group.anchor->getLoc());
     group.anchor->replaceAllUsesWith(peelNormAndRope(build, group.anchor));
     group.anchor->erase();

@@ -19,8 +19,8 @@ def InlinePass : Nc_GraphPass<"nc-inline"> {
   let summary = "Inlines every call and drops unused functions";
   let description = [{
     Each copied op gets a call-site location, so it leads back to its own source line and to each
-    call on the way. A function that `nc.grad` or `nc.launch` names stays, and turns private unless
-    it is a kept entry.
+    call on the way. A function that `nc.grad` names stays, and turns private unless it is a kept
+    entry. Launches are inlined too, so the dump of any pass compiles again as a model.
 
     The pass refuses recursion, a function with no body, and a module past the dialect's limits.
   }];
@@ -87,7 +87,7 @@ def AutodiffPass : Nc_GraphPass<"nc-autodiff"> {
     computed once. A chain of pointwise ops on one tensor, such as an activation, is recomputed
     from that tensor, which is then all that the backward ops keep alive.
 
-    No `nc.stop_gradient` is left afterwards. `nc.loop` and `nc.launch` have no gradient.
+    No `nc.stop_gradient` is left afterwards. `nc.loop` has no gradient.
   }];
 }
 

@@ -81,6 +81,9 @@ private:
 
   LogicalResult followBatch() {
     for (Operation &op : block.without_terminator()) {
+      // Its body may read the batch without naming it as an operand.
+      if (isa<LoopOp>(op))
+        return decline(&op, "is a loop already");
       auto carrier = llvm::find_if(op.getOpOperands(),
                                    [&](OpOperand &use) { return axes.contains(use.get()); });
       if (carrier == op.getOpOperands().end())

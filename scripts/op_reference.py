@@ -80,7 +80,14 @@ def describe(op: Record, records: Record) -> str:
 
 def read_records(source: str) -> Record:
     tools = Path(sys.argv[1] if len(sys.argv) > 1 else "/usr/lib/llvm-22/bin")
-    command = [tools / "llvm-tblgen", "--dump-json", "-I", tools.parent / "include", "-I", ROOT]
+    command: list[str | Path] = [
+        tools / "llvm-tblgen",
+        "--dump-json",
+        "-I",
+        tools.parent / "include",
+        "-I",
+        ROOT,
+    ]
     return json.loads(subprocess.check_output([*command, ROOT / source]))
 
 

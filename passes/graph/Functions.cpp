@@ -28,13 +28,16 @@ static StringAttr calleeOf(Operation *op) {
 }
 
 static void inlineCallsIn(Operation *parent, const SymbolTable &symbols) {
-  SmallVector<func::CallOp> calls;
-  parent->walk([&](func::CallOp call) { calls.push_back(call); });
-  for (func::CallOp call : calls) {
+  SmallVector<Operation *> calls;
+  parent->walk([&](Operation *op) {
+    if (isa<func::CallOp, LaunchOp>(op))
+      calls.push_back(op);
+  });
+  for (Operation *call : calls) {
     OpBuilder builder(call);
-    call.replaceAllUsesWith(inlineBody(builder, symbols, symbols.lookup<FuncOp>(calleeOf(call)),
-                                       call.getOperands(), call.getLoc()));
-    call.erase();
+    call->replaceAllUsesWith(inlineBody(builder, symbols, symbols.lookup<FuncOp>(calleeOf(call)),
+                                        call->getOperands(), call->getLoc()));
+    call->erase();
   }
 }
 
@@ -49,7 +52,7 @@ SmallVector<Value> inlineBody(OpBuilder &builder, const SymbolTable &symbols, Fu
     return isa<UnknownLoc>(site) ? loc : isa<UnknownLoc>(loc) ? site : CallSiteLoc::get(loc, site);
   };
   for (Operation &op : callee.front().without_terminator()) {
-    if (isa<func::CallOp>(op)) {
+    if (isa<func::CallOp, LaunchOp>(op)) {
       mapping.map(op.getResults(),
                   inlineBody(builder, symbols, symbols.lookup<FuncOp>(calleeOf(&op)),
                              mappedOperands(op), calledFromSite(op.getLoc())));

@@ -3,6 +3,8 @@ if(NOT NCC_FUZZ)
   # Compiled all the same, so that it keeps up with the readers.
   add_library(NcFuzz OBJECT Readers.cpp)
   target_compile_definitions(NcFuzz PRIVATE NC_READER=artifact)
+  add_library(NcFuzzConfig OBJECT Config.cpp)
+  nc_use_mlir(NcFuzzConfig)
   return()
 endif()
 
@@ -18,3 +20,11 @@ foreach(reader artifact safetensors tokenizer tokens documents)
   target_link_libraries(fuzz-${reader} PRIVATE NcHarness)
   add_dependencies(fuzzers fuzz-${reader})
 endforeach()
+
+set_source_files_properties(${PROJECT_SOURCE_DIR}/models/Config.cpp TARGET_DIRECTORY NcModels
+                            PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+add_executable(fuzz-config Config.cpp)
+nc_use_mlir(fuzz-config)
+target_link_options(fuzz-config PRIVATE -fsanitize=fuzzer)
+target_link_libraries(fuzz-config PRIVATE NcModels)
+add_dependencies(fuzzers fuzz-config)

@@ -20,6 +20,8 @@ using Flags = std::vector<std::string>;
 constexpr uint64_t GraphsPerModule = 10;
 constexpr unsigned SecondsPerCheck = 600;
 
+enum class Variant : uint8_t { Both, Fused, Unfused };
+
 struct CommandLine {
   cl::OptionCategory category{"ncc-random"};
   cl::opt<uint64_t> first{cl::Positional, cl::Required, cl::desc("FIRST-SEED"), cl::cat(category)};
@@ -29,6 +31,10 @@ struct CommandLine {
   cl::list<std::string> flags{"flags", cl::CommaSeparated,
                               cl::desc("More arguments for ncc check, with commas between"),
                               cl::cat(category)};
+  cl::opt<Variant> only{"only", cl::init(Variant::Both), cl::desc("Check each graph just once"),
+                        cl::values(clEnumValN(Variant::Fused, "fused", "with every rule"),
+                                   clEnumValN(Variant::Unfused, "unfused", "with --disable all")),
+                        cl::cat(category)};
   cl::opt<bool> print{"print", cl::desc("Print the graphs instead"), cl::cat(category)};
 };
 
@@ -81,7 +87,9 @@ private:
       fused.insert(fused.end(), {"--arch", "haswell"});
     llvm::append_range(fused, options.flags);
     llvm::append_range(unfused, options.flags);
-    return {fused, unfused};
+    if (options.only == Variant::Both)
+      return {fused, unfused};
+    return {options.only == Variant::Fused ? fused : unfused};
   }
 
   std::string pathOf(uint64_t first, uint64_t count, StringRef extension) const {

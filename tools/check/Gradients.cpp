@@ -14,9 +14,10 @@ static constexpr StringLiteral DerivedName = "nc.derived";
 /// Copies the functions that `user` leads to into `target`, as private ones.
 static void copyCallees(Operation *user, SymbolTable &source, SymbolTable &target) {
   user->walk([&](Operation *op) {
-    if (!isa<func::CallOp, GradOp>(op))
+    if (!isa<func::CallOp, GradOp, LaunchOp>(op))
       return;
-    StringAttr name = cast<FlatSymbolRefAttr>(*op->getInherentAttr("callee")).getAttr();
+    StringRef key = isa<LaunchOp>(op) ? "kernel" : "callee";
+    StringAttr name = cast<FlatSymbolRefAttr>(*op->getInherentAttr(key)).getAttr();
     if (target.lookup(name))
       return;
     func::FuncOp copy = source.lookup<func::FuncOp>(name).clone();

@@ -39,7 +39,7 @@ json::Value describe(const Launch &launch, const Artifact &artifact) {
   json::Array origins;
   bool backward = false;
   for (const Provenance &origin : launch.provenance) {
-    origins.push_back(origin.op + " at " + join(origin.locations, ", "));
+    origins.push_back(origin.op + " at\n" + join(origin.locations, "\n"));
     backward |= origin.backward;
   }
   return json::Object{{"kernel", launch.kernel},

@@ -333,7 +333,8 @@ function chooseStep(step, index) {
     line(`Reads ${total(step.reads)}, writes ${total(step.writes)}`),
     line(step.collective ? "An exchange with the other ranks"
       : step.body ? `Dealt to ${step.teams} teams` : flopsText(data.kernels[step.kernel].flops)),
-    step.collective ? "" : open, ...(step.origins ?? []).map(line));
+    step.collective ? "" : open,
+    ...[...new Set(step.origins)].map((origin) => line(origin.replace(/:0$/gm, ""))));
 }
 
 function showScope(index) {
@@ -359,7 +360,10 @@ async function showKernel(index) {
   byId("kernel-list").children[index]?.scrollIntoView({ block: "nearest" });
   for (const [part, packed] of Object.entries(data.kernels[index]?.texts ?? {})) {
     const lines = await unpackLines(packed);
-    if (currentKernel === index) kernelViews[part].showLines(lines);
+    if (currentKernel !== index) return;
+    kernelViews[part].showLines(lines);
+    // The code comes after its constants.
+    if (part === "code") kernelViews.code.seek((row) => /^"?\w[\w.]*"?:/.test(row.text));
   }
 }
 

@@ -28,3 +28,28 @@ func.func @undefined(%x: !v) -> !v {
   %sum, %dx = nc.grad @never_finite(%x) wrt [0] : (!v) -> (tensor<f32>, !v)
   return %dx : !v
 }
+
+// With one class the exact gradient is 0, and a right compile leaves a rounding error.
+// CHECK:      @one_class
+// CHECK:        ok result0
+!x = tensor<99x1xf32>
+!w = tensor<1x1xf32>
+!t = tensor<99xi32>
+!r = tensor<99xf32>
+
+func.func private @capped_loss(%x: !x, %w: !w, %g: !r) -> tensor<f32> {
+  %targets = nc.constant dense<0> : !t
+  %losses = nc.linear_cross_entropy %x, %w, %targets classes 1 : (!x, !w, !t) -> !r logit {
+  ^bb0(%product: tensor<f32>):
+    %logit = nc.tanh %product : tensor<f32>
+    nc.yield %logit : tensor<f32>
+  }
+  %weighed = nc.mul %losses, %g : !r
+  %sum = nc.reduce sum %weighed axes [0] : !r -> tensor<f32>
+  return %sum : tensor<f32>
+}
+
+func.func @one_class(%x: !x, %w: !w, %g: !r) -> !x {
+  %sum, %dx = nc.grad @capped_loss(%x, %w, %g) wrt [0] : (!x, !w, !r) -> (tensor<f32>, !x)
+  return %dx : !x
+}

@@ -2,7 +2,7 @@
 
     browse.py PAGE.html [FOLDER-FOR-SCREENSHOTS]
 
-The time that each view took goes to standard error.
+The processor time of each view goes to standard error.
 """
 
 import base64
@@ -30,6 +30,7 @@ TOUR = {
     "arena": "tab('Arena'), `${texts('#picture rect').length} buffers`",
     "graph": """
         tab('Graph'),
+        showScope(scopes.findIndex(({steps}) => steps.some((s) => /^attention_grad/.test(stepName(s))))),
         [...document.querySelectorAll('#picture rect')]
           .find((box) => box.textContent.startsWith('attention_grad'))
           .dispatchEvent(new Event('click')),
@@ -37,11 +38,12 @@ TOUR = {
     "kernel": """
         document.querySelector('#details button').click(), await showKernel(currentKernel),
         [texts('#kernel-ops .line')[0], texts('#kernel-code .line').length > 10]""",
-    "remarks": "tab('Remarks'), texts('#remark-text .line').join(' ')",
+    "remarks": "tab('Remarks'), await drawn(), texts('#remark-text .line').join(' ')",
     "requests": "performance.getEntriesByType('resource').length",
 }
 HELPERS = """
     window.texts = (query) => [...document.querySelectorAll(query)].map((node) => node.textContent);
+    window.drawn = () => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
     window.tab = (name) => [...byId('tabs').children].find((each) => each.textContent === name).click();
 """
 
@@ -84,8 +86,14 @@ class Browser:
             pass
         return message["result"]
 
+    def busy_seconds(self) -> float:
+        metrics = self.call("Performance.getMetrics")["metrics"]
+        return next(each["value"] for each in metrics if each["name"] == "ProcessTime")
+
     def evaluate(self, script: str) -> Any:
-        reply = self.call("Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True)
+        reply = self.call(
+            "Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True
+        )
         if "exceptionDetails" in reply:
             sys.exit(f"the page failed: {reply['exceptionDetails']}")
         return reply["result"].get("value")
@@ -103,10 +111,11 @@ def main() -> None:
             while browser.evaluate("typeof followAddress") == "undefined":
                 time.sleep(0.05)
             browser.evaluate(HELPERS)
+            browser.call("Performance.enable")
             for name, script in TOUR.items():
-                start = time.monotonic()
+                start = browser.busy_seconds()
                 print(f"{name}:", json.dumps(browser.evaluate(f"(async () => ({script}))()")))
-                print(f"{name} took {time.monotonic() - start:.2f} s", file=sys.stderr)
+                print(f"{name} took {browser.busy_seconds() - start:.2f} s", file=sys.stderr)
                 if len(sys.argv) > 2:
                     picture = base64.b64decode(browser.call("Page.captureScreenshot")["data"])
                     Path(sys.argv[2], f"{name}.png").write_bytes(picture)

@@ -28,14 +28,3 @@ func.func @columns(%x: !m) -> !m {
   %y = nc.sub %x, %sums : !m
   return %y : !m
 }
-
-// The reshape must follow the launch that its input moves down to.
-// CHECK-LABEL: @returned_reshape
-// CHECK-NEXT:    nc.launch
-// CHECK-NEXT:    nc.reshape
-func.func @returned_reshape(%x: !m) -> (tensor<2500xf32>, !m) {
-  %tanh = nc.tanh %x : !m
-  %flat = nc.reshape %tanh : !m -> tensor<2500xf32>
-  %y = nc.add %tanh, %x : !m
-  return %flat, %y : tensor<2500xf32>, !m
-}

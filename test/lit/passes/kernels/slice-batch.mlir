@@ -43,3 +43,15 @@ func.func @batch_norm(%x: !odd {nc.batch_axis = 0}, %w: !w) -> !odd {
   %centred = nc.sub %y, %sums : !odd
   return %centred : !odd
 }
+
+// CHECK-LABEL: @read_inside_a_loop
+func.func @read_inside_a_loop(%x: !odd {nc.batch_axis = 0}, %w: !w) -> !odd {
+  %y = nc.matmul %x, %w : !odd, !w -> !odd
+  // expected-remark@+1 {{slice-batch declined: nc.loop is a loop already}}
+  %sum = nc.loop(%w) trips 3 teams 1 sums 1 : (!w) -> !odd {
+  ^bb0(%row: tensor<1x3xf32>, %total: !odd):
+    %next = nc.add %total, %y : !odd
+    nc.yield %next : !odd
+  }
+  return %sum : !odd
+}

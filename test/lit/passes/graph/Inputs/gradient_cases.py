@@ -34,7 +34,7 @@ TYPES = {
 NO_RULE = {
     "has no f32 operand": "constant iota random table not and or",
     "gives no f32": "compare yield",
-    "is refused by autodiff": "loop launch partial_sum pack unpack",
+    "is refused by autodiff": "loop launch partial_sum pack unpack start wait",
 }
 
 POSITIVE = "%h = nc.constant dense<0.5> : !m; %x2 = nc.mul %a, %a : !m; %p = nc.add %x2, %h : !m; "
@@ -59,7 +59,9 @@ def gradient_of(name: str, arguments: str) -> str:
     return f"%l, %y = nc.grad @{name}_loss({values}) wrt [0] : ({types}) -> (!s, !{arguments[0]})"
 
 
-ANGLES = "%angle = nc.iota axis 0 : !half; %cos = nc.cos %angle : !half; %sin = nc.sin %angle : !half; "
+ANGLES = (
+    "%angle = nc.iota axis 0 : !half; %cos = nc.cos %angle : !half; %sin = nc.sin %angle : !half; "
+)
 
 # The types of %a, %b and so on, the type of %y, and the ops that give it. A case is named after its
 # op, with a variant behind two underscores.
@@ -82,7 +84,11 @@ CASES = {
     "slice": ("m", "half", "%y = nc.slice %a axis 1 from 1 : !m -> !half"),
     "pad": ("m", "wide", "%y = nc.pad %a axis 1 from 3 : !m -> !wide"),
     "concat": ("half m", "wide", "%y = nc.concat %a, %b, %a axis 1 : !half, !m, !half -> !wide"),
-    "dynamic_slice": ("wide i", "half", "%y = nc.dynamic_slice %a axis 1 from %b : !wide, !i -> !half"),
+    "dynamic_slice": (
+        "wide i",
+        "half",
+        "%y = nc.dynamic_slice %a axis 1 from %b : !wide, !i -> !half",
+    ),
     "update": ("wide half i", "wide", "%y = nc.update %a, %b axis 1 from %c : !wide, !half, !i"),
     "gather": ("m ids", "m", "%g = nc.gather %a, %b : !m, !ids -> !m; %y = nc.mul %g, %a : !m"),
     "scatter_add": ("m ids m", "m", "%y = nc.scatter_add %a, %b, %c : !m, !ids, !m"),
@@ -94,7 +100,11 @@ CASES = {
         "%all = nc.broadcast %a axes [0] : !r -> !m; %y = nc.reduce max %all axes [1] : !m -> !r",
     ),
     "matmul": ("turned m", "rows", "%y = nc.matmul %a, %b : !turned, !m -> !rows"),
-    "matmul__batched": ("cube batched", "pairs", "%y = nc.matmul %a, %b : !cube, !batched -> !pairs"),
+    "matmul__batched": (
+        "cube batched",
+        "pairs",
+        "%y = nc.matmul %a, %b : !cube, !batched -> !pairs",
+    ),
     "rms_norm": ("m", "m", "%y = nc.rms_norm %a eps 0.25 : !m"),
     "l2_norm": ("m", "m", "%y = nc.l2_norm %a eps 0.25 : !m"),
     "softcap": ("m", "m", "%y = nc.softcap %a cap 0.75 : !m"),
