@@ -54,6 +54,24 @@ constexpr int64_t GpuAlignment = 256;
 /// The addresses that one grid can be given.
 constexpr size_t MaxGpuPointers = 512;
 
+constexpr int64_t TensorMapBytes = 128;
+constexpr size_t MaxTensorMapAxes = 5;
+
+/// A tensor as Hopper's copy engine reads it, in boxes. Axes count from the contiguous one.
+struct TensorMap {
+  /// Which address of the launch it lies at, and how many bytes on.
+  uint32_t pointer = 0;
+  uint64_t offset = 0;
+  uint32_t elementBytes = 2;
+  std::vector<uint64_t> sizes;
+  /// In bytes, from the second axis on.
+  std::vector<uint64_t> strides;
+  uint32_t boxColumns = 1;
+  uint32_t boxRows = 1;
+  /// Whether rows are swizzled in runs of 128 bytes.
+  bool swizzled = false;
+};
+
 struct KernelPhase {
   std::string symbol;
   /// On a GPU, the blocks of the grid.
@@ -61,6 +79,9 @@ struct KernelPhase {
   /// On a GPU, what each block has.
   uint32_t threads = 0;
   uint32_t sharedBytes = 0;
+  /// If there are any, the last parameter is their address, for one launch of the grid after
+  /// another.
+  std::vector<TensorMap> maps;
 };
 
 struct Kernel {
@@ -80,6 +101,7 @@ struct Kernel {
   /// array that holds the addresses of so many launches.
   uint32_t batch = 1;
   bool tensorCores = false;
+  bool wgmma = false;
 };
 
 struct GpuModule {

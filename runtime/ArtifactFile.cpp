@@ -44,12 +44,15 @@ template <typename Stream, typename Record> void fields(Stream &io, Record &r) {
   else if constexpr (std::is_same_v<T, BufferRef>)
     io.all(r.space, r.port, r.offset, r.bytes, r.type);
   else if constexpr (std::is_same_v<T, KernelPhase>)
-    io.all(r.symbol, r.tasks, r.threads, r.sharedBytes);
+    io.all(r.symbol, r.tasks, r.threads, r.sharedBytes, r.maps);
+  else if constexpr (std::is_same_v<T, TensorMap>)
+    io.all(r.pointer, r.offset, r.elementBytes, r.sizes, r.strides, r.boxColumns, r.boxRows,
+           r.swizzled);
   else if constexpr (std::is_same_v<T, GpuModule>)
     io.all(r.ptx, r.cubin);
   else if constexpr (std::is_same_v<T, Kernel>)
     io.all(r.name, r.phases, r.arguments, r.scratchBytes, r.workspaceBytes, r.flops, r.bytesMoved,
-           r.module, r.batch, r.tensorCores);
+           r.module, r.batch, r.tensorCores, r.wgmma);
   else if constexpr (std::is_same_v<T, Provenance>)
     io.all(r.op, r.locations, r.backward);
   else if constexpr (std::is_same_v<T, Launch>)

@@ -200,8 +200,13 @@ void validateArtifact(const Artifact &artifact) {
     if (artifact.target == "cuda") {
       valid &= kernel.module < artifact.modules.size() && kernel.batch > 0 &&
                kernel.batch <= MaxGpuPointers;
-      for (const KernelPhase &phase : kernel.phases)
+      for (const KernelPhase &phase : kernel.phases) {
         valid &= phase.tasks < MaxCount;
+        for (const TensorMap &map : phase.maps)
+          valid &= map.sizes.size() <= MaxTensorMapAxes &&
+                   map.strides.size() + 1 == map.sizes.size() &&
+                   (map.elementBytes == 1 || map.elementBytes == 2 || map.elementBytes == 4);
+      }
     }
     if (!valid)
       throw Error("invalid kernel '" + kernel.name + "': its tasks or memory are out of range");

@@ -17,6 +17,8 @@ struct CompileOptions {
   std::string target = "cpu";
   /// The device at hand if empty.
   std::string arch;
+  /// The tile of every Hopper matmul; by default each picks its own.
+  std::string matmulTile;
   /// The number of threads to divide work for; 0 for as many as this process may use.
   int64_t threads = 0;
   /// Bytes that the activations of one pass over the batch may take; 0 for the default.

@@ -5,6 +5,8 @@
 #include "tools/Backend.h"
 #include "tools/Messages.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 using namespace mlir;
 
 namespace nc {
@@ -12,11 +14,14 @@ namespace {
 
 class CudaBackend : public Backend {
 public:
-  CudaBackend(ptx::Target target, int64_t memoryBudget)
-      : target(target), memoryBudget(memoryBudget ? memoryBudget : target.memoryBytes * 2 / 5) {}
+  CudaBackend(ptx::Target target, const CompileOptions &options)
+      : target(target),
+        memoryBudget(options.memoryBudget ? options.memoryBudget : target.memoryBytes * 2 / 5),
+        remarks(options.remarks) {}
 
   std::string identity() const override {
-    return llvm::formatv("cuda {0} {1}", target.name, memoryBudget);
+    return llvm::formatv("cuda {0} {1} {2}", target.name, memoryBudget,
+                         target.tile ? StringRef(target.tile->name) : "");
   }
 
   void configure(KernelPipelineOptions &options) const override {
@@ -31,7 +36,7 @@ public:
   }
 
   FailureOr<Artifact> generate(ModuleOp module) const override {
-    return ptx::compile(module, target);
+    return ptx::compile(module, target, remarks);
   }
 
   void completeForFile(Artifact &artifact) const override {
@@ -49,7 +54,20 @@ public:
 private:
   ptx::Target target;
   int64_t memoryBudget;
+  bool remarks;
 };
+
+const ptx::MatmulTile *tileNamed(const std::string &name, const ptx::Target &target) {
+  if (!target.hasWgmma())
+    throw UsageError("--matmul-tile needs --arch sm_90a");
+  std::vector<std::string> names;
+  for (const ptx::MatmulTile &tile : ptx::MatmulTiles) {
+    if (tile.name == name)
+      return &tile;
+    names.push_back(tile.name.str());
+  }
+  throw UsageError("unknown tile '" + name + "'; use one of " + llvm::join(names, ", "));
+}
 
 int capabilityAtHand() {
   try {
@@ -65,10 +83,12 @@ int capabilityAtHand() {
 std::unique_ptr<Backend> createCudaBackend(const CompileOptions &options) {
   if (options.ranks > 1)
     throw Error("a job of several ranks needs --target cpu");
-  return std::make_unique<CudaBackend>(orThrow(options.arch.empty()
-                                                   ? ptx::Target::forCapability(capabilityAtHand())
-                                                   : ptx::Target::create(options.arch)),
-                                       options.memoryBudget);
+
+  ptx::Target target = orThrow(options.arch.empty() ? ptx::Target::forCapability(capabilityAtHand())
+                                                    : ptx::Target::create(options.arch));
+  if (!options.matmulTile.empty())
+    target.tile = tileNamed(options.matmulTile, target);
+  return std::make_unique<CudaBackend>(target, options);
 }
 
 } // namespace nc

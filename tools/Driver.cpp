@@ -145,6 +145,8 @@ Driver::Driver(CompileOptions options) : state(std::make_unique<State>(std::move
   for (const std::string &rule : state->options.disabled)
     if (!llvm::is_contained(known, rule))
       throw UsageError(unknownName("rule", rule, known) + " (ncc --list-rules prints them all)");
+  if (state->options.target != "cuda" && !state->options.matmulTile.empty())
+    throw UsageError("--matmul-tile needs --target cuda");
   if (state->options.target != "reference")
     state->backend();
   else if (!state->options.arch.empty())

@@ -15,6 +15,7 @@ struct Work {
   uint64_t launches = 0;
   uint64_t launchesRun = 0;
   uint64_t flops = 0;
+  uint64_t wgmmaFlops = 0;
   uint64_t bytesMoved = 0;
   /// How often each kernel runs, by its index.
   std::map<uint32_t, uint64_t> runs;
@@ -45,18 +46,27 @@ struct Work {
       launchesRun += trips;
       runs[index] += trips;
       flops = llvm::SaturatingMultiplyAdd(trips, artifact.kernels[index].flops, flops);
+      if (artifact.kernels[index].wgmma)
+        wgmmaFlops = llvm::SaturatingMultiplyAdd(trips, artifact.kernels[index].flops, wgmmaFlops);
       bytesMoved =
           llvm::SaturatingMultiplyAdd(trips, artifact.kernels[index].bytesMoved, bytesMoved);
     }
   }
 };
 
-void writeRoofline(llvm::json::OStream &json, const Artifact &artifact, const Entry &entry) {
+void writeGpuFigures(llvm::json::OStream &json, const Artifact &artifact, const Entry &entry,
+                     const Work &work) {
   auto milliseconds = [&](llvm::StringRef key, double seconds) {
     json.attributeBegin(key);
     json.rawValue(llvm::formatv("{0:f6}", seconds * 1e3).str());
     json.attributeEnd();
   };
+  json.attribute("wgmma_flops", work.wgmmaFlops);
+  json.attributeArray("wgmma_kernels", [&] {
+    for (auto [index, count] : work.runs)
+      if (artifact.kernels[index].wgmma)
+        json.value(artifact.kernels[index].name);
+  });
   json.attribute("grids_run", rooflineOf(artifact, entry.body, RooflineGpus[0]).grids);
   json.attributeObject("roofline", [&] {
     for (const GpuRates &gpu : RooflineGpus)
@@ -92,7 +102,7 @@ void writeEntry(llvm::json::OStream &json, const Artifact &artifact, const Entry
   json.attribute("flops", work.flops);
   json.attribute("bytes_moved", work.bytesMoved);
   if (artifact.target == "cuda")
-    writeRoofline(json, artifact, entry);
+    writeGpuFigures(json, artifact, entry, work);
   json.attributeObject("kernel_runs", [&] {
     for (auto [index, count] : work.runs)
       json.attribute(artifact.kernels[index].name, count);

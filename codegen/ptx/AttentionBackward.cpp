@@ -1,75 +1,15 @@
 // The schedule of attention's gradient. So that each sum has one owner and a fixed order, the
 // weights are recomputed twice: in a phase whose blocks own queries and sum dq, and in one whose
 // blocks own keys and sum dk and dv over all heads of a group.
-#include "codegen/ptx/Attention.h"
+#include "codegen/ptx/AttentionGradient.h"
 #include "codegen/ptx/Schedules.h"
-#include "codegen/ptx/Team.h"
-
-#include <numbers>
+#include "codegen/ptx/hopper/Schedules.h"
 
 using llvm::ArrayRef;
 using llvm::Value;
 
 namespace nc::ptx {
 namespace {
-
-struct GradientProblem : AttentionProblem {
-  GradientProblem(KernelBuilder &builder, AttentionGradOp op)
-      : AttentionProblem(builder, op), op(op), dout(builder, op.getDout(), op.getReads()),
-        statisticsStride(roundUp(q.length, 4)),
-        statistics(builder.allocate(4 * batches * heads * 2 * statisticsStride)),
-        fusesShift(tensorCores && scale) {}
-
-  /// The first of a head's two rows of statistics.
-  Index statisticsOf(const Index &batch, const Index &head) const {
-    return (batch * heads + head) * (2 * statisticsStride);
-  }
-
-  AttentionGradOp op;
-  Heads dout;
-  int64_t statisticsStride;
-  /// For each head, a row of lse and a row of out . dout, the mean of the weights' gradients.
-  Memory statistics;
-  /// Whether lse is stored as the term that one FMA adds to a scaled dot product.
-  bool fusesShift;
-};
-
-void buildStatistics(KernelBuilder &builder, const GradientProblem &problem) {
-  AttentionGradOp op = problem.op;
-  int64_t width = problem.v.width;
-  int64_t rows = sizeOf(op.getLse());
-  Spread spread({op.getOut(), op.getDout()}, width);
-  int64_t teamWidth = spread.widthFor(rows);
-  int64_t threads = Team::threadsFor(teamWidth);
-  builder.phase(ceilDiv(rows * teamWidth, threads), threads, [&](Phase &phase) {
-    GpuCode &code = phase.code;
-    Team team(phase, teamWidth);
-    phase.forGroups(rows, teamWidth, [&](const Index &row) {
-      Emitter elements = phase.elements();
-      Value *centre = team.fold(
-          spread, code.real(0), [&](Value *a, Value *b) { return code.CreateFAdd(a, b); },
-          [&](const Index &channel) {
-            auto get = [&](mlir::Value value) {
-              Value *element = elements.get(value, row * width + channel);
-              return channel.varies() ? code.widen(element) : element;
-            };
-            Value *out = get(op.getOut());
-            return code.CreateFMul(out, get(op.getDout()));
-          });
-      auto [upper, head] = code.divide(row, problem.heads);
-      auto [batch, query] = code.divide(upper, problem.q.length);
-      Value *lse =
-          elements.get(op.getLse(), (batch * problem.heads + head) * problem.q.length + query);
-      if (problem.fusesShift)
-        lse = code.CreateFMul(lse, code.real(-std::numbers::log2e));
-      code.when(team.member.equals(0), [&] {
-        Index index = problem.statisticsOf(batch, head) + query;
-        code.store(lse, phase.pointer(problem.statistics), index);
-        code.store(centre, phase.pointer(problem.statistics), index + problem.statisticsStride);
-      });
-    });
-  });
-}
 
 /// One side of the scores: q and dout, or k and v.
 struct Side {
@@ -111,7 +51,7 @@ class Backward {
 public:
   Backward(Phase &phase, const GradientProblem &problem, const AttentionTiling &tiling,
            bool ownsKeys)
-      : phase(phase), code(phase.code), maths(code), warp(phase), problem(problem), tiling(tiling),
+      : phase(phase), code(phase.code), warp(phase), problem(problem), tiling(tiling),
         ownsKeys(ownsKeys), layout(problem, tiling, ownsKeys),
         own(layout.own.at(phase.shared(layout.own.bytes()))),
         stages(phase.shared(2 * layout.stageBytes())), warpRow(phase.warp * tiling.warpRows),
@@ -134,18 +74,12 @@ public:
   void build(ArrayRef<Memory> results) {
     own.copy(phase, batch, head, first, nullptr);
     fetch(code.integer(0));
-    for (int64_t row = 0; !ownsKeys && row < dottedSums.ownRows; ++row) {
-      Index query = code.indexOf(ownLine(row).atMost(problem.q.length - 1), problem.q.length);
-      for (int64_t which : {0, 1})
-        statistics[which].push_back(code.load(code.getFloatTy(), phase.pointer(problem.statistics),
-                                              problem.statisticsOf(batch, head) + query +
-                                                  which * problem.statisticsStride));
-    }
+    ScoreGradient gradient(phase, problem, ownsKeys, batch, head, first + warpRow, tiling.warpRows);
     restore(code.repeat(steps, state(), [&](Int step, const Code::Values &before) {
       restore(before);
       awaitCopies(code, 0);
       fetch(step + 1);
-      addStep(step);
+      addStep(step, gradient);
       return state();
     }));
     // Without any step, the block's own rows are still on their way.
@@ -169,9 +103,6 @@ private:
     weighedSums.values.assign(values.take_back(weighedSums.values.size()));
   }
 
-  Int ownLine(int64_t row) const {
-    return first + warpRow + warp.firstRow + Fragment::rowOffset(row);
-  }
   /// The first line, the head and the stage of a step's tile.
   Int firstOf(Int step) { return range.at(code, ownsKeys ? step / group : step) * tiling.streamed; }
   Index headOf(Int step) {
@@ -197,91 +128,24 @@ private:
     commitCopies(code);
   }
 
-  void addStep(Int step) {
+  void addStep(Int step, ScoreGradient &gradient) {
     Side tiles = layout.streamed.at(stageOf(step));
     Int zero = code.integer(0);
     Fragment weights(code, tiling.warpRows, tiling.streamed);
     Fragment slopes = weights;
     warp.add(weights, {own.dottedTile, warpRow}, {tiles.dottedTile, zero});
     warp.add(slopes, {own.weighedTile, warpRow}, {tiles.weighedTile, zero});
-    derive(step, weights, slopes);
-    mask(firstOf(step), weights, slopes);
+    SharedTile statistics = statisticsOf(step);
+    gradient.derive(weights, slopes, firstOf(step), code.narrow(ownsKeys ? headOf(step) : head),
+                    statistics.base, statistics.stride);
     if (ownsKeys)
       warp.add(weighedSums, weights, {tiles.weighedTile, zero, true}, scratch);
     warp.add(dottedSums, slopes, {tiles.dottedTile, zero, true}, scratch);
   }
 
-  /// The query and the key of an element of the scores.
-  std::pair<Int, Int> pairAt(Int firstStreamed, int64_t row, int64_t column) const {
-    Int other = firstStreamed + warp.firstColumn + Fragment::columnOffset(column);
-    return ownsKeys ? std::pair(other, ownLine(row)) : std::pair(ownLine(row), other);
-  }
-
-  /// Turns dot products into weights, and the weights' gradients into the dot products'.
-  void derive(Int step, Fragment &weights, Fragment &slopes) {
-    Int queryHead = code.narrow(ownsKeys ? headOf(step) : head);
-    Int firstStreamed = firstOf(step);
-    Value *scale = code.real(problem.scale.value_or(1));
-    Value *toPower = code.real(problem.scale.value_or(1) * std::numbers::log2e);
-    for (int64_t column = 0; column < weights.ownColumns; ++column) {
-      for (int64_t which = 0; ownsKeys && column % 2 == 0 && which < 2; ++which) {
-        SharedTile tile = statisticsOf(step);
-        statistics[which] =
-            code.loadShared(code.getFloatTy(),
-                            tile.base + warp.firstColumn * 4 +
-                                (which * tile.stride + Fragment::columnOffset(column) * 4),
-                            2);
-      }
-      for (int64_t row = 0; row < weights.ownRows; ++row) {
-        auto [query, key] = pairAt(firstStreamed, row, column);
-        Value *lse = statistics[0][ownsKeys ? column % 2 : row];
-        Value *centre = statistics[1][ownsKeys ? column % 2 : row];
-        Code::Values score = problem.score(code, weights.at(row, column), queryHead, query, key);
-        Value *weight = code.exp2(
-            problem.fusesShift ? maths.fma(score[0], toPower, lse)
-                               : code.CreateFMul(maths.fma(score[0], scale, code.CreateFNeg(lse)),
-                                                 code.real(std::numbers::log2e)));
-        Value *slope = code.CreateFMul(weight, code.CreateFSub(slopes.at(row, column), centre));
-        weights.at(row, column) = weight;
-        slopes.at(row, column) = problem.scale ? slope : code.CreateFMul(slope, score[1]);
-      }
-    }
-  }
-
-  void mask(Int firstStreamed, Fragment &weights, Fragment &slopes) {
-    int64_t length = layout.streamed.dotted.length;
-    bool ragged = length % tiling.streamed != 0;
-    Value *onEdge = ownsKeys ? problem.hidesAny(code, firstStreamed, tiling.streamed,
-                                                first + warpRow, tiling.warpRows)
-                             : problem.hidesAny(code, first + warpRow, tiling.warpRows,
-                                                firstStreamed, tiling.streamed);
-    if (ragged) {
-      Value *isLast = firstStreamed + tiling.streamed >= length;
-      onEdge = onEdge ? code.CreateOr(onEdge, isLast) : isLast;
-    }
-    if (!onEdge)
-      return;
-    size_t count = slopes.values.size();
-    Code::Values both = joined({weights.values, slopes.values});
-    both = code.changeIf(onEdge, both, [&] {
-      Code::Values masked = both;
-      for (auto [i, value] : llvm::enumerate(masked)) {
-        auto element = static_cast<int64_t>(i % count);
-        auto [query, key] =
-            pairAt(firstStreamed, element / slopes.ownColumns, element % slopes.ownColumns);
-        Value *visible = code.both(problem.sees(code, query, key),
-                                   ragged ? (ownsKeys ? query : key) < length : nullptr);
-        value = code.CreateSelect(visible, value, code.real(0));
-      }
-      return masked;
-    });
-    weights.values.assign(ArrayRef(both).take_front(count));
-    slopes.values.assign(ArrayRef(both).take_back(count));
-  }
-
   Phase &phase;
   GpuCode &code;
-  Maths maths;
+
   WarpProduct warp;
   const GradientProblem &problem;
   const AttentionTiling &tiling;
@@ -296,8 +160,6 @@ private:
   Index batch, head;
   Int first, steps;
   TileRange range;
-  /// lse and the centre, for the thread's own queries or the two that it is at.
-  std::array<Code::Values, 2> statistics;
 };
 
 } // namespace
@@ -307,6 +169,9 @@ void buildAttentionGrad(KernelBuilder &builder, AttentionGradOp op) {
   buildStatistics(builder, problem);
   auto results = llvm::map_to_vector(op.getResults(),
                                      [&](mlir::Value result) { return builder.placeFor(result); });
+  if (builder.tryHopper(problem.tensorCores,
+                        [&] { return hopper::buildAttentionGrad(builder, problem, results); }))
+    return;
   for (bool ownsKeys : {false, true}) {
     int64_t length = ownsKeys ? problem.k.length : problem.q.length;
     // The sums and two tiles of scores must fit a thread's registers.

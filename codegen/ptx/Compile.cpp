@@ -48,12 +48,14 @@ public:
     module.setDataLayout(machine->createDataLayout());
   }
 
-  void add(FuncOp kernel, const Usage &usage, Kernel &info) {
+  /// Returns why the kernel has no Hopper schedule, if it could have had one.
+  llvm::StringRef add(FuncOp kernel, const Usage &usage, Kernel &info) {
     KernelBuilder builder(kernel, target, usage, module, info);
     buildKernel(builder);
     if (refusal.empty() && !builder.refusal.empty())
       refusal = "the kernel " + info.name + " cannot run on " + target.name.str() + ": " +
                 builder.refusal;
+    return builder.fallback;
   }
 
   llvm::Expected<std::string> finish(CodeText kind) {
@@ -123,7 +125,7 @@ llvm::Error assemble(llvm::StringRef ptxas, llvm::StringRef arch, GpuModule &mod
 
 } // namespace
 
-mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target) {
+mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target, bool remarks) {
   Artifact artifact{.target = "cuda", .arch = target.name.str(), .triple = "nvptx64-nvidia-cuda"};
   auto kernels = describeLaunches(module, artifact);
   if (failed(kernels))
@@ -131,16 +133,21 @@ mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target) {
   batchLaunches(artifact);
   std::vector<Usage> usages = findUsages(artifact);
   artifact.modules.resize(llvm::divideCeil(kernels->size(), KernelsPerModule));
+  std::vector<llvm::StringRef> fallbacks(kernels->size());
   llvm::Error error = inParallel(artifact.modules.size(), [&](size_t number) {
     Unit unit(target);
     for (size_t index = number; index < kernels->size(); index += artifact.modules.size()) {
       artifact.kernels[index].module = number;
-      unit.add((*kernels)[index], usages[index], artifact.kernels[index]);
+      fallbacks[index] = unit.add((*kernels)[index], usages[index], artifact.kernels[index]);
     }
     return unit.finish(CodeText::Assembly).moveInto(artifact.modules[number].ptx);
   });
   if (error)
     return mlir::emitError(module.getLoc(), llvm::toString(std::move(error)));
+  for (auto [kernel, why] : llvm::zip(*kernels, fallbacks))
+    if (remarks && !why.empty())
+      mlir::emitRemark(kernel.getLoc(), "hopper declined: ")
+          << kernel.getName() << " takes the sm_80 schedule: " << why;
   return artifact;
 }
 

@@ -8,7 +8,7 @@ namespace nc::ptx {
 
 /// Generates the PTX of a module that `nc-plan` has run on. The caller fills in the config and the
 /// source.
-mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target);
+mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target, bool remarks);
 
 /// The code of the given kernels as one text file.
 mlir::FailureOr<std::string> print(llvm::ArrayRef<mlir::func::FuncOp> kernels, const Target &target,

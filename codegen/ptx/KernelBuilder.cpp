@@ -24,7 +24,8 @@ KernelBuilder::KernelBuilder(mlir::func::FuncOp kernel, const Target &target, co
     refusal = llvm::formatv("it reads and writes more than {0} tensors", MaxGpuPointers - 1);
 }
 
-void KernelBuilder::phase(int64_t blocks, int64_t threads, llvm::function_ref<void(Phase &)> body) {
+void KernelBuilder::phase(int64_t blocks, int64_t threads, llvm::function_ref<void(Phase &)> body,
+                          llvm::ArrayRef<TensorMap> maps) {
   llvm::LLVMContext &context = module.getContext();
   // `$` keeps the names of one kernel's phases apart from other kernels and PTX's own words.
   std::string symbol = llvm::formatv("{0}${1}", info.name, info.phases.size());
@@ -32,6 +33,8 @@ void KernelBuilder::phase(int64_t blocks, int64_t threads, llvm::function_ref<vo
   llvm::SmallVector<llvm::Type *> parameters(workspace + 1, pointer);
   if (info.batch > 1)
     parameters = {llvm::PointerType::get(context, 0)};
+  if (!maps.empty())
+    parameters.push_back(llvm::Type::getInt64Ty(context));
   auto *function = llvm::Function::Create(
       llvm::FunctionType::get(llvm::Type::getVoidTy(context), parameters, false),
       llvm::Function::ExternalLinkage, symbol, module);
@@ -46,13 +49,21 @@ void KernelBuilder::phase(int64_t blocks, int64_t threads, llvm::function_ref<vo
   function->addFnAttr("nvvm.reqntid", std::to_string(threads));
 
   Phase phase(*this, function, blocks, threads);
+  phase.tensorMaps = maps.size();
   body(phase);
   if (blocks > INT32_MAX)
     refusal = "it needs more blocks than a grid can have";
   if (phase.sharedBytes > target.sharedBytes)
     refusal = llvm::formatv("it needs {0} bytes of shared memory", phase.sharedBytes);
-  info.phases.push_back(
-      {symbol, blocks, static_cast<uint32_t>(threads), static_cast<uint32_t>(phase.sharedBytes)});
+  info.phases.push_back({symbol, blocks, static_cast<uint32_t>(threads),
+                         static_cast<uint32_t>(phase.sharedBytes), maps.vec()});
+}
+
+bool KernelBuilder::tryHopper(bool tensorCores, llvm::function_ref<llvm::StringRef()> schedule) {
+  if (!tensorCores || !target.hasWgmma())
+    return false;
+  fallback = schedule();
+  return info.wgmma = fallback.empty();
 }
 
 Memory KernelBuilder::allocate(int64_t bytes) {
@@ -118,6 +129,17 @@ Value *Phase::pointer(Memory memory) {
     start = code.CreatePtrAdd(start, code.number(memory.offset));
   code.noteAlignment(start, builder.alignmentOf(memory));
   return start;
+}
+
+Value *Phase::tensorMap(size_t number) {
+  Code::At at(code, code.top());
+  Value *first = code.argument(code.GetInsertBlock()->getParent()->arg_size() - 1);
+  Int slot = code.integer(static_cast<int64_t>(number));
+  if (builder.info.batch > 1)
+    slot = Int(code, code.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_y, {})) *
+               static_cast<int64_t>(tensorMaps) +
+           slot;
+  return code.CreateAdd(first, code.CreateZExt(slot * TensorMapBytes, code.getInt64Ty()));
 }
 
 Emitter Phase::elements(Team *team) {

@@ -33,7 +33,10 @@ public:
                 llvm::Module &module, Kernel &info);
 
   /// Adds a phase, which starts once the one before it has ended.
-  void phase(int64_t blocks, int64_t threads, llvm::function_ref<void(Phase &)> body);
+  void phase(int64_t blocks, int64_t threads, llvm::function_ref<void(Phase &)> body,
+             llvm::ArrayRef<TensorMap> maps = {});
+  /// Runs a schedule for sm_90a where that is the target, and returns whether it built the kernel.
+  bool tryHopper(bool tensorCores, llvm::function_ref<llvm::StringRef()> schedule);
 
   /// A part of the workspace, which lasts for one launch.
   Memory allocate(int64_t bytes);
@@ -55,6 +58,8 @@ public:
   Known known;
   /// Why the kernel cannot run, if it cannot.
   std::string refusal;
+  /// Why it has no Hopper schedule, on a target that has them.
+  llvm::StringRef fallback;
 
 private:
   unsigned workspace;
@@ -65,6 +70,8 @@ public:
   Phase(KernelBuilder &builder, llvm::Function *function, int64_t blocks, int64_t threads);
 
   llvm::Value *pointer(Memory memory);
+  /// The address of one of the phase's tensor maps.
+  llvm::Value *tensorMap(size_t number);
   /// Reads the kernel's values from here on. A team shares the reductions that it can.
   Emitter elements(Team *team = nullptr);
   /// The address of so many new bytes of shared memory; a multiple of 128.
@@ -82,6 +89,7 @@ public:
   Int thread, warp, lane;
   Known known;
   int64_t sharedBytes = 0;
+  size_t tensorMaps = 0;
 
 private:
   Code::Values pointers;

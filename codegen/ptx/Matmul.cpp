@@ -5,6 +5,7 @@
 
 #include "codegen/ptx/Schedules.h"
 #include "codegen/ptx/WarpProduct.h"
+#include "codegen/ptx/hopper/Schedules.h"
 
 using llvm::ArrayRef;
 using llvm::Value;
@@ -54,8 +55,8 @@ struct Input {
 
 class MatmulSchedule {
 public:
-  MatmulSchedule(KernelBuilder &builder, MatmulOp op)
-      : builder(builder), problem(builder, op), tensorCores(problem.lhs.elementBytes == 2),
+  MatmulSchedule(KernelBuilder &builder, const MatmulProblem &problem)
+      : builder(builder), problem(problem), tensorCores(problem.lhs.elementBytes == 2),
         a{&problem.lhs, problem.rows, problem.lhs.flipped},
         b{&problem.rhs, problem.columns, !problem.rhs.flipped}, tileDepth(tensorCores ? 32 : 16),
         steps(ceilDiv(problem.depth, tileDepth)) {
@@ -312,7 +313,7 @@ private:
   };
 
   KernelBuilder &builder;
-  MatmulProblem problem;
+  const MatmulProblem &problem;
   bool tensorCores;
   Input a, b;
   int64_t tileDepth;
@@ -326,10 +327,14 @@ private:
 
 void buildMatmul(KernelBuilder &builder, MatmulOp op) {
   int64_t depth = shapeOf(op.getLhs()).back();
-  if (std::max({sizeOf(op.getLhs()) / depth, depth, shapeOf(op).back()}) > INT32_MAX / 2)
+  if (std::max({sizeOf(op.getLhs()) / depth, depth, shapeOf(op).back()}) > INT32_MAX / 2) {
     builder.refusal = "a side of its matmul is longer than 2^30";
-  else
-    MatmulSchedule(builder, op).build();
+    return;
+  }
+  MatmulProblem problem(builder, op);
+  if (!builder.tryHopper(builder.info.tensorCores,
+                         [&] { return hopper::buildMatmul(builder, problem); }))
+    MatmulSchedule(builder, problem).build();
 }
 
 } // namespace nc::ptx

@@ -6,6 +6,18 @@
 
 namespace nc::ptx {
 
+/// A tile of the result that a Hopper matmul can use. With `turns` the two consumers each take
+/// whole tiles, and else half of each.
+struct MatmulTile {
+  llvm::StringLiteral name;
+  int64_t rows, columns;
+  bool turns;
+};
+inline constexpr MatmulTile MatmulTiles[] = {
+    {"128x256", 128, 256, false},      {"256x128", 256, 128, false}, {"128x192", 128, 192, false},
+    {"128x128-turns", 128, 128, true}, {"128x128", 128, 128, false}, {"128x64", 128, 64, false},
+    {"64x128-turns", 64, 128, true}};
+
 struct Target {
   /// `arch` is a name such as "sm_80".
   static llvm::Expected<Target> create(llvm::StringRef arch);
@@ -14,6 +26,7 @@ struct Target {
 
   /// Whether there are bf16 tensor cores and `cp.async`.
   bool isAmpereOrLater() const { return capability >= 80; }
+  bool hasWgmma() const { return name == "sm_90a"; }
 
   llvm::StringRef name;
   int capability;
@@ -25,6 +38,8 @@ struct Target {
   /// device at hand, so an artifact adds in the same order everywhere.
   int64_t multiprocessors;
   int64_t memoryBytes;
+  /// The tile of every Hopper matmul; by default each picks its own.
+  const MatmulTile *tile = nullptr;
 };
 
 } // namespace nc::ptx

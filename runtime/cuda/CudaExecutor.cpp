@@ -8,6 +8,7 @@
 #include "runtime/Profile.h"
 #include "runtime/cuda/Device.h"
 #include "runtime/cuda/Mirrors.h"
+#include "runtime/cuda/TensorMaps.h"
 
 #include <fmt/core.h>
 
@@ -58,7 +59,7 @@ public:
   CudaExecutor(const Artifact &artifact, const CpuOptions &options)
       : artifact(artifact), options(options), device(Device::first()), context(device.handle),
         stream(Owned<Stream>::make(driver.streamCreate, driver.streamDestroy, StreamNonBlocking)),
-        mirrors(stream), constants(allocate(artifact.constants.size())) {
+        mirrors(stream), tensorMaps(stream), constants(allocate(artifact.constants.size())) {
     driver.copyToDevice(constants, artifact.constants.data(), artifact.constants.size(), stream);
     driver.streamSynchronize(stream);
     for (const GpuModule &module : artifact.modules)
@@ -193,6 +194,15 @@ private:
         enqueue(entry.body, ports, arena);
         return;
       }
+      // A capture may not allocate.
+      rehearsing = true;
+      try {
+        enqueue(entry.body, ports, arena);
+      } catch (const Error &) {
+        rehearsing = false;
+        throw;
+      }
+      rehearsing = false;
       Graph captured = nullptr;
       driver.beginCapture(stream, CaptureModeThreadLocal);
       try {
@@ -271,7 +281,7 @@ private:
 
   void enqueue(const Loop &loop, std::vector<Address> &ports, Address frame) {
     for (size_t i = 0; i < ports.size(); ++i) {
-      if (!loop.ports[i].totalOffset)
+      if (!loop.ports[i].totalOffset || rehearsing)
         continue;
       driver.fill(ports[i], 0, loop.ports[i].buffer.bytes, stream);
       mark(Profile::ZeroTotals, 1, loop.ports[i].buffer.bytes);
@@ -286,12 +296,19 @@ private:
   /// `pointers` are those of `count` launches.
   void launch(uint32_t number, unsigned count, std::vector<Address> &pointers) {
     const Kernel &kernel = artifact.kernels[number];
-    pointers.resize(pointers.size() / count * kernel.batch);
+    size_t each = pointers.size() / count;
+    pointers.resize(each * kernel.batch);
     std::vector<void *> parameters;
     for (size_t i = 0; i < (kernel.batch > 1 ? 1 : pointers.size()); ++i)
       parameters.push_back(&pointers[i]);
+    Address maps = 0;
+    parameters.push_back(&maps);
     uint32_t index = firstPhase[number];
     for (const KernelPhase &phase : kernel.phases) {
+      if (!phase.maps.empty())
+        maps = tensorMaps.find(phase, std::span(pointers).first(each * count), each);
+      if (rehearsing)
+        continue;
       driver.launchKernel(phases[index], phase.tasks, count, 1, phase.threads, 1, 1,
                           phase.sharedBytes, stream, parameters.data(), nullptr);
       mark(Profile::FirstPhase + index++, count, 0);
@@ -305,6 +322,9 @@ private:
   PrimaryContext context;
   Owned<Stream> stream;
   Mirrors mirrors;
+  TensorMaps tensorMaps;
+  /// While set, a walk over the launches only makes their tensor maps.
+  bool rehearsing = false;
   std::vector<Owned<Module>> modules;
   std::vector<Function> phases;
   std::vector<uint32_t> firstPhase;

@@ -49,6 +49,8 @@ const Driver &load() {
        d.streamCreate, d.streamDestroy, d.streamSynchronize, d.streamWaitEvent, d.eventCreate,
        d.eventDestroy, d.eventRecord, d.eventSynchronize, d.eventElapsedTime, d.beginCapture,
        d.endCapture, d.graphInstantiate, d.graphLaunch, d.graphDestroy, d.graphExecDestroy);
+  if (version >= 12000)
+    find(library, d.encodeTensorMap);
   d.init(0);
   return d;
 }

@@ -73,6 +73,11 @@ struct Driver {
        void **, void **>
       launchKernel{"cuLaunchKernel"};
 
+  /// Null in a driver before CUDA 12.
+  Call<void *, int, uint32_t, Address, const uint64_t *, const uint64_t *, const uint32_t *,
+       const uint32_t *, int, int, int, int>
+      encodeTensorMap{"cuTensorMapEncodeTiled"};
+
   Call<Stream *, unsigned> streamCreate{"cuStreamCreate"};
   Call<Stream> streamDestroy{"cuStreamDestroy_v2"};
   Call<Stream> streamSynchronize{"cuStreamSynchronize"};

@@ -199,6 +199,10 @@ ActionPtr decodeInteger(Decoder &d, Type type) {
     return wrapping(d, type, 1, [](auto a, auto, auto) { return -a; });
   if (name == "mul" || name == "mad")
     return multiply(d, type, name == "mad");
+  if (name == "min" && d.take("relu"))
+    return binary(d, type, []<typename T>(T a, T b) { return std::max(std::min(a, b), T{0}); });
+  if (name == "max" && d.take("relu"))
+    return binary(d, type, []<typename T>(T a, T b) { return std::max({a, b, T{0}}); });
   if (name == "min")
     return binary(d, type, [](auto a, auto b) { return std::min(a, b); });
   if (name == "max")
