@@ -10,6 +10,8 @@ namespace nc {
 namespace {
 
 constexpr size_t WaitingDocuments = 1000;
+/// Starting a thread costs as much as a tiny step, so each makes batches of about this many tokens.
+constexpr int64_t TokensAhead = 1 << 16;
 
 } // namespace
 
@@ -40,7 +42,7 @@ BatchLoader::BatchLoader(TokenRange range, const BatchOptions &options, DataPosi
                 " documents average over 64 rows each; split them with --separator");
   for (uint64_t offset : consumed.waiting)
     waiting.push_back(documentAt(offset));
-  startBatch();
+  startBatches();
 }
 
 BatchLoader::Document BatchLoader::documentAt(uint64_t start) const {
@@ -72,31 +74,43 @@ void BatchLoader::packRow(std::span<uint32_t> row) {
   }
 }
 
-void BatchLoader::startBatch() {
+BatchLoader::Prepared BatchLoader::makeBatch() {
+  Batch batch(options.rows, options.length);
+  Random random(options.seed, made++);
+  std::vector<uint32_t> ids(options.length + 1);
+  for (int64_t row = 0; row < options.rows; ++row) {
+    if (options.bos)
+      packRow(ids);
+    else
+      range.corpus->read(range.begin + random.below(range.size() - options.length), ids);
+    batch.setRow(row, ids);
+  }
+  range.corpus->release();
+  DataPosition after{made, cursor};
+  for (const Document &document : waiting)
+    after.waiting.push_back(document.start);
+  return {std::move(batch), std::move(after)};
+}
+
+void BatchLoader::startBatches() {
   pending = std::async(std::launch::async, [this] {
-    Batch batch(options.rows, options.length);
-    Random random(options.seed, made++);
-    std::vector<uint32_t> ids(options.length + 1);
-    for (int64_t row = 0; row < options.rows; ++row) {
-      if (options.bos)
-        packRow(ids);
-      else
-        range.corpus->read(range.begin + random.below(range.size() - options.length), ids);
-      batch.setRow(row, ids);
-    }
-    range.corpus->release();
-    DataPosition after{made, cursor};
-    for (const Document &document : waiting)
-      after.waiting.push_back(document.start);
-    return std::pair(std::move(batch), std::move(after));
+    size_t count = std::clamp<int64_t>(TokensAhead / (options.rows * options.length), 1, 32);
+    std::deque<Prepared> batches;
+    while (batches.size() < count)
+      batches.push_back(makeBatch());
+    return batches;
   });
 }
 
 Batch BatchLoader::next() {
-  auto [batch, after] = pending.get();
-  consumed = std::move(after);
-  startBatch();
-  return std::move(batch);
+  if (ready.empty()) {
+    ready = pending.get();
+    startBatches();
+  }
+  Prepared first = std::move(ready.front());
+  ready.pop_front();
+  consumed = std::move(first.after);
+  return std::move(first.batch);
 }
 
 } // namespace nc

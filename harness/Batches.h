@@ -4,6 +4,7 @@
 #include "harness/Corpus.h"
 #include "runtime/HostTensor.h"
 
+#include <deque>
 #include <future>
 
 namespace nc {
@@ -45,7 +46,7 @@ struct BatchOptions {
   std::optional<uint32_t> bos;
 };
 
-/// Makes each batch on another thread, while the one before it is in use.
+/// Makes batches on another thread, while those before them are in use.
 class BatchLoader {
 public:
   /// Throws if the range cannot fill a row.
@@ -60,19 +61,25 @@ private:
     uint64_t start;
     uint64_t length;
   };
+  struct Prepared {
+    Batch batch;
+    DataPosition after;
+  };
   Document documentAt(uint64_t start) const;
   void packRow(std::span<uint32_t> row);
-  void startBatch();
+  Prepared makeBatch();
+  void startBatches();
 
   TokenRange range;
   BatchOptions options;
   DataPosition consumed;
+  std::deque<Prepared> ready;
   // Only the thread that makes a batch uses these.
   uint64_t made;
   uint64_t cursor;
   std::vector<Document> waiting;
   /// Last, so that its thread has ended before the rest is destroyed.
-  std::future<std::pair<Batch, DataPosition>> pending;
+  std::future<std::deque<Prepared>> pending;
 };
 
 } // namespace nc

@@ -233,6 +233,9 @@ void Corpus::read(uint64_t start, std::span<uint32_t> ids) const {
 }
 
 void Corpus::release() const {
+  // Mapping the pages again costs more than a small corpus is worth.
+  if (size() < 4 << 20)
+    return;
   for (const Shard &shard : shards)
     if (shard.file)
       shard.file->release();

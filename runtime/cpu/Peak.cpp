@@ -52,7 +52,9 @@ double onWidestVectors() {
 double measurePeakFlops(int threads) {
   ThreadPool pool(threads);
   double best = 0;
-  for (int64_t start = nanoseconds(); secondsSince(start) < 0.03;) {
+  // On a busy machine, one attempt that is interrupted could take up all of the time.
+  int64_t start = nanoseconds();
+  for (int tried = 0; tried < 8 || secondsSince(start) < 0.03; ++tried) {
     std::atomic<double> flops = 0;
     int64_t attempt = nanoseconds();
     pool.crew().run(2 * threads, 0, [&](uint32_t, int) { flops += onWidestVectors(); });

@@ -152,9 +152,13 @@ TEST_F(Data, APositionGivesTheSameBatches) {
   for (std::optional<uint32_t> bos : {std::optional<uint32_t>(), {256}}) {
     BatchOptions options{8, 40, 5, bos};
     BatchLoader loader({&corpus, 0, corpus.size()}, options, {});
-    for (int step = 0; step < 5; ++step) {
-      BatchLoader resumed({&corpus, 0, corpus.size()}, options, loader.position());
-      EXPECT_EQ(resumed.next().tokens.bytes, loader.next().tokens.bytes);
+    for (int step = 0; step < 40; ++step) {
+      DataPosition position = loader.position();
+      Batch expected = loader.next();
+      if (step % 11 != 0)
+        continue;
+      BatchLoader resumed({&corpus, 0, corpus.size()}, options, position);
+      EXPECT_EQ(resumed.next().tokens.bytes, expected.tokens.bytes);
     }
   }
 }
