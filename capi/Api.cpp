@@ -1,6 +1,7 @@
 // The C API, over a Session. No exception leaves this file.
 #include "capi/ncc.h"
 
+#include "capi/BindingExecutor.h"
 #include "runtime/ArtifactFile.h"
 #include "runtime/Error.h"
 #include "runtime/Machine.h"
@@ -18,6 +19,8 @@ struct ncc_error {
 struct ncc_model {
   Artifact artifact;
   std::optional<Session> session;
+  /// The session owns it.
+  BindingExecutor *executor = nullptr;
   std::vector<ncc_entry> entries;
   std::deque<std::vector<ncc_tensor>> tensors;
 };
@@ -90,8 +93,9 @@ template <typename Read> ncc_error *openWith(int threads, ncc_model **opened, Re
       throw Error("threads must be from 0 to " + std::to_string(MaxThreads));
     auto model = std::make_unique<ncc_model>();
     model->artifact = read();
-    model->session.emplace(model->artifact,
-                           createCpuExecutor(model->artifact, {.threads = threads}));
+    auto executor = std::make_unique<BindingExecutor>(model->artifact, CpuOptions{threads});
+    model->executor = executor.get();
+    model->session.emplace(model->artifact, std::move(executor));
     describeEntries(*model);
     *opened = model.release();
   });
@@ -106,7 +110,7 @@ enum class Side : uint8_t { Argument, Result };
 /// An argument or a result, as a caller names it.
 struct Port {
   Port(ncc_model *model, const char *entryName, Side side, const char *name)
-      : entry(entryOf(model, entryName)), session(*model->session) {
+      : entry(entryOf(model, entryName)), session(*model->session), executor(*model->executor) {
     bool isResult = side == Side::Result;
     const char *kind = isResult ? "result" : "argument";
     const std::vector<TensorInfo> &tensors = isResult ? entry.results : entry.arguments;
@@ -129,6 +133,7 @@ struct Port {
     if (reinterpret_cast<uintptr_t>(data) % elementBytes(info->type) != 0)
       throw Error("the memory for '" + info->name + "' is not aligned to its elements");
     session.borrow(entry, number, data);
+    executor.bind(entry, number, data);
   }
 
   void *address() const {
@@ -142,36 +147,10 @@ struct Port {
 
   const Entry &entry;
   Session &session;
+  BindingExecutor &executor;
   const TensorInfo *info;
   size_t number;
 };
-
-/// Kernels assume that nothing else lies where they write.
-void refuseOverlaps(Session &session, const Entry &entry) {
-  struct Extent {
-    const char *begin, *end;
-    const std::string *name;
-    bool written;
-  };
-  std::vector<Extent> extents;
-  auto add = [&](const TensorView &view, const TensorInfo &info, bool written) {
-    extents.push_back({view.bytes.begin(), view.bytes.end(), &info.name, written});
-  };
-  for (size_t i = 0; i < entry.arguments.size(); ++i)
-    add(session.argument(entry, i), entry.arguments[i], false);
-  for (size_t i = 0; i < entry.results.size(); ++i) {
-    if (std::optional<uint32_t> replaced = entry.results[i].replaces)
-      extents[*replaced].written = true;
-    else
-      add(session.result(entry, i), entry.results[i], true);
-  }
-  std::ranges::sort(extents, {}, &Extent::begin);
-  for (auto first = extents.begin(); first != extents.end(); ++first)
-    for (auto second = first + 1; second != extents.end() && second->begin < first->end; ++second)
-      if (first->written || second->written)
-        throw Error("'" + *first->name + "' and '" + *second->name + "' share memory that " +
-                    entry.name + " writes");
-}
 
 } // namespace
 
@@ -197,6 +176,10 @@ ncc_error *ncc_open_memory(const void *data, size_t bytes, int threads, ncc_mode
 }
 
 void ncc_close(ncc_model *model) { delete model; }
+
+const char *ncc_target(const ncc_model *model) {
+  return model ? model->artifact.target.c_str() : "";
+}
 
 const char *ncc_config(const ncc_model *model) {
   return model ? model->artifact.config.c_str() : "";
@@ -243,7 +226,6 @@ ncc_error *ncc_bind_result(ncc_model *model, const char *entry, const char *resu
 ncc_error *ncc_run(ncc_model *model, const char *entry) {
   return guard([&] {
     const Entry &found = entryOf(model, entry);
-    refuseOverlaps(*model->session, found);
     model->session->run(found);
   });
 }

@@ -1,5 +1,5 @@
 # libncc.so exports the C API alone.
-add_library(NcCApi SHARED Api.cpp)
+add_library(NcCApi SHARED Api.cpp BindingExecutor.cpp)
 target_link_libraries(NcCApi PRIVATE NcRuntime)
 target_compile_definitions(NcCApi PRIVATE NC_VERSION="${PROJECT_VERSION}")
 target_link_options(NcCApi PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map

@@ -55,6 +55,8 @@ ncc_error *ncc_open_memory(const void *data, size_t bytes, int threads, ncc_mode
 /* Frees the model and everything that it has returned, except errors. */
 void ncc_close(ncc_model *model);
 
+/* "cpu" or "cuda". Either way, every address below is in the host's memory. */
+const char *ncc_target(const ncc_model *model);
 /* The config as a JSON object, and the text of the module that was compiled. */
 const char *ncc_config(const ncc_model *model);
 const char *ncc_source(const ncc_model *model);
@@ -72,9 +74,9 @@ ncc_error *ncc_set(ncc_model *model, const char *entry, const char *argument, co
 /* Sets each argument for which a safetensors file has a tensor of that name. */
 ncc_error *ncc_load(ncc_model *model, const char *entry, const char *path);
 
-/* Makes runs use the caller's memory, with no copy. It must be aligned to its element, and stay
-   valid until it is unbound: NULL brings the model's own tensor back as it was. A run writes to
-   an argument only if a result of the same name replaces it. */
+/* Makes runs use the caller's memory, with no copy on the CPU. It must be aligned to its element,
+   and stay valid until it is unbound: NULL brings the model's own tensor back as it was. A run
+   writes to an argument only if a result of the same name replaces it. */
 ncc_error *ncc_bind_argument(ncc_model *model, const char *entry, const char *argument, void *data,
                              size_t bytes);
 ncc_error *ncc_bind_result(ncc_model *model, const char *entry, const char *result, void *data,
@@ -84,7 +86,8 @@ ncc_error *ncc_bind_result(ncc_model *model, const char *entry, const char *resu
 ncc_error *ncc_run(ncc_model *model, const char *entry);
 
 /* Gives the address of a tensor's elements, or an error if it has no value yet. The model's own
-   tensors never move, and may be written between runs. */
+   tensors never move. On the CPU they may be written between runs. From a GPU this call fetches
+   the value, and only ncc_set changes it. */
 ncc_error *ncc_argument(ncc_model *model, const char *entry, const char *argument, void **data);
 ncc_error *ncc_result(ncc_model *model, const char *entry, const char *result, void **data);
 

@@ -230,11 +230,11 @@ void Session::run(const Entry &entry) {
                 (missing->role == Role::Parameter ? "parameter '" : "argument '") + missing->name +
                 "', " + describe(missing->type, missing->shape) + ", which is missing" +
                 (others ? ", as are " + std::to_string(others) + " more" : ""));
-  for (size_t i = 0; i < binding.slots.size(); ++i) {
-    binding.slots[i]->filled = true;
+  for (size_t i = 0; i < binding.slots.size(); ++i)
     binding.ports[i] = binding.slots[i]->data;
-  }
   state->executor->run(entry, binding.ports);
+  for (Slot *slot : binding.slots)
+    slot->filled = true;
 }
 
 void Session::wait() { state->executor->wait(); }

@@ -35,8 +35,8 @@ template <typename... Arguments> int call(void *library, const char *name, Argum
   return function ? function(arguments...) : -1;
 }
 
-std::optional<std::string> findProgram(StringRef name, llvm::ArrayRef<StringRef> folders = {}) {
-  auto path = llvm::sys::findProgramByName(name, folders);
+std::optional<std::string> findProgram(StringRef name) {
+  auto path = llvm::sys::findProgramByName(name);
   return path ? std::optional(*path) : std::nullopt;
 }
 
@@ -96,12 +96,9 @@ void examineGpus(Findings &findings) {
 }
 
 std::string examinePtxas() {
-  const char *home = std::getenv("CUDA_HOME");
   std::optional<std::string> path = findProgram("ptxas");
   if (!path)
-    path = findProgram("ptxas", {std::string(home ? home : "/usr/local/cuda") + "/bin"});
-  if (!path)
-    return "not found";
+    return "not found on the PATH; a driver can assemble PTX without it";
   llvm::SmallString<128> output;
   if (llvm::sys::fs::createTemporaryFile("ncc-doctor", "txt", output))
     return *path;

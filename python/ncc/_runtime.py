@@ -68,6 +68,7 @@ def _library() -> ctypes.CDLL:
         "error_free": (None, c_void_p),
         "open": (c_void_p, c_char_p, c_int, POINTER(c_void_p)),
         "close": (None, c_void_p),
+        "target": (c_char_p, c_void_p),
         "config": (c_char_p, c_void_p),
         "source": (c_char_p, c_void_p),
         "entry_count": (c_size_t, c_void_p),
@@ -112,7 +113,7 @@ class Handle:
         weakref.finalize(self, _close, self.pointer, os.getpid()).atexit = False
         self.lock = threading.RLock()
 
-    def text(self, name: Literal["config", "source"]) -> str:
+    def text(self, name: Literal["target", "config", "source"]) -> str:
         return str(getattr(_library(), f"ncc_{name}")(self.pointer).decode(errors="replace"))
 
     def entries(self) -> list["Entry"]:
@@ -237,7 +238,11 @@ class Entry:
 
     def _get(self, name: str) -> Array:
         info, address = self.arguments[name], c_void_p()
-        self._call("argument", name, byref(address))
-        memory: Any = (ctypes.c_char * info.nbytes).from_address(address.value or 0)
-        memory.owner = self._handle
+        with self._handle.lock:
+            self._call("argument", name, byref(address))
+            memory: Any = (ctypes.c_char * info.nbytes).from_address(address.value or 0)
+            memory.owner = self._handle
+            if self._handle.text("target") != "cpu":
+                # A write would never reach the device, so this copy is read-only.
+                memory = bytes(memory)
         return np.ndarray(info.shape, info.dtype, memory)

@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from . import checkpoint
 from ._programs import Error, StrPath, run_compiler, set_options
@@ -13,7 +13,7 @@ from ._runtime import Array, Entry, Handle, Role
 
 
 class Tensors(Mapping[str, Array]):
-    """The tensors of one role. Reading gives the runtime's own memory, and assigning copies in."""
+    """The tensors of one role. Assigning copies in, and on the CPU reading gives a live view."""
 
     def __init__(self, entries: Iterable[Entry], role: Role) -> None:
         self._role = role
@@ -50,6 +50,7 @@ class Model:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
+        self.target = handle.text("target")
         self.config: dict[str, Any] = json.loads(handle.text("config"))
         self.entries = {entry.name: entry for entry in handle.entries()}
         self.parameters = Tensors(self.entries.values(), "parameter")
@@ -125,6 +126,7 @@ def compile(
     /,
     *,
     entries: Sequence[str] = (),
+    target: Literal["cpu", "cuda"] = "cpu",
     threads: int | None = None,
     output: StrPath | None = None,
     options: Sequence[str] = (),
@@ -152,6 +154,8 @@ def compile(
         arguments = [
             f"--entry={name}" for name in ([entries] if isinstance(entries, str) else entries)
         ]
+        if target != "cpu":
+            arguments.append(f"--target={target}")
         if threads is not None:
             arguments.append(f"--threads={threads}")
         run_compiler(

@@ -143,9 +143,9 @@ std::vector<std::string> valuesToComplete(const std::string &option) {
   if (option == "--disable")
     return builtinRuleNames();
   if (option == "--target")
-    return {"cpu", "reference"};
+    return {"cpu", "cuda", "reference"};
   if (option == "--emit")
-    return {"llvm", "asm"};
+    return {"llvm", "asm", "ptx"};
   return {};
 }
 
