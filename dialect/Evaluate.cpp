@@ -295,7 +295,11 @@ static Elements reduce(ReduceOp op, const Elements &x, const InterpreterOptions 
     walk(shape, strides, [&](int64_t i, int64_t at) { result[at] = larger(result[at], x[i]); });
   } else if (typeOf(op.getInput()).getElementType().isF32()) {
     const Elements &terms = readTerms(x, Precision::F32, options, storage);
-    walk(shape, strides, [&](int64_t i, int64_t at) { result[at] += terms[i]; });
+    // Noise does not show how a long sum of like terms drifts, or that the order counts.
+    bool addsInF32 = options.noiseSeed % 2 == 1;
+    walk(shape, strides, [&](int64_t i, int64_t at) {
+      result[at] = addsInF32 ? static_cast<float>(result[at] + terms[i]) : result[at] + terms[i];
+    });
   } else {
     walk(shape, strides, [&](int64_t i, int64_t at) {
       result[at] = wrap(static_cast<int64_t>(result[at] + x[i]));

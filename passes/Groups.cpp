@@ -6,6 +6,7 @@
 
 #include "dialect/Kernels.h"
 #include "passes/Marks.h"
+#include "passes/Peaks.h"
 
 #include <deque>
 
@@ -276,6 +277,8 @@ private:
   StringRef whyNot(Operation *op, const Forming &target, const Readers &found, bool stored) const {
     if (found.byAnchor)
       return "its user reads each element many times";
+    if (isSearchedForPeak(op->getResult(0)))
+      return "it is compared with its maximum, which needs the very same bits";
     if (isa<PartialSumOp>(op))
       return "the partial sums must be complete first";
     if (target.group.ops.size() >= MostOps ||

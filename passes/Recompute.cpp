@@ -1,6 +1,7 @@
 #include "dialect/Kernels.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
+#include "passes/Peaks.h"
 #include "passes/Rules.h"
 #include "passes/Simplify.h"
 
@@ -86,7 +87,7 @@ private:
         users.insert(user);
     llvm::SetVector<Operation *> chain;
     Value source;
-    if (users.empty() || !collect(op, chain, source, 0))
+    if (users.empty() || isSearchedForPeak(value) || !collect(op, chain, source, 0))
       return;
     auto copyBefore = [&](Operation *user) {
       MarkingBuilder builder(user);

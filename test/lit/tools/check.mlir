@@ -53,3 +53,14 @@ func.func @one_class(%x: !x, %w: !w, %g: !r) -> !x {
   %sum, %dx = nc.grad @capped_loss(%x, %w, %g) wrt [0] : (!x, !w, !r) -> (tensor<f32>, !x)
   return %dx : !x
 }
+
+// Two sums of the same numbers cancel exactly in f64, but not in f32.
+// CHECK:      @two_orders
+// CHECK-NEXT:   ok result0
+func.func @two_orders(%x: tensor<19x33xf32>) -> tensor<f32> {
+  %turned = nc.transpose %x order [1, 0] : tensor<19x33xf32> -> tensor<33x19xf32>
+  %a = nc.reduce sum %x axes [0, 1] : tensor<19x33xf32> -> tensor<f32>
+  %b = nc.reduce sum %turned axes [0, 1] : tensor<33x19xf32> -> tensor<f32>
+  %difference = nc.sub %a, %b : tensor<f32>
+  return %difference : tensor<f32>
+}
