@@ -10,6 +10,8 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
   manager.addPass(createDecompose());
   manager.addPass(createSymmetrize({off, remarks}));
 
+  if (options.ranks > 1)
+    manager.addPass(createShardEntries({off, remarks, options.ranks, options.rank}));
   manager.addPass(createSplitBatch({off, remarks, options.threads, options.cacheBytes,
                                     options.microBatch, options.memoryBudget}));
   manager.addPass(createLowerLoss({off, remarks, options.lossChunkBytes}));
@@ -35,7 +37,7 @@ llvm::ArrayRef<llvm::StringLiteral> kernelRuleNames() {
       "symmetric-square", "recompute",    "slice-batch", "chunk-loss",    "bounded-loss",
       "pack-weights",     "defer-sums",   "fuse-map",    "fuse-epilogue", "fuse-prologue",
       "fuse-sibling",     "deduplicate",  "interleave",  "reuse-buffers", "in-place",
-      "store-bf16",       "batch-updates"};
+      "store-bf16",       "batch-updates", "shard-optimizer", "bucket-exchanges"};
   return Names;
 }
 

@@ -3,6 +3,7 @@
 #include "codegen/Compile.h"
 #include "runtime/Machine.h"
 #include "tools/Messages.h"
+#include "tools/StableHlo.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -54,8 +55,8 @@ std::unique_ptr<Backend> createBackend(const CompileOptions &options) {
   if (options.target == "cuda")
     return createCudaBackend(options);
   if (options.target == "stablehlo")
-    throw Error("this version of ncc has no " + options.target + " back end; use --target cpu");
-  throw UsageError(unknownName("target", options.target, {"cpu", "cuda", "reference"}));
+    return createStableHloBackend(options);
+  throw UsageError(unknownName("target", options.target, {"cpu", "cuda", "stablehlo", "reference"}));
 }
 
 } // namespace nc

@@ -80,9 +80,37 @@ SmallVector<func::FuncOp> kernelsOf(ModuleOp module) {
   });
 }
 
+void exportStableHlo(const std::string &name, CompileOptions options, CompileOutputs outputs) {
+  if (!outputs.emit.empty() || !outputs.report.empty() || !outputs.html.empty() ||
+      !options.arch.empty())
+    throw UsageError("a StableHLO module is text for any device, and has no kernels yet; leave out "
+                     "--arch, --emit, --report and --html");
+  if (options.entries.size() > 1)
+    throw UsageError("a StableHLO module holds one entry; give --entry once");
+  if (outputs.path.empty())
+    outputs.path = defaultOutput(name, "stablehlo.mlir");
+  Driver driver(options);
+  Model model(name, options.settings);
+  checkOutputs(name, options, {outputs.path});
+  OwningOpRef<ModuleOp> module = driver.load(model);
+  auto entries = llvm::filter_to_vector(module->getOps<func::FuncOp>(),
+                                        [](func::FuncOp function) { return function.isPublic(); });
+  if (entries.size() != 1) {
+    if (llvm::none_of(entries, [](func::FuncOp entry) { return entry.getName() == "train_step"; }))
+      throw UsageError(name + " has no train_step; name the entry to export with --entry");
+    options.entries = {"train_step"};
+    return exportStableHlo(name, options, outputs);
+  }
+  write(outputs.path, StringRef(driver.compile(*module).code).drop_back());
+  if (options.timing)
+    llvm::errs() << driver.stopwatch().table();
+}
+
 } // namespace
 
 void runCompile(const std::string &name, const CompileOptions &options, CompileOutputs outputs) {
+  if (options.target == "stablehlo")
+    return exportStableHlo(name, options, outputs);
   if (!outputs.emit.empty())
     checkEmit(options, outputs.emit);
   else if (outputs.path == "-" && isatty(STDOUT_FILENO))

@@ -2,10 +2,12 @@
 
 #include "codegen/Compile.h"
 #include "dialect/Attributes.h"
+#include "dialect/Collectives.h"
 #include "passes/GraphPipeline.h"
 #include "passes/KernelPipeline.h"
 #include "passes/Passes.h"
 #include "runtime/Machine.h"
+#include "runtime/ranks/Launcher.h"
 #include "tools/Backend.h"
 #include "tools/Cache.h"
 #include "tools/Inspect.h"
@@ -90,7 +92,9 @@ struct Driver::State {
   int64_t memoryBudget() const {
     if (options.memoryBudget)
       return options.memoryBudget;
-    return std::min(KernelPipelineOptions().memoryBudget, static_cast<int64_t>(totalMemory() / 4));
+    return std::min(
+        KernelPipelineOptions().memoryBudget,
+        static_cast<int64_t>(totalMemory() / 4 / Launcher::fromEnvironment().localRanks));
   }
 
   void addUserRules(PassManager &manager) const {
@@ -117,6 +121,7 @@ struct Driver::State {
         "{0}\nbudget {1}\nsource {2}\nentries {3}\noptional {4}\ndisabled {5}\n",
         backend().identity(), memoryBudget(), source == Source::Keep, sortedList(options.entries),
         sortedList(options.optionalEntries), sortedList(options.disabled));
+    text += llvm::formatv("rank {0} of {1}\n", options.rank, options.ranks);
     for (const RuleFile &file : rules)
       text += file.pdl;
     return text;
@@ -134,6 +139,10 @@ struct Driver::State {
 Driver::Driver(CompileOptions options) : state(std::make_unique<State>(std::move(options))) {
   if (const char *value = std::getenv("NCC_VERIFY_EACH"); value && StringRef(value) == "1")
     state->options.verifyEach = true;
+
+  if (state->options.ranks > MaxRanks || state->options.rank >= state->options.ranks)
+    throw UsageError("--rank must be below --ranks, which can be at most " +
+                     std::to_string(MaxRanks));
 
   std::vector<std::string> known = builtinRuleNames();
   known.emplace_back("all");
@@ -167,6 +176,8 @@ OwningOpRef<ModuleOp> Driver::load(const std::string &model) {
 OwningOpRef<ModuleOp> Driver::load(const Model &model) {
   auto module =
       model.load(context(), state->reporter, options().entries, options().optionalEntries);
+  if ((*module)->hasAttr(attr::Ranks))
+    throw Error(model.name() + " is one rank's part of a model; give the whole model instead");
   stopwatch().lap(model.config() ? "tracing" : "parsing");
   return module;
 }
@@ -177,6 +188,8 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
                              .remarks = options().remarks};
   KernelPipelineOptions kernels{.microBatch = rowsOf(module, "micro_batch_size"),
                                 .memoryBudget = state->memoryBudget(),
+                                .rank = options().rank,
+                                .ranks = options().ranks,
                                 .disabled = options().disabled,
                                 .remarks = options().remarks};
   state->backend().configure(kernels);
@@ -188,7 +201,13 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
   addRaisePipeline(manager, graph);
   state->addUserRules(manager);
   addGradientPipeline(manager, graph);
-  addKernelPipeline(manager, kernels);
+  // XLA makes its own kernels, but does not divide a batch that is too large.
+  if (options().target == "stablehlo")
+    manager.addPass(createSplitBatch({.remarks = kernels.remarks,
+                                      .microBatch = kernels.microBatch,
+                                      .memoryBudget = kernels.memoryBudget}));
+  else
+    addKernelPipeline(manager, kernels);
   state->run(manager, module, afterPass);
 }
 

@@ -8,6 +8,7 @@
 #include "tools/Inspect.h"
 #include "tools/InterpreterMemory.h"
 #include "tools/Model.h"
+#include "tools/StableHlo.h"
 #include "tools/Stopwatch.h"
 
 #include <malloc.h>
@@ -74,9 +75,10 @@ LoadedModel interpreted(std::unique_ptr<Driver> &driver, const Model &model, Sou
 }
 
 bool serves(const Artifact &artifact, const CompileOptions &options, const std::string &name) {
-  if (options.target != artifact.target ||
-      (!options.arch.empty() && options.arch != artifact.arch) || options.memoryBudget ||
-      !options.disabled.empty() || !options.ruleFiles.empty() || options.showsPasses())
+  if (options.target != artifact.target || options.rank != artifact.rank ||
+      options.ranks != artifact.ranks || (!options.arch.empty() && options.arch != artifact.arch) ||
+      options.memoryBudget || !options.disabled.empty() || !options.ruleFiles.empty() ||
+      options.showsPasses())
     return false;
   if (!llvm::all_of(options.entries, [&](auto &entry) { return findEntry(artifact, entry); }))
     return false;
@@ -92,6 +94,8 @@ CompileOptions withRequest(CompileOptions options, const ModelRequest &request) 
   for (const Setting &setting : request.settings)
     options.settings.push_back(setting.key + "=" + setting.value);
   options.threads = request.threads;
+  options.rank = request.rank;
+  options.ranks = request.ranks;
   llvm::append_range(options.entries, request.entries);
   options.optionalEntries = request.optionalEntries;
   if (request.quiet) {
@@ -119,6 +123,10 @@ LoadedModel loadModel(const std::string &name, const CompileOptions &options, So
   } else {
     loaded.artifact = driver->build(model, source);
   }
+  if (options.target == "stablehlo")
+    loaded.createExecutor = [device = options.arch](const Artifact &artifact) {
+      return createXlaExecutor(artifact, device);
+    };
   loaded.compileSeconds = stopwatch.seconds();
   if (options.timing)
     llvm::errs() << stopwatch.table();

@@ -88,6 +88,8 @@ def _become(program: str) -> NoReturn:
         path = find(f"bin/{program}")
     except Error as error:
         sys.exit(f"{program}: error: {error}")
+    # --target stablehlo runs on the JAX of this environment.
+    os.environ.setdefault("NCC_PYTHON", sys.executable)
     os.execv(path, [program, *sys.argv[1:]])
 
 

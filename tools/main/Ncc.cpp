@@ -91,6 +91,12 @@ CLI::App *addCompileCommand(CLI::App &app, Arguments &given) {
       ->type_name("FILE.json");
   command->add_option("--html", given.outputs.html, "Write a page of passes, kernels and memory")
       ->type_name("FILE.html");
+  command->add_option("--ranks", given.request.ranks, "Compile one rank's part of a job of N")
+      ->check(CLI::Range(1, INT32_MAX).description(""))
+      ->type_name("N");
+  command->add_option("--rank", given.request.rank, "Which rank, from 0 (0)")
+      ->check(CLI::Range(0, INT32_MAX).description(""))
+      ->type_name("R");
   addCompileOptions(*command, given.options);
   command->callback([&given] {
     runCompile(given.request.model, withRequest(given.options, given.request), given.outputs);
@@ -143,7 +149,7 @@ std::vector<std::string> valuesToComplete(const std::string &option) {
   if (option == "--disable")
     return builtinRuleNames();
   if (option == "--target")
-    return {"cpu", "cuda", "reference"};
+    return {"cpu", "cuda", "stablehlo", "reference"};
   if (option == "--emit")
     return {"llvm", "asm", "ptx"};
   return {};

@@ -3,7 +3,9 @@
 
 #include "runtime/Error.h"
 #include "runtime/Machine.h"
+#include "runtime/ranks/Launcher.h"
 #include "tools/run/Bench.h"
+#include "tools/run/Job.h"
 #include "tools/run/Run.h"
 #include "tools/run/Tokenize.h"
 #include "tools/run/Train.h"
@@ -32,7 +34,13 @@ std::pair<CLI::App &, Options &> addCommand(CLI::App &app, const ModelLoader &lo
   addModelOptions(command, options->request);
   if (loader.addOptions)
     loader.addOptions(command);
-  command.callback([=] { action(loader, *options); });
+  command.callback([=, &command] {
+    CpuOptions cpu;
+    if constexpr (requires { options->cpu; })
+      cpu = options->cpu;
+    runAsJob(loader, options->request, command.count("--threads") > 0, cpu,
+             [&](const ModelLoader &ofJob) { action(ofJob, *options); });
+  });
   return {command, *options};
 }
 
@@ -140,6 +148,10 @@ void addTokenizer(CLI::App &app) {
   decode.add_option("FILE", options->tokenFile, "A token file")->required();
 }
 
+bool runsAsJob(std::string_view command) {
+  return command == "run" || command == "bench" || command == "train";
+}
+
 } // namespace
 
 void addModelOptions(CLI::App &command, ModelRequest &request) {
@@ -179,14 +191,20 @@ int runCommandLine(CLI::App &app, int argc, const char *const *argv) {
       std::fprintf(stderr, "%s: error: %s\n", app.get_name().c_str(), message.c_str());
     return status;
   };
+  // Under mpirun, rank 0 speaks for all, and does alone what has no use for other ranks.
+  bool follows = Launcher::fromEnvironment().rank > 0;
+  if (follows && (argc < 2 || !runsAsJob(argv[1])))
+    return 0;
   try {
     app.parse(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout))
       return fail("cannot write to standard output", 1);
     return 0;
   } catch (const CLI::Success &request) {
-    return app.exit(request);
+    return follows ? 0 : app.exit(request);
   } catch (const CLI::ParseError &error) {
+    if (follows)
+      return 0;
     // A misspelt option also leaves a required one out, but the misspelling is the cause.
     std::vector<std::string> unknown = app.remaining(true);
     return fail((unknown.empty() ? error.what() : "unexpected argument '" + unknown.front() + "'") +

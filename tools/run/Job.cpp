@@ -1,0 +1,165 @@
+#include "tools/run/Job.h"
+
+#include "runtime/ArtifactFile.h"
+#include "runtime/Clock.h"
+#include "runtime/Error.h"
+#include "runtime/Files.h"
+#include "runtime/Json.h"
+#include "runtime/ranks/JobExecutor.h"
+#include "tools/run/OpenModel.h"
+
+#include <csignal>
+#include <fmt/core.h>
+
+namespace nc {
+namespace {
+
+/// Rank 0 sends the request as JSON, and then `Start`. At either point it may send `Quit` instead.
+constexpr const char *Start = "start";
+constexpr const char *Quit = "quit";
+
+class Job {
+public:
+  Job(const Launcher &launcher, const ModelLoader &loader) : peers(launcher), loader(loader) {}
+
+  void lead(const std::function<void(const ModelLoader &)> &command) {
+    try {
+      command({loader.addOptions, [this](const ModelRequest &request) {
+                 return request.quiet ? loader.load(request) : loadEverywhere(request);
+               }});
+    } catch (...) {
+      if (!inStep)
+        quit();
+      throw;
+    }
+    quit();
+  }
+
+  void follow(ModelRequest request, const CpuOptions &options) {
+    // Rank 0 decides when to stop, and needs this rank's state for its last checkpoint.
+    for (int number : {SIGINT, SIGTERM, SIGHUP})
+      std::signal(number, SIG_IGN);
+    request.quiet = true;
+    for (std::string order; (order = peers.broadcast(std::string())) != Quit;) {
+      if (order == Start) {
+        followRankZero(peers, part.artifact, executorFor(options));
+        continue;
+      }
+      Json wanted = parseJson(order, "rank 0's request");
+      request.entries = wanted["entries"];
+      request.optionalEntries = wanted["optional"];
+      request.settings.clear();
+      for (const Json &setting : wanted["settings"])
+        request.settings.push_back({setting[0], setting[1]});
+      Json answer;
+      try {
+        answer = loadPart(request);
+      } catch (const std::exception &error) {
+        answer = {{"error", error.what()}};
+      }
+      peers.gather(printJson(answer));
+    }
+    peers.finish();
+  }
+
+private:
+  void quit() {
+    peers.broadcast(Quit);
+    peers.finish();
+  }
+
+  MakeExecutor executorFor(CpuOptions options) {
+    options.peers = &peers;
+    return [this, options] { return createExecutor(part, options); };
+  }
+
+  /// Returns what rank 0 wants to know of it.
+  Json loadPart(ModelRequest request) {
+    request.rank = peers.rank;
+    request.ranks = peers.ranks;
+    part = loader.load(request);
+    const Artifact &artifact = part.artifact;
+    if (part.createExecutor)
+      throw UsageError("--target " + artifact.target + " runs in one process, without mpirun");
+    if (std::cmp_not_equal(artifact.rank, peers.rank) ||
+        std::cmp_not_equal(artifact.ranks, peers.ranks))
+      throw Error(fmt::format("{} is not compiled for rank {} of {}; use ncc, which compiles each "
+                              "rank's part, or make this one with --rank {} --ranks {}",
+                              request.model, peers.rank, peers.ranks, peers.rank, peers.ranks));
+    std::vector<double> flops;
+    flops.reserve(artifact.entries.size());
+    for (const Entry &entry : artifact.entries)
+      flops.push_back(workOf(artifact, entry.body).flops);
+    std::string text = request.model.ends_with(".mlir") ? readFile(request.model) : "";
+    return {{"plan", checksum(text, planOf(artifact))}, {"flops", flops}};
+  }
+
+  LoadedModel loadEverywhere(const ModelRequest &request) {
+    int64_t start = nanoseconds();
+    Json wanted = {{"entries", request.entries}, {"optional", request.optionalEntries}};
+    for (const Setting &setting : request.settings)
+      wanted["settings"].push_back(Json::array({setting.key, setting.value}));
+    peers.broadcast(printJson(wanted));
+    Json own;
+    try {
+      own = loadPart(request);
+    } catch (...) {
+      peers.gather("");
+      throw;
+    }
+    std::vector<std::string> answers = peers.gather("");
+
+    LoadedModel whole{withWholeTensors(part.artifact), secondsSince(start)};
+    whole.otherFlops.resize(whole.artifact.entries.size());
+    for (int rank = 1; rank < peers.ranks; ++rank) {
+      Json answer = parseJson(answers[rank], "a rank's answer");
+      if (answer.contains("error"))
+        throw Error(fmt::format("rank {}: {}", rank, answer["error"].get<std::string>()));
+      if (answer["plan"] != own["plan"])
+        throw Error(fmt::format("rank {} has another model than rank 0; every host needs the same "
+                                "ncc, options and {}",
+                                rank, request.model));
+      for (size_t i = 0; i < whole.otherFlops.size(); ++i)
+        whole.otherFlops[i] += answer["flops"][i].get<double>();
+    }
+    whole.createJobExecutor = [this](const CpuOptions &options) {
+      peers.broadcast(Start);
+      return leadRanks(peers, part.artifact, executorFor(options), inStep);
+    };
+    return whole;
+  }
+
+  Peers peers;
+  const ModelLoader &loader;
+  LoadedModel part;
+  bool inStep = false;
+};
+
+} // namespace
+
+void runAsJob(const ModelLoader &loader, ModelRequest &request, bool threadsGiven,
+              const CpuOptions &options, const std::function<void(const ModelLoader &)> &command) {
+  Launcher launcher = Launcher::fromEnvironment();
+  if (launcher.foreign)
+    throw Error("PMI_SIZE says that this is one of several ranks, but only Open MPI's mpirun can "
+                "start them");
+  if (launcher.ranks == 1)
+    return command(loader);
+  if (options.findNan)
+    throw UsageError("--find-nan follows one process; run it without mpirun, as checkpoints do not "
+                     "depend on the number of ranks");
+  if (int64_t share = launcher.claimProcessors(); !threadsGiven)
+    request.threads = share;
+  try {
+    Job job(launcher, loader);
+    if (launcher.rank == 0)
+      return job.lead(command);
+    job.follow(request, {.threads = request.threads, .poisonArena = options.poisonArena});
+  } catch (const std::exception &error) {
+    if (launcher.rank == 0)
+      throw;
+    throw Error(fmt::format("rank {}: {}", launcher.rank, error.what()));
+  }
+}
+
+} // namespace nc
