@@ -5,6 +5,8 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(Httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 
 find_program(CCACHE ccache)
 if(CCACHE)

@@ -1,5 +1,6 @@
 #include "codegen/Emitter.h"
 
+#include "dialect/Decoding.h"
 #include "dialect/Kernels.h"
 
 #include <numeric>
@@ -180,6 +181,20 @@ Placed Emitter::build(Operation *op, const Index &index) {
       })
       .Case([&](UpdateOp updated) { return update(updated, index); })
       .Case([&](UnpackOp packed) { return unpack(packed, index); })
+      .Case([&](UnpackBytesOp packed) {
+        ArrayRef<int64_t> panels = shapeOf(packed.getInput());
+        auto [k, n] = code.divide(index, shapeOf(result)[1]);
+        auto [column, byte] = code.divide(n, 4);
+        auto [panel, word] = code.divide(column, panels[2]);
+        Placed bits = find(packed.getInput(), (panel * panels[1] + k) * panels[2] + word);
+        return combine({bits, place(byte * 8)}, [&](Inputs in) {
+          auto fit = [&](llvm::Value *value) { return index.varies() ? code.widen(value) : value; };
+          llvm::Value *shifted = code.CreateLShr(fit(in[0]), fit(narrow(in[1])));
+          llvm::Type *type = shifted->getType();
+          return code.CreateSIToFP(code.CreateTrunc(shifted, type->getWithNewBitWidth(8)),
+                                   type->getWithNewType(code.getFloatTy()));
+        });
+      })
       .Case([&](ReduceOp reduction) { return reduce(reduction, index); })
       .Case([&](PartialSumOp sum) { return partialSum(sum, index); })
       .DefaultUnreachable("an op that no kernel may hold");

@@ -1,5 +1,6 @@
 #include "dialect/Decompose.h"
 
+#include "dialect/Decoding.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -325,6 +326,7 @@ Values decompose(Build &b, Operation *composite) {
       })
       .Case([&](AttentionOp op) { return attention(b, op); })
       .Case([&](AttentionGradOp op) { return attentionGrad(b, op); })
+      .Case([&](CachedAttentionOp op) { return Values{decomposeCachedAttention(b, op)}; })
       .Case<LinearCrossEntropyOp, LinearCrossEntropyGradOp>(
           [&](auto op) { return crossEntropy(b, op); })
       .DefaultUnreachable("not a composite");

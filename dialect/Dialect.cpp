@@ -1,4 +1,5 @@
 // Registers the dialect and holds the code that TableGen writes for its ops.
+#include "dialect/Decoding.h"
 #include "dialect/Ops.h"
 
 using namespace mlir;
@@ -14,6 +15,10 @@ void NcDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
 #include "dialect/Ops.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "dialect/Decoding.cpp.inc"
       >();
 }
 

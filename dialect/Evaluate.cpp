@@ -1,5 +1,6 @@
 #include "dialect/Evaluate.h"
 
+#include "dialect/Decoding.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <bit>
@@ -253,6 +254,31 @@ template <typename Visit> static void walkPanels(Value matrix, Value panels, Vis
             ((n / width * groups + k / depth) * width + n % width) * depth + k % depth);
 }
 
+static Elements unpackBytes(UnpackBytesOp op, const Elements &words) {
+  int64_t rows = shapeOf(op)[0], columns = shapeOf(op)[1], width = 4 * shapeOf(op.getInput())[2];
+  Elements matrix(rows * columns);
+  for (int64_t k = 0; k < rows; ++k)
+    for (int64_t n = 0; n < columns; ++n) {
+      int64_t byte = (n / width * rows + k) * width + n % width;
+      matrix[k * columns + n] =
+          static_cast<int8_t>(static_cast<int32_t>(words[byte / 4]) >> byte % 4 * 8);
+    }
+  return matrix;
+}
+
+static Elements writeCache(CacheWriteOp op, Operands in) {
+  Sizes shape = shapeOf(op);
+  int64_t heads = shape[1], places = shape[2], width = shape[3];
+  Elements cache = *in[0];
+  for (int64_t token = 0; token < std::ssize(*in[1]); ++token) {
+    auto slot = static_cast<int64_t>((*in[1])[token]);
+    for (int64_t head = 0; head < heads && slot >= 0 && slot < shape[0] * places; ++head)
+      std::copy_n(&(*in[2])[(token * heads + head) * width], width,
+                  &cache[((slot / places * heads + head) * places + slot % places) * width]);
+  }
+  return cache;
+}
+
 //===--- Sources and sums ---===//
 
 static Elements constant(ConstantOp op) {
@@ -392,6 +418,8 @@ static Elements evaluateExactly(Operation *any, Operands in, const InterpreterOp
                    [&](int64_t i, int64_t at) { matrix[i] = (*in[0])[at]; });
         return matrix;
       })
+      .Case([&](UnpackBytesOp op) { return unpackBytes(op, *in[0]); })
+      .Case([&](CacheWriteOp op) { return writeCache(op, in); })
       .DefaultUnreachable("not an op that evaluates on its own");
 }
 

@@ -1,6 +1,7 @@
 #include "dialect/Kernels.h"
 
 #include "dialect/Attributes.h"
+#include "dialect/Decoding.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -10,7 +11,8 @@ namespace nc {
 bool isKernel(func::FuncOp function) { return function->hasAttr(attr::Kernel); }
 
 bool isAnchor(Operation *op) {
-  return isa<MatmulOp, AttentionOp, AttentionGradOp, ScatterAddOp, PackOp>(op);
+  return isa<MatmulOp, AttentionOp, AttentionGradOp, ScatterAddOp, PackOp, CacheWriteOp,
+             CachedAttentionOp>(op);
 }
 
 Operation *anchorOf(func::FuncOp kernel) {
@@ -114,8 +116,8 @@ bool canOverwrite(func::FuncOp kernel, unsigned argument, unsigned result) {
   if (bytesOf(old) != bytesOf(updated) || sizeOf(old) != sizeOf(updated))
     return false;
   Operation *anchor = anchorOf(kernel);
-  if (auto scatter = dyn_cast_or_null<ScatterAddOp>(anchor))
-    return scatter.getTable() == old && old.hasOneUse();
+  if (isa_and_nonnull<ScatterAddOp, CacheWriteOp>(anchor))
+    return anchor->getOperand(0) == old && old.hasOneUse();
   if ((anchor && !isa<MatmulOp>(anchor)) || updated.getDefiningOp<PartialSumOp>() ||
       (anchor && updated.getDefiningOp() == anchor))
     return false;

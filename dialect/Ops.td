@@ -1,4 +1,4 @@
-// Every op of the dialect. PDLL rules include this file.
+// Every op of the dialect but those of Decoding.td. PDLL rules include this file.
 #ifndef NC_OPS_TD
 #define NC_OPS_TD
 

@@ -1,5 +1,6 @@
 // The verifier of each op. A region's own ops are verified later, so nothing here trusts them.
 #include "dialect/Attributes.h"
+#include "dialect/Decoding.h"
 #include "dialect/Verify.h"
 
 #include <cmath>
@@ -542,6 +543,48 @@ LogicalResult PackOp::verify() {
 LogicalResult UnpackOp::verify() {
   Expect expect(*this);
   return success(expectPanels(expect, getResult(), getInput()));
+}
+
+//===--- Decoding ---===//
+
+LogicalResult CacheWriteOp::verify() {
+  Expect expect(*this);
+  Sizes cache = shapeOf(getCache());
+  return success(expect.rank("a cache", getCache(), 4) && expect.rank("slots", getSlots(), 1) &&
+                 expect.shape("rows", getRows(), {sizeOf(getSlots()), cache[1], cache[3]}));
+}
+
+LogicalResult CachedAttentionOp::verify() {
+  Expect expect(*this);
+  if (!expect.rank("q", getQ(), 3) || !expect.rank("keys", getKeys(), 4) ||
+      !expect.rank("values", getValues(), 4) || !expect.rank("pages", getPages(), 2))
+    return failure();
+  Sizes q = shapeOf(getQ()), k = shapeOf(getKeys()), v = shapeOf(getValues());
+  int64_t listed = shapeOf(getPages())[1];
+  return success(
+      expect.that(q[1] % k[1] == 0, "query heads in " + Twine(k[1]) + " equal groups", q[1]) &&
+      expect.that(k[2] % PageMultiple == 0, "pages of a multiple of " + Twine(PageMultiple),
+                  k[2]) &&
+      expect.shape("keys", getKeys(), {k[0], k[1], k[2], q[2]}) &&
+      expect.shape("values", getValues(), {k[0], k[1], k[2], v[3]}) &&
+      expect.shape("pages", getPages(), {q[0], listed}) &&
+      expect.shape("positions", getPositions(), {q[0]}) &&
+      expect.shape("out", getOut(), {q[0], q[1], v[3]}) &&
+      expect.within("a number of listed pages", listed, 1, MaxPosition / k[2]) &&
+      expect.room("elements of keys or values", {q[0], q[1], listed, k[2], std::max(q[2], v[3])}) &&
+      expect.within("a window", getWindow().value_or(1), 1, INT32_MAX) &&
+      expect.within("a number of leading keys", getLeading(), 0, INT32_MAX) &&
+      expect.scalarRegion(getScore(), 3, 1));
+}
+
+LogicalResult UnpackBytesOp::verify() {
+  Expect expect(*this);
+  if (!expect.rank("panels", getInput(), 3) || !expect.rank("a matrix", getResult(), 2))
+    return failure();
+  Sizes matrix = shapeOf(getResult());
+  int64_t words = shapeOf(getInput())[2];
+  return success(
+      expect.shape("panels", getInput(), {ceilDiv(matrix[1], 4 * words), matrix[0], words}));
 }
 
 } // namespace nc

@@ -4,6 +4,7 @@
 // so no cycle can form.
 #include "passes/Groups.h"
 
+#include "dialect/Decoding.h"
 #include "dialect/Kernels.h"
 #include "passes/Marks.h"
 #include "passes/Peaks.h"
@@ -30,7 +31,8 @@ bool isFree(Operation *op) {
            (rankOf(op->getResult(0)) > 0 || llvm::none_of(op->getUsers(), llvm::IsaPred<RandomOp>));
   if (isa<ConvertOp>(op))
     return typeOf(op->getOperand(0)).getElementType().isBF16();
-  return isa<IotaOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp, PadOp, UnpackOp>(op) &&
+  return isa<IotaOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp, PadOp, UnpackOp, UnpackBytesOp>(
+             op) &&
          !isAddress(op);
 }
 

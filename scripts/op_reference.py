@@ -31,6 +31,7 @@ SECTIONS = {
     "Composites.td": "Composites",
     "Structure.td": "Gradients, loops and launches",
     "Collectives.td": "Collectives",
+    "Decoding.td": "Cached decoding",
 }
 KINDS = {
     "Nc_Tensor": "f32, i32 or i1",
@@ -78,21 +79,15 @@ def describe(op: Record, records: Record) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def read_records(source: str) -> Record:
+def read_records(*sources: str) -> Record:
     tools = Path(sys.argv[1] if len(sys.argv) > 1 else "/usr/lib/llvm-22/bin")
-    command: list[str | Path] = [
-        tools / "llvm-tblgen",
-        "--dump-json",
-        "-I",
-        tools.parent / "include",
-        "-I",
-        ROOT,
-    ]
-    return json.loads(subprocess.check_output([*command, ROOT / source]))
+    command = [f"{tools}/llvm-tblgen", "--dump-json", f"-I{tools.parent}/include", f"-I{ROOT}"]
+    includes = "".join(f'include "{source}"\n' for source in sources)
+    return json.loads(subprocess.check_output(command, input=includes, text=True))
 
 
 def main() -> None:
-    records = read_records("dialect/Ops.td")
+    records = read_records("dialect/Ops.td", "dialect/Decoding.td")
     places: dict[str, list[tuple[int, str]]] = {file: [] for file in SECTIONS}
     for name in records["!instanceof"]["Nc_Op"]:
         file, line = records[name]["!locs"][0].rsplit(":", 1)

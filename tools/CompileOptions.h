@@ -1,6 +1,8 @@
 // What a user can ask of a compile.
 #pragma once
 
+#include "passes/decode/Options.h"
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -29,6 +31,7 @@ struct CompileOptions {
   /// Rules to leave out; "all" stands for every one.
   std::vector<std::string> disabled;
   std::vector<std::string> ruleFiles;
+  DecodeOptions decoding;
 
   // These show the work, and do not change its result.
   bool remarks = false;

@@ -6,6 +6,8 @@
 #include "passes/GraphPipeline.h"
 #include "passes/KernelPipeline.h"
 #include "passes/Passes.h"
+#include "passes/Rules.h"
+#include "passes/decode/Passes.h"
 #include "runtime/Machine.h"
 #include "runtime/ranks/Launcher.h"
 #include "tools/Backend.h"
@@ -67,9 +69,16 @@ void addResize(PassManager &manager, ModuleOp module) {
 void adoptDefaults(Artifact &artifact, ModuleOp module) {
   artifact.config = configToJson(configOf(module));
   for (Entry &entry : artifact.entries) {
-    Entry signature = signatureOf(module.lookupSymbol<func::FuncOp>(entry.name));
-    for (auto [argument, declared] : llvm::zip(entry.arguments, signature.arguments))
-      argument.defaultValue = declared.defaultValue;
+    // An entry that the module lacks was derived from `forward`.
+    auto function = module.lookupSymbol<func::FuncOp>(entry.name);
+    Entry signature = signatureOf(
+        function && function.isPublic() ? function : module.lookupSymbol<func::FuncOp>("forward"));
+    llvm::StringMap<std::optional<double>> defaults;
+    for (const TensorInfo &declared : signature.arguments)
+      defaults[declared.name] = declared.defaultValue;
+    for (TensorInfo &argument : entry.arguments)
+      if (auto found = defaults.find(argument.name); found != defaults.end())
+        argument.defaultValue = found->second;
   }
 }
 
@@ -102,6 +111,18 @@ struct Driver::State {
       manager.addPass(createUserRulesPass(rules, options.disabled, options.remarks));
   }
 
+  bool decodes() const { return !options.decoding.rows.empty(); }
+
+  void addDecoding(PassManager &manager, const KernelPipelineOptions &kernels) const {
+    const DecodeOptions &wanted = options.decoding;
+    bool packs = Rules(options.disabled, false).enabled("pack-weights");
+    bool bf16 = kernels.gpu ? kernels.gpu->readsBf16 : kernels.pairsBf16;
+    if (decodes())
+      manager.addPass(createDeriveDecode(
+          {llvm::to_vector(wanted.rows), wanted.prefillRows, wanted.context, wanted.sequences,
+           wanted.cacheBytes, packs ? kernels.panelWidth : 0, packs && bf16, wanted.int8}));
+  }
+
   void run(PassManager &manager, ModuleOp module, const PassHook &afterPass) {
     manager.enableVerifier(options.verifyEach);
     Inspector inspector(manager, options, stopwatch, [&](StringRef pass, ModuleOp current) {
@@ -124,6 +145,11 @@ struct Driver::State {
     text += llvm::formatv("rank {0} of {1}\n", options.rank, options.ranks);
     for (const RuleFile &file : rules)
       text += file.pdl;
+    const auto &[rows, prefillRows, length, sequences, cacheBytes, int8] = options.decoding;
+    if (decodes())
+      text += llvm::formatv("decode {0} {1} {2} {3} {4} {5}\n",
+                            llvm::make_range(rows.begin(), rows.end()), prefillRows, length,
+                            sequences, cacheBytes, int8);
     return text;
   }
 
@@ -201,6 +227,7 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
   addRaisePipeline(manager, graph);
   state->addUserRules(manager);
   addGradientPipeline(manager, graph);
+  state->addDecoding(manager, kernels);
   // XLA makes its own kernels, but does not divide a batch that is too large.
   if (options().target == "stablehlo")
     manager.addPass(createSplitBatch({.remarks = kernels.remarks,
@@ -217,6 +244,9 @@ void Driver::lowerForReference(ModuleOp module) {
   addResize(manager, module);
   state->addUserRules(manager);
   addReferencePipeline(manager);
+  if (state->decodes())
+    addRaisePipeline(manager, {.disabled = options().disabled});
+  state->addDecoding(manager, {});
   state->run(manager, module, {});
 }
 

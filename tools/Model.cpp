@@ -175,7 +175,8 @@ Model::Model(std::string name, std::vector<std::string> modelSettings)
   }
   if (!llvm::sys::fs::exists(givenName) && givenName.find_first_of("./") == std::string::npos) {
     std::vector<std::string> known = presetNames();
-    llvm::append_values(known, "trace", "run", "check", "bench", "train");
+    llvm::append_values(known, "trace", "run", "check", "bench", "train", "sample", "serve",
+                        "eval");
     throw Error(unknownName("preset, file or command", givenName, known));
   }
   if (llvm::sys::fs::is_directory(givenName))

@@ -1,5 +1,6 @@
 #include "codegen/cpu/KernelBuilder.h"
 
+#include "codegen/cpu/Decode.h"
 #include "dialect/Kernels.h"
 #include "runtime/KernelAbi.h"
 
@@ -83,7 +84,12 @@ void buildKernel(KernelBuilder &builder) {
     return;
   }
   llvm::TypeSwitch<mlir::Operation *>(anchor)
-      .Case([&](MatmulOp op) { buildMatmul(builder, op); })
+      .Case([&](MatmulOp op) {
+        if (!buildStreamedMatmul(builder, op))
+          buildMatmul(builder, op);
+      })
+      .Case([&](CacheWriteOp op) { buildCacheWrite(builder, op); })
+      .Case([&](CachedAttentionOp op) { buildCachedAttention(builder, op); })
       .Case([&](PackOp op) { buildPack(builder, op); })
       .Case([&](AttentionOp op) { buildAttention(builder, op); })
       .Case([&](AttentionGradOp op) { buildAttentionGrad(builder, op); })

@@ -21,8 +21,7 @@ static void callShared(Code &caller, const Target &target, const std::string &na
   caller.CreateCall(function, arguments);
 }
 
-/// sum + a.low * b.low + a.high * b.high
-static Value *dotPairs(Code &code, const Target &target, Value *sum, Value *a, Value *b) {
+Value *dotPairs(Code &code, const Target &target, Value *sum, Value *a, Value *b) {
   if (target.has("avx512bf16")) {
     auto *halves = llvm::FixedVectorType::get(code.getBFloatTy(), 2 * code.lanes);
     return code.CreateIntrinsic(

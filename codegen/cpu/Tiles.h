@@ -44,6 +44,10 @@ struct Product {
 void multiply(Code &code, const Target &target, const ProductLayout &layout,
               const Product &product);
 
+/// sum + a.low * b.low + a.high * b.high, where a and b hold pairs of bf16.
+llvm::Value *dotPairs(Code &code, const Target &target, llvm::Value *sum, llvm::Value *a,
+                      llvm::Value *b);
+
 /// Rows of cache lines that will be needed soon. Nothing is read, so they may reach past a buffer.
 struct Lines {
   llvm::Value *first = nullptr;

@@ -1,5 +1,6 @@
 #include "codegen/ptx/Schedules.h"
 
+#include "codegen/ptx/Decode.h"
 #include "dialect/Kernels.h"
 
 namespace nc::ptx {
@@ -11,6 +12,8 @@ void buildKernel(KernelBuilder &builder) {
         .Case([&](AttentionOp op) { buildAttention(builder, op); })
         .Case([&](AttentionGradOp op) { buildAttentionGrad(builder, op); })
         .Case([&](ScatterAddOp op) { buildScatterAdd(builder, op); })
+        .Case([&](CacheWriteOp op) { buildCacheWrite(builder, op); })
+        .Case([&](CachedAttentionOp op) { buildCachedAttention(builder, op); })
         .Default([&](mlir::Operation *op) {
           builder.refusal = "there is no schedule for " + op->getName().getStringRef().str();
         });

@@ -7,6 +7,7 @@
 #include "tools/Model.h"
 #include "tools/check/Check.h"
 #include "tools/completion/Completion.h"
+#include "tools/infer/Commands.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
@@ -29,7 +30,7 @@ void addCompileOptions(CLI::App &command, CompileOptions &options) {
   std::string group = "Compiling";
   command
       .add_option("--target", options.target,
-                  "cpu, cuda, or reference to run in f64 with no fusion")
+                  "cpu, cuda, stablehlo, or reference to run in f64 with no fusion")
       ->type_name("NAME")
       ->group(group);
   command
@@ -129,7 +130,7 @@ void addCheckCommand(CLI::App &app, Arguments &given) {
       "Skip the test of the gradients");
   addCompileOptions(*command, given.options);
   command->get_option("--target")
-      ->description("cpu, cuda, or reference to interpret what the passes give");
+      ->description("cpu, cuda, stablehlo, or reference to interpret what the passes give");
   command->callback([&given] {
     checkModel(given.request.model, withRequest(given.options, given.request), given.check);
   });
@@ -222,6 +223,7 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only a w
                                                                           : Source::Omit);
   };
   addRunCommands(app, loader);
+  addInferCommands(app, given.options, loader.addOptions);
   app.add_subcommand("doctor", "Say which CPU features, GPU, driver, ptxas and MPI are here")
       ->callback([&] { std::cout << app.version() << "\n"
                                  << describeMachine(); });

@@ -1,5 +1,6 @@
 // ncc-opt: every pass, with mlir-opt's flags.
 #include "passes/Passes.h"
+#include "passes/decode/Passes.h"
 #include "runtime/Files.h"
 #include "tools/Messages.h"
 #include "tools/ModuleText.h"
@@ -36,6 +37,7 @@ int run(int argc, char **argv) {
   DialectRegistry registry;
   registry.insert<nc::NcDialect, func::FuncDialect>();
   nc::registerNcPasses();
+  nc::registerNcDecodePasses();
   registerCanonicalizerPass();
   registerCSEPass();
   registerSymbolDCEPass();

@@ -1,0 +1,302 @@
+// The schedules that write and read a paged cache.
+//
+// Attention takes its keys in blocks of one vector's length, and only the blocks that the token
+// sees. The blocks of one key head are cut into parts, so that a single token keeps all threads
+// busy. A second phase merges the parts.
+#include "codegen/cpu/Decode.h"
+#include "codegen/cpu/Tiles.h"
+
+#include <numeric>
+
+using llvm::Value;
+
+namespace nc::cpu {
+namespace {
+
+constexpr int64_t MostParts = 8;
+/// Vectors of a head that are summed in registers at once.
+constexpr int64_t MostSums = 8;
+
+Value *integerAt(Code &code, Emitter &elements, mlir::Value tensor, const Index &index) {
+  return code.CreateSExt(elements.get(tensor, index), code.getInt64Ty());
+}
+
+/// Stands in for the maximum of no scores.
+Value *finiteOrZero(Code &code, Value *peak) {
+  return code.CreateSelect(code.CreateFCmpOEQ(peak, Maths::like(peak, -INFINITY)),
+                           Maths::like(peak, 0), peak);
+}
+
+struct Sizes {
+  Sizes(KernelBuilder &builder, CachedAttentionOp op)
+      : target(builder.target), op(op), tokens(shapeOf(op)[0]), heads(shapeOf(op)[1]),
+        valueWidth(shapeOf(op)[2]), keyHeads(shapeOf(op.getKeys())[1]),
+        pageSize(shapeOf(op.getKeys())[2]), keyWidth(shapeOf(op.getKeys())[3]),
+        listed(shapeOf(op.getPages())[1]),
+        parts(std::min(MostParts, builder.threads / std::gcd(builder.threads, keyHeads))),
+        peakAt(roundUp(valueWidth, target.lanes)), partSize(peakAt + 16) {}
+
+  /// A part's weighted values, then its largest score and the sum of its weights.
+  Value *partOf(Phase &phase, const Index &tokenHead, const Index &part) const {
+    return phase.code.advance(phase.workspace(), (tokenHead * parts + part) * partSize);
+  }
+
+  const Target &target;
+  CachedAttentionOp op;
+  int64_t tokens, heads, valueWidth, keyHeads, pageSize, keyWidth, listed, parts, peakAt, partSize;
+};
+
+/// Builds the task for one part of one token's keys, under one key head.
+class Part : Sizes {
+public:
+  Part(const Sizes &sizes, Phase &phase)
+      : Sizes(sizes), phase(phase), code(phase.code), maths(code), elements(phase.elements()),
+        lanes(code.lanes), lane(code.lane(lanes)), scores(phase.scratch(listed * pageSize)),
+        zeros(llvm::Constant::getNullValue(code.vectorOf(code.getFloatTy()))) {
+    Index upper;
+    std::tie(upper, part) = code.divide(phase.task, parts);
+    std::tie(token, keyHead) = code.divide(upper, keyHeads);
+    position = integerAt(code, elements, op.getPositions(), token);
+    Value *none = code.number(0);
+    end = code.least(code.most(code.plus(position, 1), none), code.number(listed * pageSize));
+    begin = none;
+    if (std::optional<int64_t> window = op.getWindow())
+      begin = code.least(code.most(code.plus(position, 1 - *window), none), end);
+
+    Value *firstBlock = over(begin, lanes);
+    leadingBlocks = code.least(code.number(ceilDiv(op.getLeading(), lanes)), firstBlock);
+    skipped = code.CreateSub(firstBlock, leadingBlocks);
+    Value *blocks = code.CreateSub(over(code.plus(end, lanes - 1), lanes), skipped);
+    from = over(code.CreateMul(blocks, code.valueOf(part)), parts);
+    to = over(code.CreateMul(blocks, code.valueOf(part + 1)), parts);
+  }
+
+  void build() {
+    code.forEach(heads / keyHeads, [&](const Index &member) {
+      Index head = keyHead * (heads / keyHeads) + member;
+      Value *result = partOf(phase, token * heads + head, part);
+      Value *peak = scoreKeys(head);
+      code.store(peak, result, peakAt);
+      code.store(weigh(code.widen(finiteOrZero(code, peak))), result, peakAt + 1);
+      for (int64_t first = 0; first < valueWidth; first += MostSums * lanes)
+        sumValues(first, std::min(first + MostSums * lanes, valueWidth), result);
+    });
+  }
+
+private:
+  Value *over(Value *number, int64_t divisor) {
+    return code.CreateUDiv(number, code.number(divisor));
+  }
+
+  Value *firstKeyOf(Value *block) {
+    Value *gap =
+        code.CreateSelect(code.CreateICmpSLT(block, leadingBlocks), code.number(0), skipped);
+    return code.times(code.CreateAdd(block, gap), lanes);
+  }
+
+  /// The row of the caches at which a block starts.
+  Index rowOf(Value *block) {
+    int64_t blocksInPage = pageSize / lanes, last = shapeOf(op.getKeys())[0] - 1;
+    auto [entry, inPage] = code.divide(
+        code.atom(over(firstKeyOf(block), lanes), listed * blocksInPage - 1), blocksInPage);
+    Value *page = integerAt(code, elements, op.getPages(), token * listed + entry);
+    page = code.least(code.most(page, code.number(0)), code.number(last));
+    return (code.atom(page, last) * keyHeads + keyHead) * pageSize + inPage * lanes;
+  }
+
+  Index rowAfter(Value *block) { return rowOf(code.least(code.plus(block, 1), code.plus(to, -1))); }
+
+  /// The processor cannot foresee where the next page lies.
+  void prefetch(mlir::Value cache, const Index &row) {
+    if (auto found = phase.arguments.find(cache); found != phase.arguments.end())
+      prefetchRow(code, code.advance(found->second.base, row * shapeOf(cache)[3]),
+                  shapeOf(cache)[3]);
+  }
+
+  /// A vector of a row from `channel` on, with zeros past the row's end.
+  Value *vectorAt(mlir::Value tensor, const Index &row, int64_t channel) {
+    int64_t width = shapeOf(tensor).back();
+    Index some = code.lane(std::min(lanes, width - channel));
+    Value *found = elements.get(tensor, row * width + channel + some);
+    if (!some.varies())
+      return code.CreateInsertElement(zeros, found, 0UL);
+    return some.mask() ? code.CreateSelect(some.mask(), code.widen(found), zeros)
+                       : code.widen(found);
+  }
+
+  Value *scoresOf(Value *block) { return code.advance(scores, code.times(block, lanes)); }
+
+  /// Returns the largest score.
+  Value *scoreKeys(const Index &head) {
+    Value *products = phase.scratch(lanes * lanes), *turned = phase.scratch(lanes * lanes);
+    Code::Values query;
+    for (int64_t channel = 0; channel < keyWidth; channel += lanes)
+      query.push_back(vectorAt(op.getQ(), token * heads + head, channel));
+    Value *hidden = Maths::like(zeros, -INFINITY);
+    Code::Values peaks =
+        code.loop(from, to, 1, {hidden}, [&](Value *block, const Code::Values &old) {
+          Index row = rowOf(block), next = rowAfter(block);
+          code.forEach(lanes, [&](const Index &key) {
+            prefetch(op.getKeys(), next + key);
+            Value *sum = zeros;
+            for (int64_t v = 0; v < std::ssize(query); ++v)
+              sum = maths.fma(query[v], vectorAt(op.getKeys(), row + key, v * lanes), sum);
+            code.store(sum, products, key * lanes + lane);
+          });
+          transposeSquare(code, target, products, lanes, turned, lanes, lanes);
+          Code::Values sums;
+          for (int64_t i = 0; i < lanes; ++i)
+            sums.push_back(code.load(code.getFloatTy(), turned, lane + i * lanes));
+          for (int64_t i = 0; i + 1 < std::ssize(sums); i += 2)
+            sums.push_back(code.CreateFAdd(sums[i], sums[i + 1]));
+          Value *own = score(sums.back(), head, firstKeyOf(block), hidden);
+          code.store(own, scoresOf(block), lane);
+          return Code::Values{maths.max(old[0], own)};
+        });
+    return code.CreateFPMaximumReduce(peaks[0]);
+  }
+
+  Value *score(Value *dots, const Index &head, Value *firstKey, Value *hidden) {
+    auto narrow = [&](Value *wide) {
+      return code.CreateTrunc(wide, wide->getType()->getWithNewBitWidth(32));
+    };
+    Value *keys = code.CreateAdd(code.widen(narrow(firstKey)), narrow(code.valueOf(lane)));
+    auto isBelow = [&](Value *limit) {
+      return code.CreateICmpSLT(keys, code.widen(narrow(limit)));
+    };
+    Value *near = code.CreateNot(isBelow(begin));
+    Value *visible = code.CreateOr(near, isBelow(code.number(op.getLeading())));
+    Code::Values arguments{dots, narrow(code.valueOf(head)), narrow(position), keys};
+    Value *own = maths.apply(op.getScore(), arguments, Bounds(op.getScore(), std::nullopt))[0];
+    return code.CreateSelect(code.CreateAnd(visible, isBelow(end)), code.widen(own), hidden);
+  }
+
+  /// Turns the scores into weights, and returns their sum.
+  Value *weigh(Value *peak) {
+    Code::Values total =
+        code.loop(from, to, 1, {zeros}, [&](Value *block, const Code::Values &old) {
+          Value *own = scoresOf(block);
+          Value *weights =
+              maths.exp(code.CreateFSub(code.load(code.getFloatTy(), own, lane), peak));
+          code.store(weights, own, lane);
+          return Code::Values{code.CreateFAdd(old[0], weights)};
+        });
+    return code.CreateFAddReduce(llvm::ConstantFP::get(code.getFloatTy(), 0), total[0]);
+  }
+
+  void sumValues(int64_t first, int64_t last, Value *result) {
+    Code::Values sums(ceilDiv(last - first, lanes), zeros);
+    sums = code.loop(from, to, 1, sums, [&](Value *block, const Code::Values &before) {
+      Index row = rowOf(block), next = rowAfter(block);
+      Value *weights = scoresOf(block);
+      // What lies after the token is stale, and may be NaN.
+      Value *count = code.least(code.number(lanes), code.CreateSub(end, firstKeyOf(block)));
+      return code.loop(code.number(0), count, 1, before, [&](Value *counter, Code::Values totals) {
+        Index key = code.atom(counter, lanes - 1);
+        if (first == 0)
+          prefetch(op.getValues(), next + key);
+        Value *weight = code.widen(code.load(code.getFloatTy(), weights, key));
+        for (int64_t v = 0; v < std::ssize(totals); ++v)
+          totals[v] =
+              maths.fma(weight, vectorAt(op.getValues(), row + key, first + v * lanes), totals[v]);
+        return totals;
+      });
+    });
+    for (int64_t v = 0; v < std::ssize(sums); ++v)
+      code.store(sums[v], result, lane + (first + v * lanes));
+  }
+
+  Phase &phase;
+  Code &code;
+  Maths maths;
+  Emitter elements;
+  int64_t lanes;
+  Index lane, token, keyHead, part;
+  Value *scores, *zeros;
+  /// The token sees the keys [begin, end), and the leading ones.
+  Value *position = nullptr, *begin = nullptr, *end = nullptr;
+  /// Blocks are numbered without the `skipped` ones that follow the leading ones.
+  Value *leadingBlocks = nullptr, *skipped = nullptr;
+  /// This part's blocks.
+  Value *from = nullptr, *to = nullptr;
+};
+
+void mergeParts(const Sizes &sizes, Phase &phase, const Index &tokenHead) {
+  Code &code = phase.code;
+  Maths maths(code);
+  llvm::Type *f32 = code.getFloatTy();
+  Code::Values parts, factors;
+  Value *peak = llvm::ConstantFP::get(f32, -INFINITY);
+  for (int64_t part = 0; part < sizes.parts; ++part) {
+    parts.push_back(sizes.partOf(phase, tokenHead, part));
+    peak = maths.max(peak, code.load(f32, parts.back(), sizes.peakAt));
+  }
+  peak = finiteOrZero(code, peak);
+  Value *total = Maths::like(peak, 0);
+  for (Value *part : parts) {
+    factors.push_back(maths.exp(code.CreateFSub(code.load(f32, part, sizes.peakAt), peak)));
+    total = maths.fma(factors.back(), code.load(f32, part, sizes.peakAt + 1), total);
+  }
+  total = code.CreateSelect(code.CreateFCmpOEQ(total, Maths::like(total, 0)), Maths::like(total, 1),
+                            total);
+  for (Value *&factor : factors)
+    factor = code.CreateFDiv(factor, total);
+  code.forVectors(sizes.valueWidth, [&](const Index &channel) {
+    Value *sum = nullptr;
+    for (auto [part, factor] : llvm::zip(parts, factors)) {
+      Value *term = code.load(f32, part, channel);
+      sum = maths.fma(channel.varies() ? code.widen(factor) : factor, term,
+                      sum ? sum : Maths::like(term, 0));
+    }
+    code.store(sum, phase.outputs[0], tokenHead * sizes.valueWidth + channel);
+  });
+}
+
+} // namespace
+
+void buildCachedAttention(KernelBuilder &builder, CachedAttentionOp op) {
+  Sizes sizes(builder, op);
+  builder.info.workspaceBytes = sizes.tokens * sizes.heads * sizes.parts * sizes.partSize * 4;
+  builder.phase(sizes.tokens * sizes.keyHeads * sizes.parts,
+                [&](Phase &phase) { Part(sizes, phase).build(); });
+  builder.phase(sizes.tokens, [&](Phase &phase) {
+    phase.code.forEach(sizes.heads, [&](const Index &head) {
+      mergeParts(sizes, phase, phase.task * sizes.heads + head);
+    });
+  });
+}
+
+/// A step's rows are too few to share among threads.
+void buildCacheWrite(KernelBuilder &builder, CacheWriteOp op) {
+  llvm::ArrayRef<int64_t> shape = shapeOf(op);
+  int64_t heads = shape[1], pageSize = shape[2], width = shape[3], slots = shape[0] * pageSize;
+  builder.phase(1, [&](Phase &phase) {
+    Code &code = phase.code;
+    auto given = phase.arguments.find(op.getCache());
+    Value *differs = given == phase.arguments.end()
+                         ? code.getTrue()
+                         : code.CreateICmpNE(given->second.base, phase.outputs[0]);
+    code.when(differs, [&] {
+      Emitter elements = phase.elements();
+      elements.forElements({op.getCache()}, sizeOf(op), [&](const Index &index) {
+        code.store(elements.get(op.getCache(), index), phase.outputs[0], index);
+      });
+    });
+    code.forEach(sizeOf(op.getSlots()), [&](const Index &token) {
+      Emitter elements = phase.elements();
+      Value *slot = integerAt(code, elements, op.getSlots(), token);
+      code.when(code.CreateICmpULT(slot, code.number(slots)), [&] {
+        auto [page, place] = code.divide(code.atom(slot, slots - 1), pageSize);
+        code.forEach(heads, [&](const Index &head) {
+          elements.forElements({op.getRows()}, width, [&](const Index &channel) {
+            code.store(elements.get(op.getRows(), (token * heads + head) * width + channel),
+                       phase.outputs[0],
+                       ((page * heads + head) * pageSize + place) * width + channel);
+          });
+        });
+      });
+    });
+  });
+}
+
+} // namespace nc::cpu

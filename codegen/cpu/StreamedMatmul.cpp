@@ -1,0 +1,138 @@
+// The schedule of a matmul of few rows. A task reads a run of panels once, from first byte to last.
+// Where the rows fill several tiles, the next panel is fetched evenly over all of them, so that the
+// memory is busy while they multiply.
+#include "codegen/cpu/Decode.h"
+#include "codegen/cpu/Matmul.h"
+
+using llvm::Value;
+
+namespace nc::cpu {
+namespace {
+
+constexpr int64_t LineBytes = 64;
+/// How far a single tile asks ahead of what it reads.
+constexpr int64_t AheadBytes = 2048;
+/// Less than this is not worth a thread, and more is cut into several tasks for each.
+constexpr int64_t LeastTaskBytes = 32 << 10, MostTaskBytes = 2 << 20;
+
+class StreamedMatmul {
+public:
+  StreamedMatmul(KernelBuilder &builder, MatmulOp op, mlir::Value packed)
+      : builder(builder), target(builder.target), op(op), packed(packed),
+        depth(shapeOf(op.getRhs())[0]), columns(shapeOf(op.getRhs())[1]),
+        rows(sizeOf(op) / columns), width(target.panelWidth()), panels(shapeOf(packed)[0]),
+        units(shapeOf(packed)[1]), unitBytes(bytesOf(packed) / panels / units),
+        tiles(ceilDiv(rows, target.tileRows)), tileRows(ceilDiv(rows, tiles)),
+        stride(paddedStride(units)) {}
+
+  void build() {
+    int64_t bytes = bytesOf(packed);
+    int64_t rounds = std::min<int64_t>(ceilDiv(bytes, MostTaskBytes * builder.threads), 16);
+    int64_t tasks =
+        std::min({panels, rounds * builder.threads, ceilDiv(bytes * tiles, LeastTaskBytes)});
+    builder.phase(tasks, [&](Phase &phase) {
+      Code &code = phase.code;
+      Value *lhs = phase.scratch(rows * stride);
+      Value *sums = phase.scratch(rows * width);
+      Span all{code.number(0), code.number(rows)};
+      Operand(phase, target, op.getLhs(), Operand::Side::Lhs, rows, depth, 0, op.getReads())
+          .copyLines(all, {code.number(0), code.number(depth)}, lhs, stride);
+
+      auto firstOf = [&](const Index &task) {
+        return code.CreateUDiv(code.valueOf(task * panels), code.number(tasks));
+      };
+      auto addressOf = [&](Value *panel) {
+        return code.CreatePtrAdd(phase.arguments[packed].base,
+                                 code.times(panel, units * unitBytes));
+      };
+      Value *end = firstOf(phase.task + 1);
+      code.loop(firstOf(phase.task), end, 1, [&](Value *panel) {
+        Value *own = addressOf(panel);
+        Value *ahead = tiles == 1 ? code.CreatePtrAdd(own, code.number(AheadBytes))
+                                  : addressOf(code.least(code.plus(panel, 1), code.plus(end, -1)));
+        auto tile = [&](const Index &number, int64_t count) {
+          multiplyTile(code, count, code.advance(lhs, number * (tileRows * stride)), own,
+                       code.CreatePtrAdd(ahead, code.valueOf(number * (units * aheadStep()))),
+                       code.advance(sums, number * (tileRows * width)));
+        };
+        code.forEach(rows / tileRows, [&](const Index &number) { tile(number, tileRows); });
+        if (rows % tileRows != 0)
+          tile(rows / tileRows, rows % tileRows);
+        Value *column = code.times(panel, width);
+        finishProduct(phase, op, 0, all,
+                      {column, code.least(code.plus(column, width), code.number(columns))}, sums,
+                      width);
+      });
+    });
+  }
+
+private:
+  /// The bytes that a tile asks for with each unit of k.
+  int64_t aheadStep() const { return ceilDiv(unitBytes, tiles); }
+
+  void multiplyTile(Code &code, int64_t count, Value *a, Value *b, Value *ahead, Value *c) const {
+    llvm::Type *f32 = code.getFloatTy();
+    Index lane = code.lane(code.lanes);
+    bool isInt8 = unitBytes == width, isPairs = typeOf(packed).getElementType().isBF16();
+    Code::Values zeros(count * target.tileVectors,
+                       llvm::Constant::getNullValue(code.vectorOf(f32)));
+    Code::Values sums = code.loop(
+        code.number(0), code.number(units), 1, zeros, [&](Value *unit, const Code::Values &old) {
+          Value *wanted = code.CreatePtrAdd(ahead, code.times(unit, aheadStep()));
+          // A whole panel does not fit the first cache.
+          Value *locality = code.getInt32(tiles == 1 ? 3 : 2);
+          for (int64_t byte = 0; byte < aheadStep(); byte += LineBytes)
+            code.CreateIntrinsic(llvm::Intrinsic::prefetch, {code.getPtrTy()},
+                                 {code.CreatePtrAdd(wanted, code.number(byte)), code.getInt32(0),
+                                  locality, code.getInt32(1)});
+          Value *line = code.CreatePtrAdd(b, code.times(unit, unitBytes));
+          Code::Values weights;
+          for (int64_t v = 0; v < target.tileVectors; ++v) {
+            Value *stored = code.load(isInt8 ? code.getInt8Ty() : f32, line, lane + v * code.lanes);
+            weights.push_back(isInt8 ? code.CreateSIToFP(stored, code.vectorOf(f32)) : stored);
+          }
+          Code::Values next;
+          Value *factors = code.advance(a, unit);
+          for (int64_t row = 0; row < count; ++row) {
+            Value *factor = code.widen(code.load(f32, factors, row * stride));
+            for (Value *weight : weights) {
+              Value *sum = old[next.size()];
+              next.push_back(isPairs ? dotPairs(code, target, sum, factor, weight)
+                                     : Maths(code).fma(factor, weight, sum));
+            }
+          }
+          return next;
+        });
+    for (int64_t vector = 0; vector < std::ssize(sums); ++vector)
+      code.store(sums[vector], c, lane + vector * code.lanes);
+  }
+
+  KernelBuilder &builder;
+  const Target &target;
+  MatmulOp op;
+  mlir::Value packed;
+  int64_t depth, columns, rows, width, panels;
+  /// A unit is one row of a panel: one value of k, or a pair of them.
+  int64_t units, unitBytes;
+  int64_t tiles, tileRows;
+  /// From one row of the copy of lhs to the next.
+  int64_t stride;
+};
+
+} // namespace
+
+bool buildStreamedMatmul(KernelBuilder &builder, MatmulOp op) {
+  mlir::Operation *unpack = op.getRhs().getDefiningOp();
+  if (!op->hasAttr(attr::Streamed) || !llvm::isa_and_nonnull<UnpackOp, UnpackBytesOp>(unpack))
+    return false;
+  mlir::Value packed = unpack->getOperand(0);
+  bool pairs = op.getReads() == Precision::BF16 && builder.target.pairsBf16;
+  int64_t width = shapeOf(packed)[2] * (llvm::isa<UnpackBytesOp>(unpack) ? 4 : 1);
+  if (packed.getDefiningOp() || width != builder.target.panelWidth() ||
+      pairs != typeOf(packed).getElementType().isBF16())
+    return false;
+  StreamedMatmul(builder, op, packed).build();
+  return true;
+}
+
+} // namespace nc::cpu

@@ -1,0 +1,64 @@
+// A model that takes tokens one at a time, and remembers them in pages.
+#pragma once
+
+#include "runtime/Session.h"
+
+#include <functional>
+
+namespace nc {
+
+constexpr int64_t PageTokens = 16;
+
+constexpr int64_t pagesFor(int64_t tokens) { return (tokens + PageTokens - 1) / PageTokens; }
+
+/// One token of a step. The tokens before it must have been given already, or be in the same step.
+struct TokenRow {
+  uint32_t token = 0;
+  int64_t position = 0;
+  /// The pages of its sequence, at least up to its own.
+  std::span<const int32_t> pages;
+};
+
+struct DecoderLimits {
+  /// Positions in a sequence.
+  int64_t context = 0;
+  int64_t pages = 0;
+  /// Tokens in one call of `decode`, and of `prefill`.
+  int64_t decodeRows = 0;
+  int64_t prefillRows = 0;
+  /// The logits of one token, and the ids that the model takes.
+  int64_t logits = 0;
+  int64_t vocabulary = 0;
+};
+
+class Decoder {
+public:
+  virtual ~Decoder() = default;
+
+  /// Only remembers the tokens. Like `decode`, it throws if a position is past the context.
+  virtual void prefill(std::span<const TokenRow> rows) = 0;
+  /// Remembers the tokens, and gives the logits after each. They are valid until the next call.
+  virtual std::span<const float> decode(std::span<const TokenRow> rows) = 0;
+  /// Takes the cache's memory now, and not as it fills.
+  virtual void claimMemory() {}
+
+  const DecoderLimits &limits() const { return sizes; }
+
+protected:
+  void check(std::span<const TokenRow> rows, int64_t most) const;
+
+  DecoderLimits sizes;
+};
+
+/// Sets the parameters that an entry takes.
+using ParameterLoader = std::function<void(const Entry &)>;
+
+/// Runs the entries that nc-derive-decode gives.
+std::unique_ptr<Decoder> createCachedDecoder(const Artifact &artifact, Session &session,
+                                             const ParameterLoader &load);
+/// Runs all of `forward` for each token. A context of 0 is the model's length.
+std::unique_ptr<Decoder> createUncachedDecoder(const Entry &forward, Session &session,
+                                               const ParameterLoader &load, int64_t sequences,
+                                               int64_t context);
+
+} // namespace nc

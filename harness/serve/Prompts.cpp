@@ -1,0 +1,54 @@
+#include "harness/serve/Prompts.h"
+
+#include <utility>
+
+namespace nc {
+
+Prompt promptOfText(const Tokenizer &tokenizer, std::string_view text) {
+  if (!tokenizer.hasSpecials())
+    return {tokenizer.encode(text.empty() ? "\n" : text)};
+  std::vector<uint32_t> ids = tokenizer.encode(text);
+  ids.insert(ids.begin(), tokenizer.idOf(Special::Bos));
+  return {ids};
+}
+
+Prompt promptOfChat(const Tokenizer &tokenizer, std::span<const ChatMessage> messages) {
+  Prompt prompt;
+  auto write = [&](std::string_view text) {
+    std::vector<uint32_t> ids = tokenizer.encode(text);
+    prompt.ids.insert(prompt.ids.end(), ids.begin(), ids.end());
+  };
+  auto mark = [&](Special token, std::string_view spelling) {
+    if (tokenizer.hasSpecials())
+      prompt.ids.push_back(tokenizer.idOf(token));
+    else
+      write(spelling);
+  };
+  auto turnOfUser = [&](std::string_view text) {
+    mark(Special::UserStart, "User: ");
+    write(text);
+    mark(Special::UserEnd, "\n");
+  };
+
+  mark(Special::Bos, "");
+  std::string system;
+  for (const auto &[role, content] : messages) {
+    if (role == ChatMessage::Role::System) {
+      system += content + "\n\n";
+    } else if (role == ChatMessage::Role::User) {
+      turnOfUser(std::exchange(system, "") + content);
+    } else {
+      mark(Special::AssistantStart, "Assistant: ");
+      write(content);
+      mark(Special::AssistantEnd, "\n");
+    }
+  }
+  if (!system.empty())
+    turnOfUser(std::string_view(system).substr(0, system.size() - 2));
+  mark(Special::AssistantStart, "Assistant: ");
+  if (!tokenizer.hasSpecials())
+    prompt.stops = {"\nUser:"};
+  return prompt;
+}
+
+} // namespace nc

@@ -1,0 +1,38 @@
+// How each op of `forward` treats the time axis.
+#pragma once
+
+#include "passes/Axes.h"
+
+#include "llvm/ADT/MapVector.h"
+
+namespace nc {
+
+/// The ops that depend on the inputs. All others are the same for every sequence.
+class Timeline {
+public:
+  /// The op's result is `source` from `steps` positions before, and zero where there is none.
+  struct Delay {
+    mlir::Value source;
+    int64_t steps;
+  };
+
+  /// Attention's norm and RoPE must be ops of their own. Fails with a warning that names the op.
+  mlir::LogicalResult follow(mlir::func::FuncOp forward);
+
+  int64_t length = 0;
+  /// The time axis of each value that depends on the inputs.
+  llvm::DenseMap<mlir::Value, int64_t> axes;
+  /// In order. Attention and delays read other positions; the others read only their own.
+  llvm::MapVector<mlir::Operation *, AxisMap> ops;
+  llvm::DenseMap<mlir::Operation *, Delay> delays;
+  /// What the caches hold for one token.
+  int64_t bytesPerToken = 0;
+
+private:
+  mlir::LogicalResult follow(mlir::Operation *op, mlir::OpOperand &followed);
+  mlir::LogicalResult followAttention(AttentionOp op);
+  mlir::LogicalResult add(mlir::Operation *op, const AxisMap &cut);
+  std::optional<Delay> delayOf(mlir::Operation *op) const;
+};
+
+} // namespace nc

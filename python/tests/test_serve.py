@@ -1,0 +1,292 @@
+"""`ncc serve`, on a server that each test starts for itself on the loopback."""
+
+import gzip
+import http.client
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import openai
+import pytest
+
+# The client warns of /v1/completions.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
+
+CONTEXT = 512
+GREEDY = {"temperature": 0, "ignore_eos": True}
+
+
+@pytest.fixture(scope="module")
+def ncc(root):
+    return Path(os.environ.get("NCC_PREFIX", root / "build")) / "bin/ncc"
+
+
+@pytest.fixture(scope="module")
+def run(ncc, text, tmp_path_factory, private_cache):
+    folder = tmp_path_factory.mktemp("serve")
+    words = folder / "words.json"
+    steps = {"batch_size": 1, "total_steps": 30, "warmup_steps": 2, "vocab_size": 300}
+    sizes = {"n_layers": 1, "d_model": 32, "max_seq_len": CONTEXT}
+    settings = [f"--set={key}={value}" for key, value in (steps | sizes).items()]
+    for command in (
+        ["tokenizer", "train", "--vocab-size=300", "-o", words],
+        ["train", "nano", *settings, "--tokenizer", words, "--sample-tokens=0", "--threads=1"],
+    ):
+        out = ["--out", folder / "tiny"] if command[0] == "train" else []
+        subprocess.run([ncc, *command, "--data", text, *out], check=True, capture_output=True)
+    return folder / "tiny"
+
+
+class Server:
+    def __init__(self, process):
+        self.process = process
+        line = process.stderr.readline()
+        self.port = int(re.search(r"http://127\.0\.0\.1:(\d+)/v1", line)[1])
+
+    def client(self, key="none"):
+        return openai.OpenAI(
+            base_url=f"http://127.0.0.1:{self.port}/v1",
+            api_key=key,
+            max_retries=0,
+            http_client=openai.DefaultHttpxClient(trust_env=False),
+        )
+
+    def ask(self, path, body=None, headers=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=300)
+        body = json.dumps(body) if isinstance(body, dict) else body
+        connection.request("GET" if body is None else "POST", path, body, headers or {})
+        with connection.getresponse() as response:
+            return response.status, json.load(response)
+
+    def complete(self, prompt, **fields):
+        status, reply = self.ask("/v1/completions", {"prompt": prompt, **fields})
+        assert status == 200, reply
+        return reply["choices"][0]["text"]
+
+    def send(self, data):
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=300)
+        connection.sendall(data)
+        return connection
+
+    def start(self, **fields):
+        body = json.dumps({"prompt": "The", **GREEDY, **fields}).encode()
+        return self.send(
+            b"POST /v1/completions HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+        )
+
+    def load(self):
+        health = self.ask("/health")[1]
+        return health["running"] + health["waiting"]
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + 300
+        while not condition(self.load()):
+            assert time.monotonic() < deadline
+            time.sleep(0.002)
+
+    def resident_kb(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmRSS:\s*(\d+)", status)[1])
+
+
+@pytest.fixture(scope="module")
+def serving(ncc, run):
+    @contextmanager
+    def start(*flags):
+        command = [ncc, "serve", run, "--port=0", "--threads=1", "--max-batch=4", *flags]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                yield Server(process)
+                process.send_signal(signal.SIGTERM)
+                assert process.wait(300) == 0
+            finally:
+                process.kill()
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def server(serving):
+    with serving() as server:
+        yield server
+
+
+def test_completions(server, ncc, run):
+    client = server.client()
+    assert [model.id for model in client.models.list()] == ["tiny"]
+    assert client.models.retrieve("tiny").id == "tiny"
+    ask = {"model": "tiny", "prompt": "Licensed", "max_tokens": 20, "seed": 3}
+    ask["extra_body"] = {"ignore_eos": True}
+    reply = client.completions.create(**ask)
+    text = reply.choices[0].text
+    flags = ["--prompt=Licensed", "--max-tokens=20", "--seed=3", "--ignore-eos", "--threads=1"]
+    assert subprocess.check_output([ncc, "sample", run, *flags]).decode() == f"Licensed{text}\n"
+    assert reply.choices[0].finish_reason == "length"
+    assert reply.usage.total_tokens - reply.usage.prompt_tokens == 20
+
+    chunks = list(client.completions.create(**ask, stream=True))
+    assert "".join(chunk.choices[0].text for chunk in chunks) == text
+    assert [chunk.choices[0].finish_reason for chunk in chunks[-2:]] == [None, "length"]
+
+    stop = text[8:11]
+    stopped = client.completions.create(**ask, stop=[stop], echo=True).choices[0]
+    assert (stopped.text, stopped.finish_reason) == ("Licensed" + text.split(stop)[0], "stop")
+
+    several = client.completions.create(**ask | {"prompt": ["Licensed", "Work"]}, n=2).choices
+    assert [choice.index for choice in several] == [0, 1, 2, 3]
+    assert several[0].text == text
+    assert len({choice.text for choice in several}) == 4
+
+
+def test_chat(server):
+    create = server.client().chat.completions.create
+    messages = [
+        {"role": "system", "content": "Answer as a licence would. " * 3},
+        {"role": "user", "content": [{"type": "text", "text": 'Héllo 🌍 "you"'}]},
+    ]
+    ask = {"model": "tiny", "messages": messages, "max_completion_tokens": 30, "seed": 1}
+    reply = create(**ask)
+    assert reply.choices[0].message.role == "assistant"
+    *chunks, last = create(**ask, stream=True, stream_options={"include_usage": True})
+    assert chunks[0].choices[0].delta.role == "assistant"
+    text = "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+    assert text == reply.choices[0].message.content
+    assert chunks[-1].choices[0].finish_reason == reply.choices[0].finish_reason
+    assert last.usage.completion_tokens == reply.usage.completion_tokens
+    assert reply.usage.prompt_tokens_details.cached_tokens == 0
+    assert last.usage.prompt_tokens_details.cached_tokens > last.usage.prompt_tokens - 17
+
+    # The token before the last four special ones ends the assistant's turn.
+    ended = create(**ask, logit_bias={"295": 100}).choices[0]
+    assert (ended.message.content, ended.finish_reason) == ("", "stop")
+
+
+def test_a_full_context(server):
+    create = server.client().completions.create
+    reply = create(model="tiny", prompt=[5] * (CONTEXT - 2), max_tokens=50, temperature=0)
+    assert (reply.usage.completion_tokens, reply.choices[0].finish_reason) == (3, "length")
+    with pytest.raises(openai.BadRequestError, match="context full") as refusal:
+        create(model="tiny", prompt=[5] * (CONTEXT + 1))
+    assert refusal.value.code == "context_length_exceeded"
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"", "invalid JSON"),
+        (b'{"prompt": "\xff"}', "invalid JSON"),
+        (b"[]", "JSON object"),
+        (b"[" * 100000, "nested"),
+        ({}, "'prompt' must be"),
+        ({"prompt": []}, "no token"),
+        ({"prompt": [300]}, "vocabulary"),
+        ({"prompt": [-1]}, "'prompt' must be"),
+        ({"prompt": "a", "max_tokens": -1}, "'max_tokens' must be"),
+        ({"prompt": "a", "max_tokens": 2**64 - 1}, "'max_tokens' must be"),
+        ({"prompt": "a", "temperature": "hot"}, "'temperature' must be"),
+        ({"prompt": "a", "stop": [""]}, "'stop' must be"),
+        ({"prompt": "a", "logit_bias": {"300": 1}}, "'logit_bias' must be"),
+        ({"prompt": ["a"] * 100, "n": 2}, "at most 128 choices"),
+        ({"prompt": "a", "logprobs": 2}, "'logprobs' is not supported"),
+        ({"messages": [{"role": "tool", "content": "a"}]}, "the role"),
+        ({"messages": [{"role": "user"}]}, "content is text"),
+        ({"messages": []}, "not empty"),
+    ],
+    ids=range(18),
+)
+def test_bad_requests(server, body, cause):
+    chat = isinstance(body, dict) and "messages" in body
+    status, reply = server.ask("/v1/chat/completions" if chat else "/v1/completions", body)
+    assert (status, reply["error"]["type"]) == (400, "invalid_request_error")
+    assert cause in reply["error"]["message"]
+
+
+def test_routes_and_limits(server):
+    assert server.ask("/v1/nothing")[0] == 404
+    assert server.ask("/v1/completions")[0] == 405
+    large = b" " * (2 << 20)
+    assert server.ask("/v1/completions", large)[0] == 413
+    assert server.ask("/v1/completions", iter([large]))[0] == 413
+    assert server.ask("/v1/completions", gzip.compress(large), {"Content-Encoding": "gzip"})[0] == 413
+    assert server.ask("/health", None, {"Long": "a" * 100000})[0] == 400
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert server.ask("/v1/completions", b'\xef\xbb\xbf{"prompt": "a"}\r\n', form)[0] == 200
+
+
+def test_api_key(serving):
+    with serving("--api-key=open-sesame") as server:
+        assert server.ask("/health")[0] == 200
+        for key in ("open", "open-sesame!"):
+            with pytest.raises(openai.AuthenticationError):
+                server.client(key).completions.create(model="tiny", prompt="a")
+        assert server.client("open-sesame").completions.create(model="tiny", prompt="a").choices
+
+
+def test_a_busy_port_is_refused(server, ncc, run):
+    flags = [f"--port={server.port}", "--threads=1", "--max-batch=4"]
+    second = subprocess.run([ncc, "serve", run, *flags], capture_output=True, text=True)
+    assert second.returncode == 1
+    assert "cannot listen" in second.stderr
+
+
+def test_a_full_queue_a_lost_client_and_sigterm(serving):
+    # Without its cache, and with so many choices, the model stays busy for minutes.
+    with serving("--uncached", "--max-queue=124", "--grace=0") as server:
+        for streams in (False, True):
+            with server.start(n=128, max_tokens=CONTEXT, stream=streams):
+                server.wait_for(lambda load: load > 0)
+                assert server.ask("/v1/completions", {"prompt": "a", "n": 128})[0] == 429
+            server.wait_for(lambda load: load == 0)
+        with server.send(b"POST /v1/comp"), server.start(n=128, max_tokens=CONTEXT) as waiting:
+            server.wait_for(lambda load: load > 0)
+            server.process.send_signal(signal.SIGTERM)
+            assert b" 503 " in waiting.recv(100)
+            assert server.process.wait(300) == 0
+
+
+def test_sigterm_lets_a_stream_finish(serving):
+    with serving("--grace=300") as server, server.start(n=8, max_tokens=400, stream=True) as stream:
+        assert b" 200 " in stream.recv(100)
+        server.process.send_signal(signal.SIGTERM)
+        assert stream.makefile("rb").read().endswith(b"data: [DONE]\n\n\r\n0\r\n\r\n")
+        assert server.process.wait(300) == 0
+
+
+def test_64_clients_at_once(server):
+    def complete(client):
+        return server.complete(f"{'Derivative Works ' * (client % 5)}{client}", seed=client)
+
+    def visit(client):
+        match client % 8:
+            case 0:
+                assert server.ask("/v1/completions", b'{"prompt": ')[0] == 400
+            case 1:
+                assert server.ask("/v1/completions", b" " * (2 << 20))[0] == 413
+            case 2:
+                with server.start(max_tokens=CONTEXT, stream=True) as stream:
+                    stream.recv(300)
+            case 3:
+                server.start(max_tokens=CONTEXT).close()
+                server.send(b"POST /v1/completions HTTP/1.1\r\nContent-Length: 99\r\n\r\n{").close()
+                with server.send(bytes(range(256)) + b"\r\n\r\n") as garbled:
+                    assert b" 400 " in garbled.recv(100)
+            case _:
+                assert complete(client) == alone[client]
+
+    alone = [complete(client) for client in range(64)]
+    assert len(set(alone)) > 50
+    resident = []
+    with ThreadPoolExecutor(64) as pool:
+        for _ in range(12):
+            list(pool.map(visit, range(64)))
+            server.wait_for(lambda load: load == 0)
+            resident.append(server.resident_kb())
+    print("resident kB after each round:", resident)
+    assert min(resident[-3:]) < max(resident[:3]) + 2048

@@ -1,0 +1,87 @@
+#include "tools/infer/OpenCheckpoint.h"
+
+#include "harness/Checkpoint.h"
+#include "runtime/ArtifactFile.h"
+#include "tools/Loader.h"
+#include "tools/run/OpenModel.h"
+
+namespace nc {
+
+static_assert(PageTokens == CachePageTokens);
+
+static LoadedModel compile(const InferOptions &options, const std::string &folder,
+                           std::vector<int64_t> rows, int64_t sequences) {
+  ModelRequest request = options.request;
+  for (const Setting &setting : request.settings)
+    if (setting.key.ends_with("batch_size"))
+      throw UsageError(setting.key + " is for training, and has no effect here");
+  request.settings.push_back({"batch_size", "1"});
+  request.settings.push_back({"micro_batch_size", "1"});
+  request.entries = {"forward"};
+  CompileOptions compile = withRequest(options.compile, request);
+  if (!options.uncached) {
+    compile.decoding.rows = std::move(rows);
+    compile.decoding.sequences = sequences;
+  }
+  return loadModel(modelOfCheckpoint(folder), compile, Source::Omit);
+}
+
+/// Other tensors in the file are ignored, even one that is named like an input.
+static void loadOnlyParameters(Session &session, const Entry &entry, const std::string &path) {
+  MappedFile file(path);
+  std::map<std::string, StoredTensor> tensors = parseSafetensors(file.bytes(), path);
+  for (auto [index, info] : llvm::enumerate(entry.arguments)) {
+    if (info.role != Role::Parameter)
+      continue;
+    auto found = tensors.find(info.name);
+    if (found == tensors.end())
+      throw Error(path + " lacks '" + info.name + "': it is of another model");
+    StoredTensor &stored = found->second;
+    if (info.shape.empty() && elementCount(stored.shape) == 1)
+      stored.shape.clear();
+    try {
+      if (stored.elementType() == info.type)
+        session.set(entry, index, {info.type, stored.shape, stored.bytes});
+      else
+        session.set(entry, index, stored.convertTo(info.type).view());
+    } catch (const Error &error) {
+      throw Error(path + ": " + error.what());
+    }
+    file.release();
+  }
+}
+
+OpenCheckpoint::OpenCheckpoint(const InferOptions &options, std::vector<int64_t> rows,
+                               int64_t sequences)
+    : folder(findCheckpoint(options.request.model)),
+      tokenizer(options.tokenizer.empty() ? tokenizerOfCheckpoint(folder).value_or(Tokenizer())
+                                          : Tokenizer::load(options.tokenizer)) {
+  int64_t mostRows = std::ranges::max(rows);
+  loaded = compile(options, folder, std::move(rows), sequences);
+  Session &tensors =
+      opened.emplace(loaded.artifact, createExecutor(loaded, {.threads = options.request.threads}));
+  auto load = [&](const Entry &entry) {
+    loadOnlyParameters(tensors, entry, folder + "/model.safetensors");
+  };
+  const Entry *forward = findEntry(loaded.artifact, "forward");
+  if (!forward) {
+    created = createCachedDecoder(loaded.artifact, tensors, load);
+    return;
+  }
+  if (options.compile.decoding.int8)
+    throw Error("--int8 needs a model that can decode with a cache");
+  if (!options.uncached)
+    llvm::errs() << "ncc: warning: without a cache, each token runs all of forward\n";
+  created =
+      createUncachedDecoder(*forward, tensors, load, mostRows, options.compile.decoding.context);
+}
+
+std::vector<int64_t> doublingUpTo(int64_t most) {
+  std::vector<int64_t> rows;
+  for (int64_t count = 1; count < most; count *= 2)
+    rows.push_back(count);
+  rows.push_back(most);
+  return rows;
+}
+
+} // namespace nc
