@@ -17,7 +17,8 @@ ElementType elementTypeOf(Type type) {
     return ElementType::F32;
   if (element.isBF16())
     return ElementType::BF16;
-  return element.isInteger(1) ? ElementType::Bool : ElementType::I32;
+  // The runtime never looks into FP8, and has one type for what takes a byte.
+  return element.getIntOrFloatBitWidth() <= 8 ? ElementType::Bool : ElementType::I32;
 }
 
 std::vector<uint64_t> boundsOf(RankedTensorType whole, Layout layout, int64_t ranks) {

@@ -1,5 +1,7 @@
 #include "codegen/Maths.h"
 
+#include "codegen/Fp8.h"
+
 #include <bit>
 #include <numbers>
 
@@ -76,6 +78,10 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
     return code.CreateSelect(x, y, in[2]);
   if (auto comparison = llvm::dyn_cast<CompareOp>(op))
     return compare(comparison.getPredicate(), x, y);
+  if (const Fp8Format *format = fp8FormatOf(op->getResult(0)))
+    return narrowToFp8(code, *format, x);
+  if (const Fp8Format *format = fp8FormatOf(op->getOperand(0)))
+    return widenFp8(code, *format, x);
   if (isa<ConvertOp>(op))
     return convert(x, elementType(op->getResult(0)));
   if (!x->getType()->isFPOrFPVectorTy())

@@ -1,6 +1,7 @@
 #include "dialect/Evaluate.h"
 
 #include "dialect/Decoding.h"
+#include "dialect/Narrow.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <bit>
@@ -20,6 +21,14 @@ static double roundToBf16(double x) {
     return x;
   auto bits = std::bit_cast<uint32_t>(static_cast<float>(x));
   return std::bit_cast<float>((bits + 0x7fff + ((bits >> 16) & 1)) & 0xffff0000);
+}
+
+static double roundToFp8(double x, const Fp8Format &format) {
+  double limited = std::clamp<double>(static_cast<float>(x), -format.largest, format.largest);
+  if (std::isnan(limited) || limited == 0)
+    return limited;
+  int step = std::max(std::ilogb(limited), format.leastExponent) - format.mantissaBits;
+  return std::ldexp(std::nearbyint(std::ldexp(limited, -step)), step);
 }
 
 static uint32_t mix(uint32_t x) {
@@ -98,6 +107,8 @@ static Elements convert(const Elements &x, Type element) {
     return x;
   if (element.isBF16())
     return map(x, roundToBf16);
+  if (const Fp8Format *format = fp8FormatOf(element))
+    return map(x, [&](double v) { return roundToFp8(v, *format); });
   return map(x, [](double v) {
     return std::isnan(v) ? 0 : static_cast<int32_t>(std::clamp<double>(v, INT32_MIN, INT32_MAX));
   });

@@ -2,6 +2,7 @@
 
 #include "dialect/Attributes.h"
 #include "dialect/Decoding.h"
+#include "dialect/Narrow.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -104,7 +105,8 @@ bool sumsAlongside(func::FuncOp kernel) {
            shapeOf(sum.getInput())[0] == rows && sum.getBlock() == first.getBlock();
   };
   auto divides = [&](Value result) {
-    return result.getDefiningOp<PartialSumOp>() || sizeOf(result) % rows == 0;
+    return result.getDefiningOp<PartialSumOp>() || isLargestMagnitude(result.getDefiningOp()) ||
+           sizeOf(result) % rows == 0;
   };
   return llvm::all_of(sums, alike) &&
          llvm::all_of(kernel.front().getTerminator()->getOperands(), divides);

@@ -3,6 +3,7 @@
 #include "dialect/Collectives.h"
 #include "dialect/Verify.h"
 
+#include "dialect/Narrow.h"
 #include "llvm/Support/JSON.h"
 
 #include <cmath>
@@ -231,7 +232,7 @@ static LogicalResult verifySignature(func::FuncOp function) {
     auto tensor = dyn_cast<RankedTensorType>(type);
     Type element = tensor ? tensor.getElementType() : type;
     if (!tensor || !(element.isF32() || element.isSignlessInteger(32) ||
-                     element.isSignlessInteger(1) || (isKernel && element.isBF16())))
+                     element.isSignlessInteger(1) || (isKernel && isNarrow(element))))
       return emitError(function.getLoc())
              << "@" << function.getName()
              << " must take and give tensors of f32, i32 or i1, but has " << type;

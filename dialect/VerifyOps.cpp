@@ -1,6 +1,7 @@
 // The verifier of each op. A region's own ops are verified later, so nothing here trusts them.
 #include "dialect/Attributes.h"
 #include "dialect/Decoding.h"
+#include "dialect/Narrow.h"
 #include "dialect/Verify.h"
 
 #include <cmath>
@@ -511,8 +512,8 @@ LogicalResult LoopOp::verify() {
 
 LogicalResult ConvertOp::verify() {
   Type from = typeOf(getInput()).getElementType(), to = typeOf(getResult()).getElementType();
-  if ((from.isBF16() && !to.isF32()) || (to.isBF16() && !from.isF32()))
-    return emitOpError("converts bf16 only from and to f32");
+  if ((isNarrow(from) && !to.isF32()) || (isNarrow(to) && !from.isF32()))
+    return emitOpError("converts bf16 and FP8 only from and to f32");
   return success();
 }
 

@@ -50,7 +50,7 @@ std::vector<Key> withCommonKeys(int64_t batchSize, std::vector<Key> own) {
   constexpr int64_t MaxBatch = 1 << 24;
   own.insert(
       own.begin(),
-      {Key::text("dtype", "f32", {"f32", "bf16"}).withClass(KeyClass::Compile),
+      {Key::text("dtype", "f32", {"f32", "bf16", "fp8"}).withClass(KeyClass::Compile),
        Key::integer("batch_size", batchSize, 1, MaxBatch).withClass(KeyClass::Compile),
        Key::integer("micro_batch_size", std::nullopt, 1, MaxBatch).withClass(KeyClass::Compile)});
   return own;

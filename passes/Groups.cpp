@@ -6,6 +6,7 @@
 
 #include "dialect/Decoding.h"
 #include "dialect/Kernels.h"
+#include "dialect/Narrow.h"
 #include "passes/Marks.h"
 #include "passes/Peaks.h"
 
@@ -30,7 +31,7 @@ bool isFree(Operation *op) {
     return splatValue(op->getResult(0)) &&
            (rankOf(op->getResult(0)) > 0 || llvm::none_of(op->getUsers(), llvm::IsaPred<RandomOp>));
   if (isa<ConvertOp>(op))
-    return typeOf(op->getOperand(0)).getElementType().isBF16();
+    return widenedBy(op->getResult(0)) != nullptr;
   return isa<IotaOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp, PadOp, UnpackOp, UnpackBytesOp>(
              op) &&
          !isAddress(op);
@@ -66,7 +67,7 @@ Access accessOf(Operation *user, unsigned operand) {
   auto along = [&](int64_t axis) {
     return axis + 1 == rankOf(input) && axis > 0 ? Access::InRow : Access::Moved;
   };
-  if (user->hasTrait<Pointwise>())
+  if (user->hasTrait<Pointwise>() || isLargestMagnitude(user))
     return Access::Same;
   return llvm::TypeSwitch<Operation *, Access>(user)
       .Case<ReshapeOp, PartialSumOp>([](auto) { return Access::Same; })
@@ -96,8 +97,9 @@ int64_t workOf(Operation *op) {
 
 class Grouper {
 public:
-  Grouper(Block &block, const Rules &rules, bool prologues)
-      : block(block), rules(rules), prologues(prologues && rules.enabled("fuse-prologue")) {}
+  Grouper(Block &block, const Rules &rules, bool prologues, bool extras)
+      : block(block), rules(rules), prologues(prologues && rules.enabled("fuse-prologue")),
+        extras(extras) {}
 
   std::vector<Group> run() {
     readFromMemory(block.getTerminator(), 0);
@@ -121,6 +123,8 @@ private:
     int64_t work = 0;
     /// Whether all stored values have the size `work` and nothing is summed, as an epilogue needs.
     bool plain = true;
+    /// Whether it can store nothing more.
+    bool closed = false;
     PartialSumOp sum;
     llvm::SmallDenseSet<Value, 8> reads;
   };
@@ -233,7 +237,7 @@ private:
     found.later = found.inMemory = false;
     found.loops |= stored ? 1 : 0;
     found.paths = std::max(found.paths, 1U);
-    if (isa<ReduceOp>(op))
+    if (isa<ReduceOp>(op) && !isLargestMagnitude(op))
       found.loops = 1U << std::min(target->reductions, 31U);
     if (found.access <= Access::InRow)
       found.paths = 1;
@@ -245,6 +249,11 @@ private:
     if (isAnchor(op)) {
       target.group.anchor = op;
       ++anchors;
+    }
+    if (isLargestMagnitude(op)) {
+      target.closed = !extras;
+      target.plain = extras;
+      return;
     }
     target.reductions += isa<ReduceOp>(op) ? 1 : 0;
     if (auto sum = dyn_cast<PartialSumOp>(op))
@@ -283,6 +292,13 @@ private:
       return "it is compared with its maximum, which needs the very same bits";
     if (isa<PartialSumOp>(op))
       return "the partial sums must be complete first";
+    if (isLargestMagnitude(op))
+      return "the maximum must be complete first";
+    if (target.closed && stored)
+      return "one thread would compute all of it, on the way to its maximum";
+    if (extras && target.group.ops.size() == 1 &&
+        transposedFp8(target.group.ops[0]->getResult(0)) == op->getResult(0))
+      return "";
     if (target.group.ops.size() >= MostOps ||
         (isa<ReduceOp>(op) && target.reductions >= MostReductions))
       return "the kernel is full";
@@ -340,7 +356,7 @@ private:
       if (other.step <= firstReader || other.step + 3 <= steps)
         break;
       missed |= rules.wantsRemarks() && other.group.anchor && sharesRead(op, other, 1);
-      if (other.group.anchor || other.group.ops.size() >= MostOps)
+      if (other.group.anchor || other.closed || other.group.ops.size() >= MostOps)
         continue;
       if (!sum && other.step == steps && sharesRowSum(op, other, 3)) {
         rules.fired(op, "fuse-sibling", "shares the sums of its rows with another kernel");
@@ -404,7 +420,7 @@ private:
 
   Block &block;
   const Rules &rules;
-  bool prologues;
+  bool prologues, extras;
   std::deque<Forming> groups;
   llvm::DenseMap<Operation *, Readers> readers;
   unsigned steps = 0;
@@ -413,8 +429,8 @@ private:
 
 } // namespace
 
-std::vector<Group> groupOps(Block &block, const Rules &rules, bool prologues) {
-  return Grouper(block, rules, prologues).run();
+std::vector<Group> groupOps(Block &block, const Rules &rules, bool prologues, bool extras) {
+  return Grouper(block, rules, prologues, extras).run();
 }
 
 } // namespace nc

@@ -18,7 +18,8 @@ bool isFree(mlir::Operation *op);
 
 /// The groups in program order. `block` holds only primitives, attention, tables, loops and
 /// launches. An op that no group owns is free, or stands for memory that launches read.
-/// `prologues` lets cheap ops join a matmul that reads them.
-std::vector<Group> groupOps(mlir::Block &block, const Rules &rules, bool prologues);
+/// `prologues` lets cheap ops join a matmul that reads them. `extras` lets a kernel also give the
+/// largest magnitude of a value, or its transpose in FP8.
+std::vector<Group> groupOps(mlir::Block &block, const Rules &rules, bool prologues, bool extras);
 
 } // namespace nc

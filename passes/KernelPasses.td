@@ -85,6 +85,19 @@ def LowerLoss : Nc_KernelPass<"nc-lower-loss", [
   }];
 }
 
+def QuantizeFp8 : Pass<"nc-quantize-fp8", "::mlir::ModuleOp"> {
+  let summary = "Makes the linear layers of entries with gradients multiply in FP8";
+  let description = [{
+    Each tensor that such a matmul reads is scaled by its largest magnitude, and converted to FP8 and
+    back. The matmul still `reads bf16`, which holds FP8 exactly, and its result is multiplied by
+    the inverse scales. [FP8](fp8.md) gives the recipe.
+  }];
+  let dependentDialects = ["::nc::NcDialect"];
+  let options = [
+    Option<"remarks", "remarks", "bool", "false", "Say which layers it took">,
+    Option<"transposes", "transposes", "bool", "false", "Whether each operand must lie along the depth">];
+}
+
 def PackWeights : Nc_KernelPass<"nc-pack-weights", [
     Option<"width", "width", "int64_t", "64", "Columns in a panel">,
     Option<"pairs", "pairs", "bool", "false", "Whether bf16 is packed in pairs">]> {
@@ -102,7 +115,8 @@ def SplitSums : Nc_KernelPass<"nc-split-sums", [Nc_Threads]> {
 }
 
 def Fuse : Nc_KernelPass<"nc-fuse", [
-    Option<"prologues", "prologues", "bool", "false", "Whether matmuls copy their operands anyway">]> {
+    Option<"prologues", "prologues", "bool", "false", "Whether matmuls copy their operands anyway">,
+    Option<"extras", "extras", "bool", "false", "Whether a kernel can also give a value's largest magnitude, or its transpose in FP8">]> {
   let summary = "Groups ops into kernels, and replaces each group by an `nc.launch`";
   let description = [{
     Views and constants are copied into every kernel that reads them. From the last op to the first,

@@ -18,6 +18,8 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
   const std::optional<GpuPipelineOptions> &gpu = options.gpu;
   if (gpu)
     manager.addPass(createPeelAttention({off, remarks, gpu->widestHead}));
+  if (options.fp8)
+    manager.addPass(createQuantizeFp8({remarks, gpu && gpu->readsFp8}));
   if (gpu && gpu->readsBf16)
     manager.addPass(createStoreBf16({off, remarks}));
   // After the last clean-up, which would merge the copies again.
@@ -25,7 +27,7 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
   if (options.panelWidth > 0)
     manager.addPass(createPackWeights({off, remarks, options.panelWidth, options.pairsBf16}));
   manager.addPass(createSplitSums({off, remarks, options.threads}));
-  manager.addPass(createFuse({off, remarks, options.prologues}));
+  manager.addPass(createFuse({off, remarks, options.prologues, gpu.has_value()}));
   manager.addPass(createDeduplicate({off, remarks}));
   manager.addPass(gpu ? createBatchUpdates({off, remarks})
                       : createInterleave({off, remarks, options.threads}));

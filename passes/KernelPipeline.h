@@ -15,6 +15,8 @@ struct GpuPipelineOptions {
   /// Whether matmuls can read bf16 from memory.
   bool readsBf16 = false;
   int64_t alignment = 0;
+  /// Whether tensor cores read FP8, which must then lie along a matmul's depth.
+  bool readsFp8 = false;
 };
 
 struct KernelPipelineOptions {
@@ -29,6 +31,8 @@ struct KernelPipelineOptions {
   /// Bytes of logits in a chunk of the loss.
   int64_t lossChunkBytes = 4 << 20;
   std::optional<GpuPipelineOptions> gpu;
+  /// Whether linear layers train in FP8.
+  bool fp8 = false;
   /// Rows per pass; 0 picks them from `memoryBudget`.
   int64_t microBatch = 0;
   /// Bytes that the activations of one pass may take.

@@ -41,7 +41,7 @@ KINDS = {
     "Nc_Bool": "i1",
     "Nc_IntScalar": "i32 of rank 0",
     "Nc_Ticket": "i1 of rank 0",
-    "Nc_Stored": "f32, bf16, i32 or i1",
+    "Nc_Stored": "f32, bf16, FP8, i32 or i1",
     "Nc_Index": "integer",
     "DenseI64ArrayAttr": "list of integers",
     "ElementsAttr": "`dense<...>`",

@@ -30,7 +30,8 @@ public:
     options.memoryBudget = memoryBudget;
     // Each chunk adds to the whole gradient of the weight, so chunks should be few.
     options.lossChunkBytes = memoryBudget / 16;
-    options.gpu = {ptx::widestHead(target), target.isAmpereOrLater(), GpuAlignment};
+    options.gpu = {ptx::widestHead(target), target.isAmpereOrLater(), GpuAlignment,
+                   target.hasFp8()};
     // Matmuls read their operands from memory, so a value that is computed again is stored again.
     options.disabled.emplace_back("recompute");
   }

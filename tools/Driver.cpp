@@ -27,16 +27,21 @@ using namespace mlir;
 namespace nc {
 namespace {
 
+bool trainsInFp8(ModuleOp module) {
+  auto name = configOf(module).getAs<StringAttr>("dtype");
+  return name && name == "fp8";
+}
+
 Precision precisionOf(ModuleOp module) {
   Attribute dtype = configOf(module).get("dtype");
   if (!dtype)
     return Precision::F32;
   auto name = dyn_cast<StringAttr>(dtype);
-  if (name && name == "fp8")
-    throw Error("this version of ncc has no dtype fp8; use f32 or bf16");
+  if (trainsInFp8(module))
+    return Precision::BF16;
   if (auto precision = name ? symbolizePrecision(name) : std::nullopt)
     return *precision;
-  throw Error(unknownName("dtype", name ? name.getValue() : "", {"f32", "bf16"}));
+  throw Error(unknownName("dtype", name ? name.getValue() : "", {"f32", "bf16", "fp8"}));
 }
 
 /// A count of rows in the config, or 0 where it has none.
@@ -212,7 +217,8 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
   GraphPipelineOptions graph{.precision = precisionOf(module),
                              .disabled = options().disabled,
                              .remarks = options().remarks};
-  KernelPipelineOptions kernels{.microBatch = rowsOf(module, "micro_batch_size"),
+  KernelPipelineOptions kernels{.fp8 = trainsInFp8(module),
+                                .microBatch = rowsOf(module, "micro_batch_size"),
                                 .memoryBudget = state->memoryBudget(),
                                 .rank = options().rank,
                                 .ranks = options().ranks,
@@ -243,7 +249,16 @@ void Driver::lowerForReference(ModuleOp module) {
   PassManager manager(&context());
   addResize(manager, module);
   state->addUserRules(manager);
-  addReferencePipeline(manager);
+  if (trainsInFp8(module) && !state->decodes()) {
+    // Without its rounding this would be another model. The batch is not split.
+    GraphPipelineOptions graph{.precision = Precision::BF16};
+    addRaisePipeline(manager, graph);
+    addGradientPipeline(manager, graph);
+    manager.addPass(createLowerLoss({.disable = {"all"}}));
+    manager.addPass(createQuantizeFp8());
+  } else {
+    addReferencePipeline(manager);
+  }
   if (state->decodes())
     addRaisePipeline(manager, {.disabled = options().disabled});
   state->addDecoding(manager, {});

@@ -3,6 +3,7 @@
 
 #include "codegen/Launches.h"
 #include "codegen/ptx/Schedules.h"
+#include "dialect/Narrow.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -27,10 +28,19 @@ namespace {
 /// not depend on the machine that made it.
 constexpr size_t KernelsPerModule = 8;
 
+/// `mma.sync` takes FP8 from PTX 8.4 on. Only a module that uses it asks for so new a driver.
+int ptxVersionFor(mlir::ModuleOp module, const Target &target) {
+  for (FuncOp kernel : module.getOps<FuncOp>())
+    for (ConvertOp convert : kernel.getOps<ConvertOp>())
+      if (target.hasFp8() && fp8FormatOf(convert.getResult()))
+        return std::max(target.ptxVersion, 84);
+  return target.ptxVersion;
+}
+
 /// Some kernels, with an LLVM context and back end of their own.
 class Unit {
 public:
-  explicit Unit(const Target &target) : target(target), module("kernels", context) {
+  Unit(const Target &target, int ptxVersion) : target(target), module("kernels", context) {
     static std::once_flag once;
     std::call_once(once, [] {
       LLVMInitializeNVPTXTargetInfo();
@@ -40,10 +50,10 @@ public:
     });
     llvm::Triple triple("nvptx64-nvidia-cuda");
     std::string error;
-    machine.reset(
-        llvm::TargetRegistry::lookupTarget(triple, error)
-            ->createTargetMachine(triple, target.name, "+ptx" + std::to_string(target.ptxVersion),
-                                  {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
+    machine.reset(llvm::TargetRegistry::lookupTarget(triple, error)
+                      ->createTargetMachine(triple, target.name,
+                                            "+ptx" + std::to_string(ptxVersion), {}, std::nullopt,
+                                            std::nullopt, llvm::CodeGenOptLevel::Less));
     module.setTargetTriple(triple);
     module.setDataLayout(machine->createDataLayout());
   }
@@ -134,8 +144,9 @@ mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target, b
   std::vector<Usage> usages = findUsages(artifact);
   artifact.modules.resize(llvm::divideCeil(kernels->size(), KernelsPerModule));
   std::vector<llvm::StringRef> fallbacks(kernels->size());
+  int ptxVersion = ptxVersionFor(module, target);
   llvm::Error error = inParallel(artifact.modules.size(), [&](size_t number) {
-    Unit unit(target);
+    Unit unit(target, ptxVersion);
     for (size_t index = number; index < kernels->size(); index += artifact.modules.size()) {
       artifact.kernels[index].module = number;
       fallbacks[index] = unit.add((*kernels)[index], usages[index], artifact.kernels[index]);
@@ -162,7 +173,7 @@ mlir::FailureOr<std::string> print(llvm::ArrayRef<FuncOp> kernels, const Target 
     return mlir::failure();
   batchLaunches(artifact);
   std::vector<Usage> usages = findUsages(artifact);
-  Unit unit(target);
+  Unit unit(target, ptxVersionFor(module, target));
   for (auto [kernel, usage, info] : llvm::zip(*all, usages, artifact.kernels))
     if (llvm::is_contained(kernels, kernel))
       unit.add(kernel, usage, info);

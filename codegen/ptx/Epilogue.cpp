@@ -1,5 +1,6 @@
 #include "codegen/ptx/Matmul.h"
 
+#include "dialect/Narrow.h"
 #include "llvm/ADT/SetVector.h"
 
 using llvm::Value;
@@ -14,10 +15,15 @@ static bool followsElementwise(MatmulOp op, llvm::ArrayRef<Store> results) {
     for (mlir::Operation *user : reached[next].getUsers()) {
       if (user->hasTrait<Pointwise>() || llvm::isa<ReshapeOp>(user))
         reached.insert(user->getResult(0));
-      else if (!llvm::isa<mlir::func::ReturnOp>(user))
+      else if (!llvm::isa<mlir::func::ReturnOp>(user) && !isLargestMagnitude(user))
         return false;
     }
-  return op->getBlock()->getOps<ReduceOp>().empty() &&
+  return llvm::all_of(op->getBlock()->getOps<ReduceOp>(),
+                      [](ReduceOp reduce) {
+                        return isLargestMagnitude(reduce) &&
+                               llvm::all_of(reduce->getUsers(),
+                                            llvm::IsaPred<mlir::func::ReturnOp>);
+                      }) &&
          llvm::all_of(results,
                       [&](const Store &store) { return sizeOf(store.value) == sizeOf(op); });
 }

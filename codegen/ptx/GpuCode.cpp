@@ -1,5 +1,6 @@
 #include "codegen/ptx/GpuCode.h"
 
+#include "dialect/Narrow.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InlineAsm.h"
 
@@ -203,6 +204,17 @@ Value *GpuCode::native(mlir::Operation *op, ArrayRef<Value *> inputs, double bou
     for (int64_t lane = 0; lane < lanes; lane += 2)
       pairs.push_back(packBf16(CreateExtractElement(x, lane), CreateExtractElement(x, lane + 1)));
     return CreateBitCast(vectorFrom(pairs), vectorOf(getInt16Ty()));
+  }
+  if (const Fp8Format *format = fp8FormatOf(op->getResult(0)); format && target.hasFp8()) {
+    bool isVector = x->getType()->isVectorTy();
+    Values elements;
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      elements.push_back(isVector ? CreateExtractElement(x, lane) : x);
+    std::string pair = "cvt.rn.satfinite." + format->name.str() + "x2.f32";
+    Value *word = compute("{ .reg .b16 low, high; " + pair + " low, $2, $1; " + pair +
+                              " high, $4, $3; mov.b32 $0, {low, high}; }",
+                          elements, getInt32Ty());
+    return isVector ? CreateBitCast(word, vectorOf(getInt8Ty())) : CreateTrunc(word, getInt8Ty());
   }
   return nullptr;
 }

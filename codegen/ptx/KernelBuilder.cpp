@@ -1,8 +1,10 @@
 #include "codegen/ptx/KernelBuilder.h"
 
+#include "codegen/ptx/Maxima.h"
 #include "codegen/ptx/Schedules.h"
 #include "codegen/ptx/Team.h"
 #include "dialect/Kernels.h"
+#include "dialect/Narrow.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 
 #include <numeric>
@@ -18,8 +20,11 @@ KernelBuilder::KernelBuilder(mlir::func::FuncOp kernel, const Target &target, co
                              llvm::Module &module, Kernel &info)
     : kernel(kernel), target(target), usage(usage), module(module), info(info),
       workspace(kernel.getNumArguments()) {
-  for (mlir::Value result : kernel.front().getTerminator()->getOperands())
-    pending.push_back({result, {workspace++}});
+  for (mlir::Value result : kernel.front().getTerminator()->getOperands()) {
+    mlir::Operation *maker = result.getDefiningOp();
+    bool largest = isLargestMagnitude(maker);
+    pending.push_back({largest ? maker->getOperand(0) : result, {workspace++}, largest});
+  }
   if (workspace >= MaxGpuPointers)
     refusal = llvm::formatv("it reads and writes more than {0} tensors", MaxGpuPointers - 1);
 }
@@ -51,12 +56,14 @@ void KernelBuilder::phase(int64_t blocks, int64_t threads, llvm::function_ref<vo
   Phase phase(*this, function, blocks, threads);
   phase.tensorMaps = maps.size();
   body(phase);
+  storeMaxima(phase);
   if (blocks > INT32_MAX)
     refusal = "it needs more blocks than a grid can have";
   if (phase.sharedBytes > target.sharedBytes)
     refusal = llvm::formatv("it needs {0} bytes of shared memory", phase.sharedBytes);
   info.phases.push_back({symbol, blocks, static_cast<uint32_t>(threads),
                          static_cast<uint32_t>(phase.sharedBytes), maps.vec()});
+  foldMaxima(phase);
 }
 
 bool KernelBuilder::tryHopper(bool tensorCores, llvm::function_ref<llvm::StringRef()> schedule) {
@@ -97,13 +104,14 @@ Memory KernelBuilder::placeFor(mlir::Value value) {
 }
 
 void KernelBuilder::finish() {
+  buildTransposes(*this);
   if (!pending.empty())
     buildMap(*this, std::exchange(pending, {}));
 }
 
 Phase::Phase(KernelBuilder &builder, llvm::Function *function, int64_t blocks, int64_t threads)
     : builder(builder), code(function, builder.target), blocks(blocks), threads(threads),
-      known(builder.known) {
+      known(builder.known), lastingThreads(threads) {
   auto read = [&](llvm::Intrinsic::ID id) { return Int(code, code.CreateIntrinsic(id, {})); };
   block = code.indexOf(read(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x), blocks);
   thread = read(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x);
@@ -178,7 +186,10 @@ void Phase::storeAll(Emitter &elements, llvm::ArrayRef<Store> stores,
   auto *next = values.begin();
   for (const Index &index : indices)
     for (const Store &store : stores)
-      code.store(*next++, pointer(store.to), index);
+      if (store.onlyLargest)
+        addToMaximum(*this, *next++, store.to);
+      else
+        code.store(*next++, pointer(store.to), index);
 }
 
 void Phase::forGroups(int64_t count, int64_t width, Code::Body body) {

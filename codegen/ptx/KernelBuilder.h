@@ -25,6 +25,8 @@ using Known = llvm::DenseMap<mlir::Value, std::function<llvm::Value *(Phase &, c
 struct Store {
   mlir::Value value;
   Memory to;
+  /// Whether only the largest element goes there. None is negative.
+  bool onlyLargest = false;
 };
 
 class KernelBuilder {
@@ -90,6 +92,15 @@ public:
   Known known;
   int64_t sharedBytes = 0;
   size_t tensorMaps = 0;
+  /// So many of the first threads reach the end of the phase; the others exit before.
+  int64_t lastingThreads;
+  struct Maximum {
+    Memory to;
+    llvm::Value *variable;
+    Memory parts;
+  };
+  /// For Maxima.h.
+  llvm::SmallVector<Maximum, 1> maxima;
 
 private:
   Code::Values pointers;

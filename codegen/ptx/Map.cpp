@@ -41,7 +41,8 @@ public:
       mlir::Value root = sum && alongside ? sum.getInput() : store.value;
       SameSize &group = groups[sizeOf(root)];
       group.roots.push_back(root);
-      (root == store.value ? group.stored : group.summed).push_back({root, store.to});
+      (root == store.value ? group.stored : group.summed)
+          .push_back({root, store.to, store.onlyLargest});
       if (root != store.value) {
         summedRows = shapeOf(root)[0];
         rowsPerSum = sum.getBlock();

@@ -18,6 +18,15 @@ MatmulProblem::MatmulProblem(KernelBuilder &builder, MatmulOp op)
       rows(sizeOf(op) / batches / columns) {
   Shape left = batchShape;
   left.append({rows, depth});
+  // Tensor cores read FP8 only along the depth. Anywhere else it becomes bf16, which is exact.
+  if (auto a = Operand::findFp8(builder, op.getLhs(), left, false),
+      b = Operand::findFp8(builder, op.getRhs(), shapeOf(op.getRhs()), true);
+      a && b && builder.target.hasFp8() && op.getReads() == Precision::BF16) {
+    lhs = *a;
+    rhs = *b;
+    builder.info.tensorCores = true;
+    return;
+  }
   lhs = Operand::prepare(builder, op.getLhs(), left, op.getReads(), Operand::Order::Either);
   rhs = Operand::prepare(builder, op.getRhs(), shapeOf(op.getRhs()), op.getReads(),
                          Operand::Order::Either);
@@ -39,6 +48,9 @@ Value *MatmulProblem::at(Phase &phase, const Operand &operand, const Index &batc
 
 namespace {
 
+/// Of each line, in one stage.
+constexpr int64_t StageBytes = 64;
+
 /// One operand as the schedule sees it.
 struct Input {
   const Operand *operand = nullptr;
@@ -56,10 +68,10 @@ struct Input {
 class MatmulSchedule {
 public:
   MatmulSchedule(KernelBuilder &builder, const MatmulProblem &problem)
-      : builder(builder), problem(problem), tensorCores(problem.lhs.elementBytes == 2),
+      : builder(builder), problem(problem), tensorCores(problem.lhs.elementBytes <= 2),
         a{&problem.lhs, problem.rows, problem.lhs.flipped},
-        b{&problem.rhs, problem.columns, !problem.rhs.flipped}, tileDepth(tensorCores ? 32 : 16),
-        steps(ceilDiv(problem.depth, tileDepth)) {
+        b{&problem.rhs, problem.columns, !problem.rhs.flipped},
+        tileDepth(StageBytes / problem.lhs.elementBytes), steps(ceilDiv(problem.depth, tileDepth)) {
     chooseTiles();
     for (Input *input : {&a, &b}) {
       int64_t bytes = input->operand->elementBytes;
@@ -204,7 +216,7 @@ private:
       };
       size_t count = sums.values.size();
       size_t ofRows = s.a.warpLines() / 4;
-      int64_t slices = s.tileDepth / WarpProduct::StepDepth;
+      int64_t slices = StageBytes / 2 / WarpProduct::StepDepth;
       awaitCopies(code, s.stages - 2);
       Code::Values state = sums.values;
       llvm::append_range(state, load(code.integer(0), 0));
@@ -219,8 +231,12 @@ private:
               slice < slices ? load(step, slice) : load((step + 1).atMost(steps - 1), 0);
           if (slice == 1)
             fetch(step + (s.stages - 1));
-          warp.multiply(sums, ArrayRef(current).take_front(ofRows),
-                        ArrayRef(current).drop_front(ofRows));
+          ArrayRef<Value *> a = ArrayRef(current).take_front(ofRows),
+                            b = ArrayRef(current).drop_front(ofRows);
+          if (problem.lhs.elementBytes == 1)
+            warp.multiplyFp8(sums, a, problem.lhs.format, b, problem.rhs.format);
+          else
+            warp.multiply(sums, a, b);
           current = next;
         }
         Code::Values after = sums.values;

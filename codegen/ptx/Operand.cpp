@@ -1,6 +1,7 @@
 #include "codegen/ptx/Operand.h"
 
 #include "codegen/ptx/Team.h"
+#include "dialect/Narrow.h"
 
 using llvm::ArrayRef;
 using llvm::Value;
@@ -21,15 +22,16 @@ static std::optional<Operand> findStrides(KernelBuilder &builder, mlir::Value va
 
   Emitter views(code, Emitter::Bindings());
   std::tie(value, index) = views.resolve(value, index);
-  if (auto widening = value.getDefiningOp<ConvertOp>();
-      widening && typeOf(widening.getInput()).getElementType().isBF16())
-    std::tie(value, index) = views.resolve(widening.getInput(), index);
+  if (mlir::Value stored = widenedBy(value))
+    std::tie(value, index) = views.resolve(stored, index);
   auto argument = llvm::dyn_cast<mlir::BlockArgument>(value);
   if (!argument)
     return std::nullopt;
 
   int64_t bytes = bytesOf(argument) / sizeOf(argument);
   Operand operand{{argument.getArgNumber(), index.constant * bytes}, Shape(shape.size(), 0), bytes};
+  if (const Fp8Format *format = fp8FormatOf(argument))
+    operand.format = format->name;
   for (Index::Term term : index.terms) {
     auto *probe = llvm::find_if(probes, [&](const Index &own) {
       return !own.terms.empty() && own.terms[0].atom == term.atom;
@@ -99,6 +101,18 @@ Operand Operand::prepare(KernelBuilder &builder, mlir::Value value, ArrayRef<int
   staged.memory = builder.allocate(bytes);
   stage(builder, value, shape, axes, reads, staged);
   return staged;
+}
+
+std::optional<Operand> Operand::findFp8(KernelBuilder &builder, mlir::Value value,
+                                        ArrayRef<int64_t> shape, bool flipped) {
+  std::optional<Operand> found = findStrides(builder, value, shape);
+  if (!found || found->elementBytes != 1 || builder.alignmentOf(found->memory) % Chunk != 0)
+    return std::nullopt;
+  found->flipped = flipped;
+  for (auto [axis, stride] : llvm::enumerate(found->strides))
+    if (axis + (flipped ? 2 : 1) == shape.size() ? stride != 1 : stride % Chunk != 0)
+      return std::nullopt;
+  return found;
 }
 
 Value *Operand::at(Phase &phase, ArrayRef<Index> position) const {

@@ -17,6 +17,11 @@ struct Operand {
   static Operand prepare(KernelBuilder &builder, mlir::Value value, llvm::ArrayRef<int64_t> shape,
                          Precision reads, Order order);
 
+  /// Finds `value` where an argument holds it in that form as FP8, with the contiguous axis that
+  /// `flipped` says.
+  static std::optional<Operand> findFp8(KernelBuilder &builder, mlir::Value value,
+                                        llvm::ArrayRef<int64_t> shape, bool flipped);
+
   /// The address of the element at this position along each axis.
   llvm::Value *at(Phase &phase, llvm::ArrayRef<Index> position) const;
 
@@ -26,6 +31,8 @@ struct Operand {
   int64_t elementBytes = 4;
   /// Whether the contiguous axis is the last but one.
   bool flipped = false;
+  /// As PTX spells the type of the elements, where tensor cores read them.
+  llvm::StringRef format = "bf16";
 };
 
 inline bool usesTensorCores(const Target &target, Precision reads) {

@@ -11,6 +11,10 @@ void buildKernel(KernelBuilder &builder);
 /// Computes any values of the kernel, but for those that are known, with their reductions.
 void buildMap(KernelBuilder &builder, llvm::ArrayRef<Store> stores);
 
+/// Takes the pending results if they are the transpose of a matrix of FP8, with or without that
+/// matrix.
+void buildTransposes(KernelBuilder &builder);
+
 // These may leave results pending, for `KernelBuilder::finish`.
 void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op);
 void buildMatmul(KernelBuilder &builder, MatmulOp op);

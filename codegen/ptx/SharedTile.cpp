@@ -7,7 +7,7 @@ namespace nc::ptx {
 SharedTile::SharedTile(int64_t rows, int64_t columns, int64_t elementBytes)
     : rows(rows), columns(columns), elementBytes(elementBytes),
       chunks(columns * elementBytes / Chunk),
-      swizzled(elementBytes == 2 && (chunks == 2 || chunks == 4 || chunks % 8 == 0)) {
+      swizzled(elementBytes <= 2 && (chunks == 2 || chunks == 4 || chunks % 8 == 0)) {
   stride = (swizzled ? chunks : chunks | 1) * Chunk;
 }
 

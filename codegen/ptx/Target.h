@@ -27,6 +27,8 @@ struct Target {
   /// Whether there are bf16 tensor cores and `cp.async`.
   bool isAmpereOrLater() const { return capability >= 80; }
   bool hasWgmma() const { return name == "sm_90a"; }
+  /// Whether there are conversions to FP8, and tensor cores for it.
+  bool hasFp8() const { return capability >= 89; }
 
   llvm::StringRef name;
   int capability;

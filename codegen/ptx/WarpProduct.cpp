@@ -46,6 +46,26 @@ void WarpProduct::multiply(Fragment &sums, ArrayRef<Value *> a, ArrayRef<Value *
   }
 }
 
+/// Tensor cores keep too few bits of a sum of FP8 products, so each starts from zero.
+void WarpProduct::multiplyFp8(Fragment &sums, ArrayRef<Value *> a, llvm::StringRef aFormat,
+                              ArrayRef<Value *> b, llvm::StringRef bFormat) {
+  std::string text = ("mma.sync.aligned.m16n8k32.row.col.f32." + aFormat + "." + bFormat +
+                      ".f32 {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $10, $10, $10};")
+                         .str();
+  for (int64_t n = 0; n < std::ssize(b); n += 2) {
+    for (int64_t m = 0; m < sums.ownRows; m += 2) {
+      Code::Values inputs(a.slice(2 * m, 4));
+      inputs.append({b[n], b[n + 1], code.real(0)});
+      Code::Values parts =
+          code.instruction(text, inputs, llvm::SmallVector<llvm::Type *>(4, code.getFloatTy()));
+      for (int64_t i = 0; i < 4; ++i) {
+        Value *&sum = sums.at(m + i / 2, n + i % 2);
+        sum = code.CreateFAdd(sum, parts[i]);
+      }
+    }
+  }
+}
+
 void WarpProduct::addStep(Fragment &sums, ArrayRef<Value *> a, const Factor &b, int64_t step) {
   for (int64_t column = 0; column < 4 * sums.ownColumns; column += 16)
     multiply(sums, a, load(b, Side::Columns, column, 16, step), column);

@@ -58,6 +58,9 @@ public:
   /// `b` is for the columns from `first` on.
   void multiply(Fragment &sums, llvm::ArrayRef<llvm::Value *> a, llvm::ArrayRef<llvm::Value *> b,
                 int64_t first = 0);
+  /// The same for FP8, of which the registers hold twice the depth.
+  void multiplyFp8(Fragment &sums, llvm::ArrayRef<llvm::Value *> a, llvm::StringRef aFormat,
+                   llvm::ArrayRef<llvm::Value *> b, llvm::StringRef bFormat);
 
   /// Of this thread, in a fragment.
   Int firstRow, firstColumn;

@@ -10,6 +10,7 @@ using namespace mlir;
 namespace nc {
 #define GEN_PASS_DEF_PEELATTENTION
 #define GEN_PASS_DEF_STOREBF16
+#include "dialect/Narrow.h"
 #include "passes/Passes.h.inc"
 
 namespace {
@@ -76,8 +77,7 @@ public:
       source = views.emplace_back(source.getDefiningOp())->getOperand(0);
     if (splatValue(source) || isa_and_nonnull<IotaOp>(source.getDefiningOp()))
       return false;
-    if (auto widening = source.getDefiningOp<ConvertOp>();
-        widening && typeOf(widening.getInput()).getElementType().isBF16())
+    if (widenedBy(source))
       return false;
     auto isSmall = [&](Operation *view) {
       return 2 * sizeOf(view->getResult(0)) <= sizeOf(source);

@@ -20,6 +20,8 @@ using namespace mlir;
 namespace nc {
 namespace {
 
+constexpr StringLiteral QuantizePass = "nc-quantize-fp8";
+
 bool isRight(const std::vector<Verdict> &verdicts) {
   return llvm::none_of(verdicts, [](const Verdict &verdict) { return verdict.wrong; });
 }
@@ -94,10 +96,14 @@ public:
         source(driver.load(model)), resized(source->clone()), lowered(source->clone()) {
     driver.resize(*resized);
     refuseIfTooLarge(*resized);
+    auto keepQuantized = [&](StringRef pass, ModuleOp after) {
+      if (pass == QuantizePass)
+        quantized = after.clone();
+    };
     if (compile.target == "reference")
-      driver.lower(*lowered);
+      driver.lower(*lowered, keepQuantized);
     else
-      artifact = driver.compile(*lowered);
+      artifact = driver.compile(*lowered, keepQuantized);
     if (compile.timing)
       llvm::errs() << driver.stopwatch().table();
   }
@@ -127,13 +133,20 @@ private:
 
   bool readsBf16() {
     auto type = configOf(*source).getAs<StringAttr>("dtype");
-    return type && type == "bf16";
+    return type && type != "f32";
   }
 
   bool check(func::FuncOp entry) {
     llvm::outs() << "@" << entry.getName() << "\n";
-    Reference reference(entry, options.seed, readsBf16());
-    bool gradientsAreRight = !options.finiteDifferences || checkGradients(reference);
+    Reference reference(quantized ? counterpart(*quantized, entry) : entry, options.seed,
+                        readsBf16());
+    bool gradientsAreRight = true;
+    if (options.finiteDifferences && quantized) {
+      Reference unrounded(entry, options.seed, true);
+      gradientsAreRight = checkGradients(unrounded);
+    } else if (options.finiteDifferences) {
+      gradientsAreRight = checkGradients(reference);
+    }
     std::vector<Elements> actual = artifact ? execute(reference) : interpret(*lowered, reference);
     std::vector<Verdict> verdicts = reference.judge(actual);
     report(reference, actual, verdicts);
@@ -184,11 +197,13 @@ private:
     if (stages.empty()) {
       OwningOpRef<ModuleOp> module = source->clone();
       driver.lower(*module, [&](StringRef pass, ModuleOp after) {
+        if (pass == QuantizePass)
+          firstComparable = stages.size();
         stages.push_back({pass.str(), after.clone()});
       });
     }
     for (auto [i, stage] : llvm::enumerate(stages))
-      if (counterpart(*stage.module, reference.entry) &&
+      if (i >= firstComparable && counterpart(*stage.module, reference.entry) &&
           !isRight(reference.judge(interpret(*stage.module, reference))))
         return llvm::formatv("the first pass to change the numbers is {0}, number {1} of {2}",
                              stage.pass, i + 1, stages.size());
@@ -201,11 +216,14 @@ private:
   OwningOpRef<ModuleOp> source;
   /// The source at the config's batch size, which is the reference.
   OwningOpRef<ModuleOp> resized;
+  /// With FP8 this is the reference instead, since the scales depend on how the batch was split.
+  OwningOpRef<ModuleOp> quantized;
   OwningOpRef<ModuleOp> lowered;
   /// Empty if the lowered module is interpreted instead.
   std::optional<Artifact> artifact;
   /// Made at the first mismatch.
   std::vector<Stage> stages;
+  size_t firstComparable = 0;
 };
 
 } // namespace

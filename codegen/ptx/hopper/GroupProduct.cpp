@@ -54,11 +54,16 @@ std::string Sums::opcode() const {
 }
 
 void Sums::add(const SharedFactor &a, const SharedFactor &b, Value *keep) const {
+  std::string text =
+      opcode() +
+      llvm::formatv(", $0, $1, $2, 1, 1, {0:d}, {1:d};", int{a.flipped}, int{b.flipped}).str();
+  if (a.tile.elementBytes == 1)
+    text =
+        llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k32.f32.{1}.{2} {3}, $0, $1, $2, 1, 1;",
+                      columns, a.format, b.format, list(0, columns / 2));
   for (int64_t step = 0; step < a.depth() * a.tile.elementBytes / StepBytes; ++step)
-    code.instruction(
-        opcode() +
-            llvm::formatv(", $0, $1, $2, 1, 1, {0:d}, {1:d};", int{a.flipped}, int{b.flipped}),
-        {describe(code, a, step), describe(code, b, step), step == 0 ? keep : code.getTrue()});
+    code.instruction(text, {describe(code, a, step), describe(code, b, step),
+                            step == 0 ? keep : code.getTrue()});
 }
 
 void Sums::add(const RegisterFactor &a, const SharedFactor &b) const {
@@ -72,6 +77,13 @@ void Sums::zero() const {
   std::string text;
   for (int64_t number = 0; number < columns / 2; ++number)
     text += "mov.b32 " + at(number) + ", 0;\n\t";
+  code.instruction(text);
+}
+
+void Sums::add(const Sums &other) const {
+  std::string text;
+  for (int64_t number = 0; number < columns / 2; ++number)
+    text += llvm::formatv("add.rn.f32 {0}, {0}, {1};\n\t", at(number), other.at(number));
   code.instruction(text);
 }
 

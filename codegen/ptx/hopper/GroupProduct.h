@@ -17,6 +17,8 @@ struct SharedFactor {
   Int first;
   /// Whether the lines are the tile's columns.
   bool flipped = false;
+  /// As PTX spells the type of the elements. FP8 cannot be flipped.
+  llvm::StringRef format = "bf16";
 
   int64_t depth() const { return flipped ? tile.rows : tile.columns; }
 };
@@ -57,6 +59,7 @@ public:
   // These need the products to have ended.
 
   void zero() const;
+  void add(const Sums &other) const;
   Fragment read() const;
   /// One factor for each of the thread's two rows.
   void scale(llvm::ArrayRef<llvm::Value *> factors) const;

@@ -18,6 +18,13 @@ constexpr int64_t ConsumerWarps = Consumers * GroupThreads / WarpSize;
 /// Blocks that run together cover a patch of so many tiles down, and share operands in the L2.
 constexpr int64_t PatchRows = 16;
 
+/// Tensor cores keep about 14 bits of a sum of FP8 products. A block that takes more steps than
+/// this adds up short runs of them instead, in a second set of registers.
+constexpr int64_t MostFp8Steps = 32;
+constexpr int64_t RunSteps = 8;
+/// The most sums of a consumer for which two sets fit.
+constexpr int64_t MostRunSums = 64 * 192;
+
 struct Tiling {
   int64_t rows = 0, columns = 0;
   bool turns = false;
@@ -49,6 +56,13 @@ struct Plan {
     return ceilDiv(ceilDiv(problem.depth, tileDepth), own.splits);
   }
 
+  bool inRuns(const Tiling &own) const {
+    return problem.lhs.elementBytes == 1 && steps(own) > MostFp8Steps;
+  }
+  bool fits(const Tiling &own) const {
+    return !inRuns(own) || own.consumerRows() * own.columns <= MostRunSums;
+  }
+
   /// In cycles, roughly.
   double timeOf(const Tiling &own) const {
     auto real = [](int64_t number) { return static_cast<double>(number); };
@@ -77,14 +91,16 @@ struct Plan {
     int64_t allSteps = ceilDiv(problem.depth, tileDepth);
     double best = INFINITY;
     for (const MatmulTile &tile : MatmulTiles) {
-      if (builder.target.tile && builder.target.tile != &tile)
+      if (const MatmulTile *given = builder.target.tile;
+          given && given != &tile && fits({given->rows, given->columns, given->turns}))
         continue;
       Tiling own{tile.rows, tile.columns, tile.turns};
       for (; own.splits <= std::clamp<int64_t>(allSteps / 4, 1, MostSplits); ++own.splits) {
         // Launches that share a grid share the multiprocessors too.
         int64_t most = std::min(items(own), processors);
         for (own.blocks = most; own.blocks >= (builder.info.batch > 1 ? 1 : most); --own.blocks)
-          if (double time = timeOf(own); time < best && (own.splits - 1) * steps(own) < allSteps) {
+          if (double time = timeOf(own);
+              time < best && fits(own) && (own.splits - 1) * steps(own) < allSteps) {
             best = time;
             tiling = own;
           }
@@ -135,6 +151,8 @@ public:
               tiling.blocks) {
     for (int64_t part = 0; part < tiling.consumerRows() / GroupRows; ++part)
       sums.emplace_back(code, llvm::formatv("sums{0}_", part).str(), tiling.columns);
+    for (size_t part = 0; plan.inRuns(tiling) && part < sums.size(); ++part)
+      runSums.emplace_back(code, llvm::formatv("run{0}_", part).str(), tiling.columns);
   }
 
   void build() {
@@ -204,22 +222,51 @@ private:
     // A phase is known only by its parity, so a consumer may not wait on the ring before its turn.
     if (tiling.turns)
       Barrier{turns + consumer * 8}.wait(code, (number + 1) / Consumers - 1);
-    code.repeat(code.integer(steps), [&](Int step) {
-      Int position = number * steps + step;
+    if (runSums.empty())
+      multiply(sums, ownRow, number * steps, code.integer(steps));
+    else
+      multiplyInRuns(ownRow, number * steps);
+    if (tiling.turns)
+      Barrier{turns + (consumer ^ 1) * 8}.arrive(code, phase.lane.equals(0));
+    if (runSums.empty())
+      drain(number * steps + (steps - 1));
+    finish(item);
+  }
+
+  /// Starts the products of `length` stages of the ring. The last of them may still be running.
+  void multiply(const std::deque<Sums> &into, Int ownRow, Int first, Int length) {
+    code.repeat(length, [&](Int step) {
+      Int position = first + step;
       ring.wait(position);
       beginProducts(code);
-      for (auto [part, own] : llvm::enumerate(sums))
-        own.add({tileOf(a, position), ownRow + static_cast<int64_t>(part) * GroupRows, a.flipped},
-                {tileOf(b, position), code.integer(0), b.flipped}, step >= 1);
+      for (auto [part, own] : llvm::enumerate(into))
+        own.add({tileOf(a, position), ownRow + static_cast<int64_t>(part) * GroupRows, a.flipped,
+                 problem.lhs.format},
+                {tileOf(b, position), code.integer(0), b.flipped, problem.rhs.format}, step >= 1);
       commitProducts(code);
       awaitProducts(code, 1);
       ring.release(position - 1, step >= 1);
     });
-    if (tiling.turns)
-      Barrier{turns + (consumer ^ 1) * 8}.arrive(code, phase.lane.equals(0));
+  }
+
+  void drain(Int lastPosition) {
     awaitProducts(code, 0);
-    ring.release(number * steps + (steps - 1));
-    finish(item);
+    ring.release(lastPosition);
+  }
+
+  void multiplyInRuns(Int ownRow, Int first) {
+    // Setting the second set here frees its registers during the epilogue.
+    for (auto [total, own] : llvm::zip(sums, runSums)) {
+      total.zero();
+      own.zero();
+    }
+    code.repeat(code.integer(ceilDiv(steps, RunSteps)), [&](Int run) {
+      Int length = (code.integer(steps) - run * RunSteps).atMost(RunSteps);
+      multiply(runSums, ownRow, first + run * RunSteps, length);
+      drain(first + run * RunSteps + length - 1);
+      for (auto [total, own] : llvm::zip(sums, runSums))
+        total.add(own);
+    });
   }
 
   /// Brings what the epilogue will read into the L2 cache, during the products.
@@ -308,7 +355,7 @@ private:
   Ring ring;
   /// The tiles of this block.
   Int count;
-  std::deque<Sums> sums;
+  std::deque<Sums> sums, runSums;
 };
 
 } // namespace

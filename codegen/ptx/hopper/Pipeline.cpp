@@ -121,6 +121,7 @@ void specialize(Phase &phase, int64_t producerRegisters, llvm::function_ref<void
     code.when(phase.thread.equals(Consumers * GroupThreads), produce);
     code.instruction("exit;");
   });
+  phase.lastingThreads = Consumers * GroupThreads;
   code.instruction("setmaxnreg.inc.sync.aligned.u32 " +
                    llvm::Twine((AllRegisters - producerRegisters) / Consumers) + ";");
   consume(group);
