@@ -96,7 +96,8 @@ void buildAttention(KernelBuilder &builder, AttentionOp op) {
     return;
   // With 32 rows a warp, each load of keys or values serves twice the products.
   bool tall = problem.tensorCores && problem.v.padded <= 128 && problem.q.length >= 256;
-  bool crowded = problem.v.padded * (tall ? 2 : 1) > 128 && !(problem.scale && problem.bounded());
+  // Beside 128 sums a thread, the scores of 64 keys would spill.
+  bool crowded = problem.v.padded * (tall ? 2 : 1) > 128;
   AttentionTiling tiling{4, tall ? 32 : 16, problem.tensorCores && !crowded ? 64 : 32};
   tiling.fit(problem.q.length, problem.k.length, builder.target.sharedBytes,
              [&](const AttentionTiling &own) { return Layout(problem, own).bytes(); });
