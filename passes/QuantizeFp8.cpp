@@ -1,5 +1,6 @@
 // The pass nc-quantize-fp8.
 #include "dialect/Build.h"
+#include "dialect/Kernels.h"
 #include "dialect/Narrow.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"

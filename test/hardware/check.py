@@ -26,8 +26,10 @@ import parity
 
 HERE = Path(__file__).resolve().parent
 PEERS = ["torch-compile", "jax", "torch"]
-STAGES = ["calibration", "parity", "sanitizer", "steps", "kernels"]
+STAGES = ["calibration", "parity", "sanitizer", "steps", "kernels", "sweep"]
 CORES = len(os.sched_getaffinity(0))
+# Against f32. An e5m2 gradient keeps two bits after the first, so this only catches gross faults.
+parity.TOLERANCE["fp8"] = {"loss": 2e-2, "grad": 3e-1}
 
 
 class Failed(Exception):
@@ -205,8 +207,9 @@ class Check:
         self.tiled(dtype, (program, "--tool", tool, "--error-exitcode", 1))
         return None
 
-    def time_step(self, name: str, dtype: str) -> dict:
-        words = self.artifact(f"step-{name}-{dtype}"), "train_step"
+    def time_step(self, name: str, dtype: str, part: str) -> dict:
+        entry = "train_step" if part == "step" else part
+        words = self.artifact(f"{part}-{name}-{dtype}"), entry
         timed = last_json(self.output_of(self.runner, "bench", *words, self.plan["steps"]))
         profiled = self.output_of(self.runner, "profile", *words, min(3, self.plan["steps"]))
         return {"ms": timed["step_ms"], "gflops": timed["gflops"],
@@ -216,8 +219,16 @@ class Check:
         words = self.artifact(name), "kernel", self.plan["steps"]
         rows = last_json(self.output_of(self.runner, "profile", *words))["profile"]
         launched = [row for row in rows if row["launches"]]
-        phases = [seconds * 1e3 for row in launched for seconds in row["phase_s"]]
-        return {"ms": sum(row["ms"] for row in launched), "phase_ms": phases, "profile": rows}
+        # The others convert the operands, or read the result.
+        most = max(row["gflops"] * row["ms"] for row in launched)
+        counted = [row for row in launched if row["gflops"] * row["ms"] > most / 5]
+        phases = [seconds * 1e3 for row in counted for seconds in row["phase_s"]]
+        return {"ms": sum(row["ms"] for row in counted), "phase_ms": phases, "profile": rows}
+
+    def time_tile(self, tile: str) -> dict:
+        words = self.artifact(f"sweep-{tile}"), "grad", self.plan["steps"]
+        rows = last_json(self.output_of(self.runner, "profile", *words))["profile"]
+        return {"ms": sum(row["ms"] for row in rows), "profile": rows}
 
     def ask_peer(self, peer: str, *words: Any) -> str:
         python = self.options.jax_python if peer == "jax" else self.options.torch_python
@@ -229,9 +240,9 @@ class Check:
         except Failed as failure:
             raise Skipped(str(failure)) from None
 
-    def peer_step(self, peer: str, name: str, dtype: str) -> dict:
+    def peer_step(self, peer: str, name: str, dtype: str, part: str) -> dict:
         config = HERE / "models" / f"{name}.json"
-        return last_json(self.ask_peer(peer, "step", config, dtype, self.plan["steps"]))
+        return last_json(self.ask_peer(peer, part, config, dtype, self.plan["steps"]))
 
     def peer_kernels(self, peer: str) -> None:
         for line in self.ask_peer(peer, "kernels", HERE / "plan.json").splitlines():
@@ -248,6 +259,8 @@ class Check:
             for name in self.plan["golden"]
             for dtype in dtypes
         }
+        if self.artifact("tiled-fp8").exists():
+            dtypes = [*dtypes, "fp8"]
         jobs |= {f"tiled {dtype}": partial(self.tiled, dtype) for dtype in dtypes[1:]}
         self.record_together("parity", jobs)
         tools = ["memcheck", "racecheck", "synccheck"]
@@ -256,24 +269,28 @@ class Check:
 
     def measure(self) -> None:
         """One job at a time, and the most telling first, since the peers may outlast the limit."""
-        steps = [
-            (name, dtype) for dtype in self.plan["dtypes"][::-1] for name in self.plan["models"]
-        ]
+        models = list(self.plan["models"])
+        steps = [(name, dtype, "step") for dtype in self.plan["dtypes"][::-1] for name in models]
+        steps.insert(1, (models[0], "bf16", "grad"))
         steps = steps if "steps" in self.options.stages else []
         kernels = self.plan["kernels"] if "kernels" in self.options.stages else []
-        for name, dtype in steps:
-            self.record("ncc", f"{name} {dtype}", partial(self.time_step, name, dtype))
+        has_fp8 = steps and self.artifact(f"step-{models[0]}-fp8").exists()
+        for step in steps + ([(models[0], "fp8", "step")] if has_fp8 else []):
+            self.record("ncc", " ".join(step), partial(self.time_step, *step))
         for spec in kernels:
             self.record("ncc", spec["name"], partial(self.time_kernel, spec["name"]))
+        if "sweep" in self.options.stages and self.artifact("sweep-default").exists():
+            for tile in ["default", *self.plan["sweep"]["tiles"]]:
+                self.record("ncc", f"tile {tile}", partial(self.time_tile, tile))
         peers = [peer for peer in PEERS if peer in self.options.peers]
         for peer in peers:
             if kernels and peer != "torch-compile":
                 self.record(peer, "kernels", partial(self.peer_kernels, peer))
         # After the first model, eager PyTorch goes first: it compiles nothing.
-        order = [(peer, step) for peer in peers for step in steps[:1]]
-        order += [(peer, step) for peer in peers[::-1] for step in steps[1:]]
-        for peer, (name, dtype) in order:
-            self.record(peer, f"{name} {dtype}", partial(self.peer_step, peer, name, dtype))
+        order = [(peer, step) for peer in peers for step in steps[:2]]
+        order += [(peer, step) for peer in peers[::-1] for step in steps[2:]]
+        for peer, step in order:
+            self.record(peer, " ".join(step), partial(self.peer_step, peer, *step))
 
     def report(self) -> bool:
         seconds = round(time.monotonic() - self.start)

@@ -21,6 +21,8 @@ NAME = "ncc-hardware-check"
 MAX_BYTES = 50_000_000
 ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a"]
 DTYPES = ["f32", "bf16"]
+FP8_ARCHITECTURES = ["sm_89", "sm_90a"]
+TILES = ["128x256", "256x128", "128x192", "128x128-turns", "128x128", "128x64", "64x128-turns"]
 # The headers that the runtime needs, by Debian package.
 HEADERS = {"libfmt-dev": "fmt", "nlohmann-json3-dev": "nlohmann", "libxxhash-dev": "xxhash.h"}
 
@@ -48,6 +50,8 @@ def full_plan() -> dict:
         # The golden models fit in a tile or two, so the fastest kernels need a larger one.
         "tiled": nanochat(256, 2, 2, 512, 512, 2) | {"window_pattern": "SL"},
         "models": models,
+        # Two layers hold every matmul of d12.
+        "sweep": {"model": models["d12"] | {"n_layer": 2}, "tiles": TILES},
         "kernels": [kernel("matmul", *shape) for shape in products]
         + [kernel(kind, *shape) for shape in heads for kind in ("attention", "attention_grad")],
         "steps": 20,
@@ -60,6 +64,7 @@ def small_plan() -> dict:
         "golden": ["jax-muon"],
         "tiled": model,
         "models": {"tiny": model},
+        "sweep": {"model": model, "tiles": TILES[:2]},
         "kernels": [kernel("matmul", 128, 64, 128)]
         + [kernel(kind, 1, 128, 1, 64) for kind in ("attention", "attention_grad")],
         "steps": 1,
@@ -73,13 +78,17 @@ def kernel_module(spec: dict) -> str:
         return f"tensor<{'x'.join(map(str, shape))}xf32>"
 
     if spec["kind"] == "matmul":
+        # A small product reads the result, so that it is stored as bf16, as a peer's is.
         m, k, n = spec["shape"]
         return f"""!a = {tensor(m, k)}
 !b = {tensor(k, n)}
 !c = {tensor(m, n)}
-func.func @kernel(%a: !a, %b: !b) -> !c {{
+!mix = {tensor(8, m)}
+!mixed = {tensor(8, n)}
+func.func @kernel(%a: !a, %b: !b, %mix: !mix) -> !mixed {{
   %c = nc.matmul %a, %b reads bf16 : !a, !b -> !c
-  return %c : !c
+  %mixed = nc.matmul %mix, %c reads bf16 : !mix, !c -> !mixed
+  return %mixed : !mixed
 }}
 """
     batch, length, heads, width = spec["shape"]
@@ -154,14 +163,16 @@ def compile_artifacts(folder: Path, plan: dict, ncc: str, workers: int) -> None:
     models.mkdir()
     jobs = []
 
-    def add(name: str, source: Path, entries: list[str], *flags: str) -> None:
-        for arch in plan["architectures"]:
+    def add(name: str, source: Path, entries: list[str], *flags: str,
+            only: list[str] = ARCHITECTURES) -> None:  # fmt: skip
+        for arch in set(plan["architectures"]) & set(only):
             (folder / arch).mkdir(exist_ok=True)
             jobs.append([ncc, str(source), "--target", "cuda", "--arch", arch, *flags]
                         + [word for entry in entries for word in ("--entry", entry)]
                         + ["-o", str(folder / arch / f"{name}.ncx")])  # fmt: skip
 
-    for name, config in {"tiled": plan["tiled"], **plan["models"]}.items():
+    configs = {"tiled": plan["tiled"], "sweep": plan["sweep"]["model"], **plan["models"]}
+    for name, config in configs.items():
         (models / f"{name}.json").write_text(json.dumps(config))
     for dtype in plan["dtypes"]:
         flags = "--set", f"dtype={dtype}"
@@ -171,6 +182,13 @@ def compile_artifacts(folder: Path, plan: dict, ncc: str, workers: int) -> None:
         add(f"tiled-{dtype}", models / "tiled.json", ["init", "grad"], *flags)
         for name in plan["models"]:
             add(f"step-{name}-{dtype}", models / f"{name}.json", ["train_step"], *flags)
+    first, bf16, fp8 = next(iter(plan["models"])), "--set=dtype=bf16", "--set=dtype=fp8"
+    add(f"grad-{first}-bf16", models / f"{first}.json", ["grad"], bf16)
+    add("tiled-fp8", models / "tiled.json", ["grad"], fp8, only=FP8_ARCHITECTURES)
+    add(f"step-{first}-fp8", models / f"{first}.json", ["train_step"], fp8, only=FP8_ARCHITECTURES)
+    for tile in ["default", *plan["sweep"]["tiles"]]:
+        choice = [] if tile == "default" else [f"--matmul-tile={tile}"]
+        add(f"sweep-{tile}", models / "sweep.json", ["grad"], bf16, *choice, only=["sm_90a"])
     for spec in plan["kernels"]:
         source = models / f"{spec['name']}.mlir"
         source.write_text(kernel_module(spec))

@@ -1,7 +1,7 @@
 """Times PyTorch or JAX for the hardware check, and prints a line of JSON for each result.
 
   peers.py PEER DEVICE kernels PLAN.json
-  peers.py PEER DEVICE step CONFIG.json DTYPE STEPS
+  peers.py PEER DEVICE (step | grad) CONFIG.json DTYPE STEPS
 
 PEER is torch, torch-compile or jax. DEVICE is cuda, or cpu for a rehearsal.
 """
@@ -12,7 +12,8 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -81,24 +82,78 @@ def jax_kernel(kernel: dict, device: str, calls: int) -> float:
     return milliseconds(lambda: function(*operands), jax.block_until_ready, calls)
 
 
-def time_step(peer: str, device: str, config: Path, dtype: str, steps: int) -> float:
+def fused_backend(peer: str, device: str, dtype: str) -> Any:
+    """The reference's back end, with each peer's best attention, under a window too."""
     import backends
-    import peer as reference
+
+    fused = device == "cuda" and dtype == "bf16"
 
     class FusedJax(backends.Jax):
+        def constant(self, make: Any, *args: Any) -> Any:
+            if make.__name__ == "visible":
+                self.keys = args[1]
+            return super().constant(make, *args)
+
         def flash_attention(self, q: Any, k: Any, v: Any, mask: Any) -> Any:
-            if mask is not None or dtype != "bf16":
+            if not fused:
                 return None
+            window = None if mask is None else (self.keys - 1, 0)
             operands = (x.swapaxes(1, 2) for x in (q, k, v))
-            return jax_attention(device, *operands, is_causal=True).swapaxes(1, 2)
+            out = jax_attention(device, *operands, is_causal=True, local_window_size=window)
+            return out.swapaxes(1, 2)
+
+    if peer == "jax":
+        return FusedJax(dtype)
+    if peer == "torch" or not fused:
+        return backends.Torch(dtype, peer != "torch")
+    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+    class FlexTorch(backends.Torch):
+        def constant(self, make: Any, *args: Any) -> Any:
+            if make.__name__ == "visible" and len(args) == 2 and (args[1] or args[0]) < args[0]:
+                length, keys = args
+                if ("blocks", *args) not in self.constants:
+                    self.constants["blocks", length, keys] = create_block_mask(
+                        lambda b, h, i, j: (j <= i) & (i - j < keys), None, None, length, length
+                    )
+                return self.constants["blocks", length, keys]
+            return super().constant(make, *args)
+
+        def flash_attention(self, q: Any, k: Any, v: Any, mask: Any) -> Any:
+            if not hasattr(mask, "mask_mod"):
+                return super().flash_attention(q, k, v, mask)
+            return flex_attention(q, k, v, block_mask=mask, enable_gqa=q.shape[1] != k.shape[1])
+
+    return FlexTorch(dtype, True)
+
+
+def gradients(model: Any, backend: Any, inputs: dict) -> Iterator[float]:
+    """The forward and backward pass alone, again and again."""
+    import peer as reference
+
+    params = {name: backend.array(inputs[name]) for name in model.shapes()}
+    batch = backend.array(inputs["tokens"]), backend.array(inputs["targets"])
+    loss = partial(reference.loss, model, backend)
+    if getattr(backend, "compiled", False):
+        model.logits(backend, params, batch[0][:1])  # builds the constant tables
+        loss = backend.xp.compile(loss, dynamic=False, fullgraph=True)
+    gradient = backend.value_and_grad(loss)
+    if hasattr(backend, "jax"):
+        gradient = backend.jax.jit(gradient)
+    while True:
+        yield float(gradient(params, *batch)[0])
+
+
+def time_model(peer: str, device: str, task: str, config: Path, dtype: str, steps: int) -> float:
+    import peer as reference
 
     model = reference.load_model(config)
-    backend = FusedJax(dtype) if peer == "jax" else backends.Torch(dtype, peer != "torch")
-    training = reference.train(model, backend, reference.random_inputs(model, 0))
+    run = reference.train if task == "step" else gradients
+    running = run(model, fused_backend(peer, device, dtype), reference.random_inputs(model, 0))
     times = []
     for _ in range(3 + steps):
         start = time.perf_counter()
-        next(training)
+        next(running)
         times.append((time.perf_counter() - start) * 1e3)
     return statistics.median(times[3:])
 
@@ -124,8 +179,8 @@ def choose_device(peer: str, device: str) -> str:
 def main() -> None:
     peer, device, task, path, *rest = sys.argv[1:]
     version = choose_device(peer, device)
-    if task == "step":
-        ms = time_step(peer, device, Path(path), rest[0], int(rest[1]))
+    if task != "kernels":
+        ms = time_model(peer, device, task, Path(path), rest[0], int(rest[1]))
         print(json.dumps({"ms": ms, "version": version}))
         return
     plan = json.loads(Path(path).read_text())
