@@ -1,5 +1,6 @@
 // The passes that put the operands of matmuls and attention in memory, as a GPU reads them.
 #include "dialect/Decompose.h"
+#include "dialect/Narrow.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
@@ -10,7 +11,6 @@ using namespace mlir;
 namespace nc {
 #define GEN_PASS_DEF_PEELATTENTION
 #define GEN_PASS_DEF_STOREBF16
-#include "dialect/Narrow.h"
 #include "passes/Passes.h.inc"
 
 namespace {

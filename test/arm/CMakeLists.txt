@@ -4,7 +4,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 set(cross ${CMAKE_CXX_COMPILER} --target=aarch64-linux-gnu -std=c++20)
 get_target_property(sources NcRuntime SOURCES)
-list(FILTER sources INCLUDE REGEX "/runtime/(cpu/)?[A-Za-z]+\\.cpp$")
+list(FILTER sources INCLUDE REGEX "/runtime/([a-z]+/)?[A-Za-z]+\\.cpp$")
 foreach(source ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/Main.cpp)
   get_filename_component(name ${source} NAME_WE)
   add_custom_command(
