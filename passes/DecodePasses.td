@@ -20,7 +20,7 @@ def DeriveDecode : Pass<"nc-derive-decode", "::mlir::ModuleOp"> {
     Option<"context", "context", "int64_t", "0", "The longest sequence; 0 for the model's length">,
     Option<"sequences", "sequences", "int64_t", "1", "Sequences that the cache has room for">,
     Option<"cacheBytes", "cache-bytes", "int64_t", "0", "A limit on that room; 0 for none">,
-    Option<"width", "width", "int64_t", "0", "Columns in a panel; 0 for no panels">,
+    Option<"width", "width", "int64_t", "0", "Columns in a panel; 1 transposes, and 0 packs nothing">,
     Option<"bf16", "bf16", "bool", "false", "Store as bf16 what a matmul reads so">,
     Option<"int8", "int8", "bool", "false", "Keep matrices as int8, with a scale for each column">,
   ];

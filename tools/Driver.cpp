@@ -122,10 +122,11 @@ struct Driver::State {
     const DecodeOptions &wanted = options.decoding;
     bool packs = Rules(options.disabled, false).enabled("pack-weights");
     bool bf16 = kernels.gpu ? kernels.gpu->readsBf16 : kernels.pairsBf16;
+    int64_t width = kernels.gpu ? 1 : kernels.panelWidth;
     if (decodes())
       manager.addPass(createDeriveDecode(
           {llvm::to_vector(wanted.rows), wanted.prefillRows, wanted.context, wanted.sequences,
-           wanted.cacheBytes, packs ? kernels.panelWidth : 0, packs && bf16, wanted.int8}));
+           wanted.cacheBytes, packs ? width : 0, bf16, wanted.int8}));
   }
 
   void run(PassManager &manager, ModuleOp module, const PassHook &afterPass) {
@@ -217,7 +218,8 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
   GraphPipelineOptions graph{.precision = precisionOf(module),
                              .disabled = options().disabled,
                              .remarks = options().remarks};
-  KernelPipelineOptions kernels{.fp8 = trainsInFp8(module),
+  // An FP8 scale would depend on the other sequences of a step, so decoding stays in bf16.
+  KernelPipelineOptions kernels{.fp8 = trainsInFp8(module) && !state->decodes(),
                                 .microBatch = rowsOf(module, "micro_batch_size"),
                                 .memoryBudget = state->memoryBudget(),
                                 .rank = options().rank,

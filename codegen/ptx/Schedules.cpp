@@ -8,7 +8,10 @@ namespace nc::ptx {
 void buildKernel(KernelBuilder &builder) {
   if (mlir::Operation *anchor = anchorOf(builder.kernel))
     llvm::TypeSwitch<mlir::Operation *>(anchor)
-        .Case([&](MatmulOp op) { buildMatmul(builder, op); })
+        .Case([&](MatmulOp op) {
+          if (!buildStreamedMatmul(builder, op))
+            buildMatmul(builder, op);
+        })
         .Case([&](AttentionOp op) { buildAttention(builder, op); })
         .Case([&](AttentionGradOp op) { buildAttentionGrad(builder, op); })
         .Case([&](ScatterAddOp op) { buildScatterAdd(builder, op); })

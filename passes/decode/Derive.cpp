@@ -76,9 +76,9 @@ struct DeriveDecode : impl::DeriveDecodeBase<DeriveDecode> {
       counts.insert(1);
     auto isCount = [](int64_t count) { return count >= 1 && count <= MostRows; };
     if (!llvm::all_of(counts, isCount) || !isCount(prefillRows) || !isCount(sequences) ||
-        width < 0 || width % 4 != 0)
+        width < 0 || (width > 1 && width % 4 != 0))
       return fail("counts of rows and sequences must be from 1 to " + Twine(MostRows) +
-                  ", and the width a multiple of 4");
+                  ", and the width 1 or a multiple of 4");
 
     OwningOpRef<func::FuncOp> forward = original.clone();
     normalize(*forward);

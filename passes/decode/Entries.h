@@ -6,7 +6,7 @@
 namespace nc {
 
 struct WeightFormat {
-  /// Columns in a panel. With 0, a matrix keeps its shape.
+  /// Columns in a panel. With 1 a matrix is stored transposed, and with 0 it stays as it is.
   int64_t width = 0;
   /// Whether what a matmul reads as bf16 is stored so; in panels, as pairs.
   bool bf16 = false;

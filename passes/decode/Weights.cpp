@@ -24,6 +24,11 @@ llvm::DenseSet<Value> findWeights(func::FuncOp forward) {
   return weights;
 }
 
+bool isTransposedArgument(Value matrix) {
+  auto transpose = matrix.getDefiningOp<TransposeOp>();
+  return transpose && transpose.getOrder()[0] == 1 && isa<BlockArgument>(transpose.getInput());
+}
+
 /// Gives the words of `nc.unpack_bytes`, and what each column must be multiplied by.
 std::pair<Value, Value> quantize(Build &b, Value matrix, int64_t width) {
   int64_t depth = shapeOf(matrix)[0], columns = shapeOf(matrix)[1];
@@ -51,7 +56,10 @@ public:
   void rewrite(MatmulOp matmul) {
     Value matrix = matmul.getRhs();
     bool rounds = format.int8 && sizeOf(matrix) >= SmallestInt8;
-    if (!rounds && format.width == 0 && !storesBf16(matmul))
+    if (!rounds && format.width == 0)
+      return;
+    matmul->setDiscardableAttr(attr::Streamed, UnitAttr::get(matmul.getContext()));
+    if (!rounds && format.width == 1 && !storesBf16(matmul) && isTransposedArgument(matrix))
       return;
     Stored &stored = known[{matrix, matmul.getReads()}];
     if (!stored.panels)
@@ -59,10 +67,9 @@ public:
 
     OpBuilder builder(matmul);
     Build b(builder, matmul.getLoc());
-    matmul->setDiscardableAttr(attr::Streamed, builder.getUnitAttr());
     if (!rounds) {
-      matmul.getRhsMutable().assign(format.width == 0
-                                        ? b.convert(stored.panels, builder.getF32Type())
+      matmul.getRhsMutable().assign(format.width == 1
+                                        ? b.flip(b.convert(stored.panels, builder.getF32Type()))
                                         : Value(b.op<UnpackOp>(matrix.getType(), stored.panels)));
       return;
     }
@@ -98,15 +105,16 @@ private:
     Value matrix = copies.lookup(matmul.getRhs());
     int64_t depth = shapeOf(matrix)[0], columns = shapeOf(matrix)[1];
     if (rounds) {
-      auto [words, scales] = quantize(b, matrix, format.width ? format.width : roundUp(columns, 4));
+      auto [words, scales] = quantize(b, matrix, roundUp(format.width ? format.width : columns, 4));
       return {keep("panels", words), keep("scales", scales)};
     }
-    if (format.width == 0)
-      return {keep("matrix", b.convert(matrix, builder.getBF16Type())), nullptr};
+    Type element = storesBf16(matmul) ? Type(builder.getBF16Type()) : builder.getF32Type();
+    if (format.width == 1)
+      return {keep("columns", b.convert(b.flip(matrix), element)), nullptr};
     int64_t perUnit = storesBf16(matmul) ? 2 : 1;
     auto type = RankedTensorType::get(
         {ceilDiv(columns, format.width), ceilDiv(depth, perUnit), format.width, perUnit},
-        perUnit == 2 ? Type(builder.getBF16Type()) : builder.getF32Type());
+        element);
     return {keep("panels", b.op<PackOp>(type, matrix, matmul.getReads())), nullptr};
   }
 
