@@ -69,8 +69,8 @@ public:
                                   attributes.getDictionary(entry.getContext())));
     }
     for (auto [index, type] : llvm::enumerate(entry.getResultTypes()))
-      results.push_back(
-          formatv("{0} {{nc.name = {1}}", type, builder.getStringAttr(resultName(entry, index))));
+      results.push_back(formatv("{0} {{nc.name = {1}}", type,
+                                Attribute(builder.getStringAttr(resultName(entry, index)))));
     line(formatv("module {0} attributes {{nc.export_version = 1 : i32} {{",
                  FlatSymbolRefAttr::get(entry)));
     ++depth;
