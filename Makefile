@@ -7,7 +7,7 @@ PREFIX ?= /usr/local
 .PHONY: build test test-extras test-packages demo install deb wheel lint format configure clean
 
 build: configure
-	cmake --build --preset release -j $(JOBS) --target installable ptxsim
+	cmake --build --preset release -j $(JOBS) --target installable ptxsim ptxsim-nccl
 
 test: configure
 	scripts/install-packages test

@@ -6,7 +6,7 @@ namespace nc {
 
 void Profile::attach(const Artifact &profiled, int threads) {
   artifact = &profiled;
-  names = {"(zeroing totals)", "(summing totals)"};
+  names = {"(zeroing totals)", "(summing totals)", "(exchanges with other ranks)"};
   for (const Kernel &kernel : profiled.kernels)
     for (size_t phase = 0; phase < kernel.phases.size(); ++phase)
       names.push_back(kernel.name + (kernel.phases.size() > 1 ? "/" + std::to_string(phase) : ""));
@@ -59,9 +59,10 @@ Profile::Row Profile::rowOf(std::string name, uint32_t firstActivity, size_t act
 }
 
 std::vector<Profile::Row> Profile::rows() const {
-  std::vector<Row> rows{rowOf(names[ZeroTotals], ZeroTotals, 1),
-                        rowOf(names[SumTotals], SumTotals, 1)};
-  uint32_t activity = FirstPhase;
+  std::vector<Row> rows;
+  uint32_t activity = 0;
+  for (; activity < FirstPhase; ++activity)
+    rows.push_back(rowOf(names[activity], activity, 1));
   for (const Kernel &kernel : artifact->kernels) {
     Row &row = rows.emplace_back(rowOf(kernel.name, activity, kernel.phases.size()));
     row.flops = static_cast<double>(kernel.flops) * static_cast<double>(row.launches);

@@ -5,7 +5,8 @@
 
 namespace nc {
 
-/// An activity is one phase of a kernel, or the runtime's own work on a loop's totals.
+/// An activity is one phase of a kernel, the runtime's own work on a loop's totals, or the part of
+/// an exchange with other ranks that no kernel hides.
 class Profile {
 public:
   /// A kernel, or work of the runtime. Times are summed over threads and divided by their number,
@@ -40,7 +41,8 @@ public:
   // What the executor calls. Each thread writes only its own log. Times are in nanoseconds.
   static constexpr uint32_t ZeroTotals = 0;
   static constexpr uint32_t SumTotals = 1;
-  static constexpr uint32_t FirstPhase = 2;
+  static constexpr uint32_t Exchanges = 2;
+  static constexpr uint32_t FirstPhase = 3;
   void attach(const Artifact &artifact, int threads);
   void addWork(int thread, uint32_t activity, int64_t begin, int64_t end);
   /// `threadTime` is the wall time times the threads of the team.

@@ -82,9 +82,6 @@ int capabilityAtHand() {
 } // namespace
 
 std::unique_ptr<Backend> createCudaBackend(const CompileOptions &options) {
-  if (options.ranks > 1)
-    throw Error("a job of several ranks needs --target cpu");
-
   ptx::Target target = orThrow(options.arch.empty() ? ptx::Target::forCapability(capabilityAtHand())
                                                     : ptx::Target::create(options.arch));
   if (!options.matmulTile.empty())

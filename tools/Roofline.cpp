@@ -16,6 +16,8 @@ Roofline rooflineOf(const Artifact &artifact, const StepList &block, const GpuRa
           total.memoryBound += static_cast<double>(port.buffer.bytes) / gpu.bytes;
       continue;
     }
+    if (std::holds_alternative<Collective>(step))
+      continue;
     const auto &launch = std::get<Launch>(step);
     const Kernel &kernel = artifact.kernels[launch.kernel];
     double compute =

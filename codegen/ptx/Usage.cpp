@@ -69,6 +69,8 @@ void note(const StepList &list, const Scope &scope, std::vector<Usage> &usages) 
       note(*launch, scope, usages[launch->kernel]);
       continue;
     }
+    if (std::holds_alternative<Collective>(step))
+      continue;
     const auto &loop = std::get<Loop>(step);
     Scope inner{.frame = scope.frame + loop.areaOffset, .depth = scope.depth + 1};
     for (const LoopPort &port : loop.ports)

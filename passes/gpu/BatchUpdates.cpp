@@ -62,15 +62,22 @@ struct BatchUpdates : impl::BatchUpdatesBase<BatchUpdates> {
     llvm::DenseMap<Operation *, int64_t> position;
     llvm::DenseSet<int64_t> batches;
     int64_t launches = 0;
+    // Nothing passes an exchange: all ranks must keep their order, and they overlap what is
+    // between.
+    int64_t stretch = 0;
     for (Operation &op : block) {
       auto launch = dyn_cast<LaunchOp>(op);
-      if (launch && heights.contains(launch)) {
+      if (isa<StartOp, WaitOp>(op))
+        stretch += (count + 1) * count;
+      if (isa<StartOp, WaitOp>(op) || !heights.contains(&op)) {
+        position[&op] = stretch;
+      } else if (launch) {
         int64_t kernel = kernels.try_emplace(launch.getKernelAttr(), kernels.size()).first->second;
-        position[launch] = (count - heights[launch]) * count + kernel;
+        position[launch] = stretch + (count - heights[launch]) * count + kernel;
         if (!batches.insert(position[launch]).second)
           launch->setDiscardableAttr(Alongside, UnitAttr::get(entry.getContext()));
         ++launches;
-      } else if (heights.contains(&op)) {
+      } else {
         // A view stays behind the launch that it looks at.
         int64_t own = position.lookup(op.getOperand(0).getDefiningOp());
         position[&op] = own;

@@ -278,8 +278,10 @@ private:
       else if (const auto *loop = std::get_if<Loop>(&step))
         runLoop(*loop, scope, team);
       else
-        exchanges->run(std::get<Collective>(step),
-                       [&](const BufferRef &buffer) { return resolve(buffer, scope); });
+        share(team, 1, Profile::Exchanges, 0, [&](int64_t, int) {
+          exchanges->run(std::get<Collective>(step),
+                         [&](const BufferRef &buffer) { return resolve(buffer, scope); });
+        });
       if (exchanges && scope.depth == 0)
         exchanges->poll();
     }

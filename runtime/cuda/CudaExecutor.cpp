@@ -1,4 +1,5 @@
-// Replays an entry's launches on a GPU. The first run records them as a CUDA graph.
+// Replays an entry's launches on a GPU. The first run records them as a CUDA graph, or as one for
+// each stretch between exchanges with other ranks.
 #include "runtime/ArtifactFile.h"
 #include "runtime/Clock.h"
 #include "runtime/Error.h"
@@ -9,6 +10,8 @@
 #include "runtime/cuda/Device.h"
 #include "runtime/cuda/Mirrors.h"
 #include "runtime/cuda/TensorMaps.h"
+#include "runtime/ranks/GpuExchanges.h"
+#include "runtime/ranks/Peers.h"
 
 #include <fmt/core.h>
 
@@ -29,8 +32,8 @@ uint64_t workspaceOf(const Artifact &artifact, const StepList &block) {
   for (const Step &step : block.steps) {
     if (const auto *loop = std::get_if<Loop>(&step)) {
       most = std::max(most, workspaceOf(artifact, loop->body));
-    } else {
-      const Kernel &kernel = artifact.kernels[std::get<Launch>(step).kernel];
+    } else if (const auto *launch = std::get_if<Launch>(&step)) {
+      const Kernel &kernel = artifact.kernels[launch->kernel];
       most = std::max(most, kernel.workspaceBytes * kernel.batch);
     }
   }
@@ -76,10 +79,16 @@ public:
     }
     if (options.profile)
       options.profile->attach(artifact, 1);
+    if (Peers *peers = options.peers)
+      exchanges.emplace(
+          peers->rank, peers->ranks,
+          [=](std::string text) { return peers->broadcast(std::move(text)); }, stream);
   }
 
   ~CudaExecutor() override {
     driver.contextSetCurrent.unchecked(context.context);
+    // The stream may be waiting for an exchange that has failed.
+    exchanges.reset();
     driver.streamSynchronize.unchecked(stream);
   }
 
@@ -114,6 +123,8 @@ public:
   }
   void wait() override {
     context.enter();
+    if (exchanges)
+      exchanges->drain();
     driver.streamSynchronize(stream);
   }
 
@@ -188,16 +199,26 @@ private:
   }
 
   void runRecorded(const Entry &entry, const std::vector<Address> &ports) {
-    Recording &recording = recordings[&entry];
+    if (workOf(artifact, entry.body).launches > MostRecordedLaunches)
+      return enqueue(entry.body.steps, ports, arena);
+    auto isExchange = [](const Step &step) { return std::holds_alternative<Collective>(step); };
+    for (std::span<const Step> rest = entry.body.steps; !rest.empty();) {
+      size_t count = std::ranges::find_if(rest, isExchange) - rest.begin();
+      if (count > 0)
+        replay(rest.first(count), ports);
+      else
+        enqueue(rest.first(++count), ports, arena);
+      rest = rest.subspan(count);
+    }
+  }
+
+  void replay(std::span<const Step> steps, const std::vector<Address> &ports) {
+    Recording &recording = recordings[steps.data()];
     if (!recording.graph || recording.ports != ports) {
-      if (workOf(artifact, entry.body).launches > MostRecordedLaunches) {
-        enqueue(entry.body, ports, arena);
-        return;
-      }
       // A capture may not allocate.
       rehearsing = true;
       try {
-        enqueue(entry.body, ports, arena);
+        enqueue(steps, ports, arena);
       } catch (const Error &) {
         rehearsing = false;
         throw;
@@ -206,7 +227,7 @@ private:
       Graph captured = nullptr;
       driver.beginCapture(stream, CaptureModeThreadLocal);
       try {
-        enqueue(entry.body, ports, arena);
+        enqueue(steps, ports, arena);
       } catch (const Error &) {
         if (driver.endCapture.unchecked(stream, &captured) == Success)
           driver.graphDestroy.unchecked(captured);
@@ -225,8 +246,8 @@ private:
     driver.streamSynchronize(stream);
     int64_t start = nanoseconds();
     mark(0, 0, 0);
-    enqueue(entry.body, ports, arena);
-    driver.streamSynchronize(stream);
+    enqueue(entry.body.steps, ports, arena);
+    wait();
     int64_t now = start;
     for (size_t i = 1; i < marks.size(); ++i) {
       const Mark &done = marks[i];
@@ -249,14 +270,20 @@ private:
     driver.eventRecord(marks.back().event, stream);
   }
 
-  void enqueue(const StepList &block, const std::vector<Address> &ports, Address frame) {
+  void enqueue(std::span<const Step> steps, const std::vector<Address> &ports, Address frame) {
     auto resolve = [&](const BufferRef &buffer) {
       if (buffer.space == BufferRef::Space::Port)
         return ports[buffer.port] + buffer.offset;
       return (buffer.space == BufferRef::Space::Frame ? frame : constants) + buffer.offset;
     };
-    for (size_t i = 0; i < block.steps.size();) {
-      if (const auto *loop = std::get_if<Loop>(&block.steps[i])) {
+    for (size_t i = 0; i < steps.size();) {
+      if (const auto *exchange = std::get_if<Collective>(&steps[i])) {
+        exchanges->run(*exchange, resolve);
+        mark(Profile::Exchanges, 1, 0);
+        ++i;
+        continue;
+      }
+      if (const auto *loop = std::get_if<Loop>(&steps[i])) {
         std::vector<Address> inner;
         for (const LoopPort &port : loop->ports)
           inner.push_back(resolve(port.buffer));
@@ -264,11 +291,11 @@ private:
         ++i;
         continue;
       }
-      uint32_t kernel = std::get<Launch>(block.steps[i]).kernel;
+      uint32_t kernel = std::get<Launch>(steps[i]).kernel;
       std::vector<Address> pointers;
       unsigned count = 0;
-      for (; i < block.steps.size(); ++i) {
-        const auto *launch = std::get_if<Launch>(&block.steps[i]);
+      for (; i < steps.size(); ++i) {
+        const auto *launch = std::get_if<Launch>(&steps[i]);
         if (!launch || (count > 0 && !launch->joinsPrevious))
           break;
         for (const BufferRef &buffer : launch->buffers)
@@ -287,7 +314,7 @@ private:
       mark(Profile::ZeroTotals, 1, loop.ports[i].buffer.bytes);
     }
     for (int64_t trip = 0; trip < loop.trips; ++trip) {
-      enqueue(loop.body, ports, frame);
+      enqueue(loop.body.steps, ports, frame);
       for (size_t i = 0; i < ports.size(); ++i)
         ports[i] += loop.ports[i].stride;
     }
@@ -332,8 +359,10 @@ private:
   uint64_t arenaBytes = 0;
   uint64_t workspaceBytes = 0;
   std::set<const Entry *> reserved;
-  std::map<const Entry *, Recording> recordings;
+  /// By their first step.
+  std::map<const Step *, Recording> recordings;
   std::vector<Mark> marks;
+  std::optional<GpuExchanges> exchanges;
 };
 
 } // namespace
@@ -343,8 +372,7 @@ std::unique_ptr<nc::Executor> nc::createExecutor(const Artifact &artifact,
                                                  const CpuOptions &options) {
   if (artifact.target != "cuda")
     return createCpuExecutor(artifact, options);
-  if (artifact.ranks > 1)
-    throw Error("a job of several ranks needs --target cpu");
+  requirePeers(artifact, options.peers);
   if (options.findNan)
     throw UsageError("--find-nan needs --target cpu");
   if (std::optional<std::string> reason = cuda::whyNotRunnable(artifact))

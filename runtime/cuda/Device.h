@@ -6,7 +6,8 @@
 namespace nc::cuda {
 
 struct Device {
-  /// The first GPU that `CUDA_VISIBLE_DEVICES` lets through. Throws if there is none.
+  /// The first GPU that `CUDA_VISIBLE_DEVICES` lets through, and that no earlier rank on this host
+  /// takes. Throws if there is none.
   static Device first();
 
   int handle = 0;

@@ -2,6 +2,7 @@
 
 #include "runtime/Error.h"
 #include "runtime/cuda/Device.h"
+#include "runtime/ranks/Launcher.h"
 
 #include <dlfcn.h>
 #include <fmt/core.h>
@@ -42,13 +43,14 @@ const Driver &load() {
   if (version < OldestDriver)
     throw Error(fmt::format("the NVIDIA driver is for CUDA {}.{}, and ncc needs 11.4 or later",
                             version / 1000, version % 1000 / 10));
-  find(library, d.deviceGet, d.deviceGetName, d.deviceGetAttribute, d.primaryContextRetain,
-       d.primaryContextRelease, d.contextSetCurrent, d.memGetInfo, d.memAlloc, d.memFree,
-       d.memHostAlloc, d.memFreeHost, d.copyToDevice, d.copyToHost, d.copyOnDevice, d.fill,
-       d.moduleLoad, d.moduleUnload, d.moduleGetFunction, d.functionSetAttribute, d.launchKernel,
-       d.streamCreate, d.streamDestroy, d.streamSynchronize, d.streamWaitEvent, d.eventCreate,
-       d.eventDestroy, d.eventRecord, d.eventSynchronize, d.eventElapsedTime, d.beginCapture,
-       d.endCapture, d.graphInstantiate, d.graphLaunch, d.graphDestroy, d.graphExecDestroy);
+  find(library, d.deviceGetCount, d.deviceGet, d.deviceGetName, d.deviceGetAttribute,
+       d.primaryContextRetain, d.primaryContextRelease, d.contextSetCurrent, d.memGetInfo,
+       d.memAlloc, d.memFree, d.memHostAlloc, d.memFreeHost, d.copyToDevice, d.copyToHost,
+       d.copyOnDevice, d.fill, d.moduleLoad, d.moduleUnload, d.moduleGetFunction,
+       d.functionSetAttribute, d.launchKernel, d.streamCreate, d.streamDestroy, d.streamQuery,
+       d.streamSynchronize, d.streamWaitEvent, d.eventCreate, d.eventDestroy, d.eventRecord,
+       d.eventSynchronize, d.eventElapsedTime, d.beginCapture, d.endCapture, d.graphInstantiate,
+       d.graphLaunch, d.graphDestroy, d.graphExecDestroy);
   if (version >= 12000)
     find(library, d.encodeTensorMap);
   d.init(0);
@@ -84,7 +86,13 @@ const Driver &Driver::get() {
 Device Device::first() {
   const Driver &driver = Driver::get();
   Device device;
-  driver.deviceGet(&device.handle, 0);
+  int count = 0;
+  driver.deviceGetCount(&count);
+  // A scheduler may show each rank only its own GPU. NCCL refuses ranks that really share one.
+  Launcher launcher = Launcher::fromEnvironment();
+  if (count > 1 && launcher.localRank >= count)
+    throw Error(fmt::format("this host has {} ranks, but {} GPUs", launcher.localRanks, count));
+  driver.deviceGet(&device.handle, count > 1 ? launcher.localRank : 0);
   char name[256] = {};
   driver.deviceGetName(name, sizeof name - 1, device.handle);
   device.name = name;

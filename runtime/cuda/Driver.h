@@ -47,6 +47,7 @@ struct Driver {
   Call<Result, const char **> getErrorString{"cuGetErrorString"};
   Call<int *> driverGetVersion{"cuDriverGetVersion"};
   Call<unsigned> init{"cuInit"};
+  Call<int *> deviceGetCount{"cuDeviceGetCount"};
   Call<int *, int> deviceGet{"cuDeviceGet"};
   Call<char *, int, int> deviceGetName{"cuDeviceGetName"};
   Call<int *, int, int> deviceGetAttribute{"cuDeviceGetAttribute"};
@@ -80,6 +81,7 @@ struct Driver {
 
   Call<Stream *, unsigned> streamCreate{"cuStreamCreate"};
   Call<Stream> streamDestroy{"cuStreamDestroy_v2"};
+  Call<Stream> streamQuery{"cuStreamQuery"};
   Call<Stream> streamSynchronize{"cuStreamSynchronize"};
   Call<Stream, Event, unsigned> streamWaitEvent{"cuStreamWaitEvent"};
   Call<Event *, unsigned> eventCreate{"cuEventCreate"};

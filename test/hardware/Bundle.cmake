@@ -15,6 +15,8 @@ add_library(runtime STATIC ${sources})
 target_link_libraries(runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(hardware-runner test/hardware/Runner.cpp)
+add_executable(nccl-alone test/hardware/NcclAlone.cpp)
 add_executable(ptx-calibrate test/ptxsim/Calibrate.cpp)
 target_link_libraries(hardware-runner PRIVATE runtime)
+target_link_libraries(nccl-alone PRIVATE runtime)
 target_link_libraries(ptx-calibrate PRIVATE runtime)

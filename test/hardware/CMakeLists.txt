@@ -1,5 +1,7 @@
 # Built from the same sources as in the bundle, so that a new dependency breaks this build first.
 set(commands ${PROJECT_SOURCE_DIR}/tools/run)
 add_executable(hardware-runner Runner.cpp ${commands}/Bench.cpp ${commands}/OpenModel.cpp
-                               ${commands}/Run.cpp)
+                               ${commands}/Job.cpp ${commands}/Run.cpp)
 target_link_libraries(hardware-runner PRIVATE NcRuntime)
+add_executable(nccl-alone NcclAlone.cpp)
+target_link_libraries(nccl-alone PRIVATE NcRuntime)

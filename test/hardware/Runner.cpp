@@ -2,6 +2,7 @@
 // bring in. Only check.py calls it.
 #include "runtime/Error.h"
 #include "tools/run/Bench.h"
+#include "tools/run/Job.h"
 #include "tools/run/Run.h"
 
 #include <cstdio>
@@ -11,11 +12,13 @@ static void dispatch(const std::vector<std::string> &words) {
     return nc::LoadedModel{nc::readCompiledModel(request)};
   }};
   if (words.size() == 6 && words[0] == "run") {
-    nc::runCommand(loader, {.request = {.model = words[1]},
-                            .entry = words[2],
-                            .inputs = {words[4]},
-                            .output = words[5],
-                            .repeat = std::stoi(words[3])});
+    nc::RunOptions options{.request = {.model = words[1]},
+                           .entry = words[2],
+                           .inputs = {words[4]},
+                           .output = words[5],
+                           .repeat = std::stoi(words[3])};
+    nc::runAsJob(loader, options.request, true, {},
+                 [&](const nc::ModelLoader &ofJob) { nc::runCommand(ofJob, options); });
   } else if (words.size() == 4 && (words[0] == "bench" || words[0] == "profile")) {
     nc::benchCommand(loader, {.request = {.model = words[1]},
                               .entry = words[2],

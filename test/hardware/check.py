@@ -22,11 +22,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import nccl
 import parity
 
 HERE = Path(__file__).resolve().parent
 PEERS = ["torch-compile", "jax", "torch"]
-STAGES = ["calibration", "parity", "sanitizer", "steps", "kernels", "sweep"]
+STAGES = ["calibration", "parity", "nccl", "sanitizer", "steps", "kernels", "sweep"]
 CORES = len(os.sched_getaffinity(0))
 # Against f32. An e5m2 gradient keeps two bits after the first, so this only catches gross faults.
 parity.TOLERANCE["fp8"] = {"loss": 2e-2, "grad": 3e-1}
@@ -263,6 +264,8 @@ class Check:
             dtypes = [*dtypes, "fp8"]
         jobs |= {f"tiled {dtype}": partial(self.tiled, dtype) for dtype in dtypes[1:]}
         self.record_together("parity", jobs)
+        if "nccl" in stages:
+            nccl.check_all(self, HERE / "golden", Skipped)
         tools = ["memcheck", "racecheck", "synccheck"]
         jobs = {f"{t} {d}": partial(self.sanitize, t, d) for t in tools for d in dtypes}
         self.record_together("sanitizer", jobs)

@@ -15,6 +15,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import nccl
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 NAME = "ncc-hardware-check"
@@ -141,9 +143,9 @@ def copy(source: Path, target: Path) -> None:
 
 
 def copy_sources(folder: Path) -> None:
-    """The two programs' sources, and every header of ours that they reach."""
-    pending = [HERE / "Runner.cpp", ROOT / "test/ptxsim/Calibrate.cpp"]
-    pending += [ROOT / f"tools/run/{name}.cpp" for name in ("Bench", "OpenModel", "Run")]
+    """The programs' sources, and every header of ours that they reach."""
+    pending = [HERE / "Runner.cpp", HERE / "NcclAlone.cpp", ROOT / "test/ptxsim/Calibrate.cpp"]
+    pending += [ROOT / f"tools/run/{name}.cpp" for name in ("Bench", "Job", "OpenModel", "Run")]
     pending += ROOT.glob("runtime/**/*.cpp")
     while pending:
         source = pending.pop()
@@ -189,6 +191,10 @@ def compile_artifacts(folder: Path, plan: dict, ncc: str, workers: int) -> None:
     for tile in ["default", *plan["sweep"]["tiles"]]:
         choice = [] if tile == "default" else [f"--matmul-tile={tile}"]
         add(f"sweep-{tile}", models / "sweep.json", ["grad"], bf16, *choice, only=["sm_90a"])
+    for ranks, name in nccl.jobs_of(plan):
+        for rank in range(ranks):
+            add(nccl.part_name(name, rank, ranks), folder / "golden" / name / "config.json",
+                ["forward", "grad", "train_step"], f"--rank={rank}", f"--ranks={ranks}")  # fmt: skip
     for spec in plan["kernels"]:
         source = models / f"{spec['name']}.mlir"
         source.write_text(kernel_module(spec))
@@ -224,6 +230,7 @@ def main() -> None:
         copy_sources(folder)
         for source, target in [
             ("test/hardware/check.py", "check.py"),
+            ("test/hardware/nccl.py", "nccl.py"),
             ("test/hardware/peers.py", "peers.py"),
             ("test/parity", "parity.py"),
             ("test/ptxsim/calibration", "calibration"),

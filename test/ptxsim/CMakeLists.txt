@@ -21,6 +21,14 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND EXISTS /proc/cpuinfo)
   endif()
 endif()
 
+# The stand-in for NCCL, beside the driver.
+file(GLOB sources CONFIGURE_DEPENDS nccl/*.cpp)
+add_library(ptxsim-nccl SHARED ${sources})
+set_target_properties(ptxsim-nccl PROPERTIES
+                      OUTPUT_NAME nccl SOVERSION 2 CXX_VISIBILITY_PRESET hidden
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ptxsim)
+target_link_libraries(ptxsim-nccl PRIVATE ptxsim fmt::fmt)
+
 add_executable(ptx-calibrate Calibrate.cpp)
 target_link_libraries(ptx-calibrate PRIVATE NcRuntime)
 

@@ -42,6 +42,7 @@ Status cuDevicePrimaryCtxRetain(Context **context, int device);
 Status cuDevicePrimaryCtxRelease_v2(int device);
 Status cuCtxSetCurrent(Context *context);
 Status cuCtxGetCurrent(Context **context);
+Status cuCtxGetDevice(int *device);
 Status cuCtxSynchronize();
 
 Status cuMemGetInfo_v2(size_t *free, size_t *total);
@@ -82,6 +83,7 @@ Status cuStreamDestroy_v2(Stream *stream);
 Status cuStreamSynchronize(Stream *stream);
 Status cuStreamQuery(Stream *stream);
 Status cuStreamWaitEvent(Stream *stream, Event *event, unsigned flags);
+Status cuLaunchHostFunc(Stream *stream, void (*function)(void *), void *argument);
 Status cuEventCreate(Event **event, unsigned flags);
 Status cuEventDestroy_v2(Event *event);
 Status cuEventRecord(Event *event, Stream *stream);

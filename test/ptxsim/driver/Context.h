@@ -21,6 +21,7 @@ struct Device {
 struct Settings {
   Device device;
   unsigned driverVersion = 0;
+  int devices = 1;
   uint64_t seed = 0, maxBlocks = 0;
   std::string countersPath;
 };

@@ -48,6 +48,8 @@ Settings readSettings() {
       << 20;
   device.multiprocessors = numberSetting("PTXSIM_SMS", device.multiprocessors, 1);
   settings.driverVersion = driverVersion();
+  settings.devices = static_cast<int>(std::min<uint64_t>(
+      numberSetting("PTXSIM_DEVICES", numberSetting("OMPI_COMM_WORLD_LOCAL_SIZE", 1), 1), 4096));
   settings.seed = numberSetting("PTXSIM_SEED", 0);
   settings.maxBlocks = numberSetting("PTXSIM_MAX_BLOCKS", ~uint64_t{0});
   settings.countersPath = environment("PTXSIM_COUNTERS");
@@ -68,6 +70,8 @@ struct Driver {
   std::mutex mutex;
   std::optional<Settings> settings;
   std::unique_ptr<Context> context;
+  /// The device that the context is on. A process can use only one.
+  int ordinal = 0;
   unsigned retained = 0;
   std::string lastError, counters;
 };
@@ -99,7 +103,7 @@ Status withDevice(const char *call, int device, const std::function<void(const D
   return guarded(call, [&] {
     if (!driver.settings)
       fail(Status::NotInitialized, "cuInit has not succeeded");
-    if (device)
+    if (device < 0 || device >= driver.settings->devices)
       fail(Status::InvalidDevice, "there is no device {}", device);
     body(driver.settings->device);
   });
@@ -215,11 +219,11 @@ Status cuGetErrorString(Status status, const char **text) {
 }
 
 Status cuDeviceGetCount(int *count) {
-  return withDevice(__func__, 0, [&](const Device &) { output(count) = 1; });
+  return withDevice(__func__, 0, [&](const Device &) { output(count) = driver.settings->devices; });
 }
 
 Status cuDeviceGet(int *device, int ordinal) {
-  return withDevice(__func__, ordinal, [&](const Device &) { output(device) = 0; });
+  return withDevice(__func__, ordinal, [&](const Device &) { output(device) = ordinal; });
 }
 
 Status cuDeviceGetName(char *name, int length, int device) {
@@ -241,6 +245,9 @@ Status cuDeviceTotalMem_v2(size_t *bytes, int device) {
 
 Status cuDevicePrimaryCtxRetain(Context **context, int device) {
   return withDevice(__func__, device, [&](const Device &) {
+    if (driver.context && device != driver.ordinal)
+      fail(Status::NotSupported, "contexts on two devices are not simulated");
+    driver.ordinal = device;
     if (!driver.context)
       driver.context = std::make_unique<Context>(*driver.settings);
     output(context) = driver.context.get();
@@ -250,7 +257,7 @@ Status cuDevicePrimaryCtxRetain(Context **context, int device) {
 
 Status cuDevicePrimaryCtxRelease_v2(int device) {
   return withDevice(__func__, device, [&](const Device &) {
-    if (!driver.retained)
+    if (!driver.retained || device != driver.ordinal)
       fail(Status::InvalidContext, "the context is not retained");
     if (--driver.retained)
       return;
@@ -272,6 +279,10 @@ Status cuCtxSetCurrent(Context *context) {
 
 Status cuCtxGetCurrent(Context **context) {
   return withDevice(__func__, 0, [&](const Device &) { output(context) = current; });
+}
+
+Status cuCtxGetDevice(int *device) {
+  return withContext(__func__, [&](Context &) { output(device) = driver.ordinal; });
 }
 
 Status cuCtxSynchronize() { return withContext(__func__, &Context::synchronizeAll); }

@@ -147,6 +147,13 @@ Status cuStreamWaitEvent(Stream *stream, Event *event, unsigned flags) {
   });
 }
 
+Status cuLaunchHostFunc(Stream *stream, void (*function)(void *), void *argument) {
+  return withContext(__func__, [&](Context &context) {
+    require(function, "the function is null");
+    context.submit(stream, [=] { function(argument); });
+  });
+}
+
 Status cuEventCreate(Event **event, unsigned flags) {
   return withContext(__func__, [&](Context &context) {
     constexpr unsigned DisableTiming = 2;

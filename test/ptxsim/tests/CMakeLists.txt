@@ -12,8 +12,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(unit-ptxsim ${sources} ${ptx})
 target_compile_definitions(unit-ptxsim PRIVATE PTX_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(unit-ptxsim PRIVATE -O0 -ffp-contract=off)
-target_link_libraries(unit-ptxsim PRIVATE ptxsim nlohmann_json::nlohmann_json GTest::gmock
-                      GTest::gtest_main)
+target_link_libraries(unit-ptxsim PRIVATE ptxsim ptxsim-nccl nlohmann_json::nlohmann_json
+                      GTest::gmock GTest::gtest_main)
 add_test(NAME unit-ptxsim COMMAND unit-ptxsim)
 
 set(cases ${PROJECT_SOURCE_DIR}/test/ptxsim/calibration)

@@ -1,0 +1,74 @@
+"""The stage `nccl` of the hardware check."""
+
+from __future__ import annotations
+
+import ctypes
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import parity
+
+#: Two ranks have equal parts of most tensors and three do not, which takes other calls of NCCL.
+JOBS = [(2, "jax-muon"), (3, "nanochat-window")]
+
+
+def jobs_of(plan: dict) -> list[tuple[int, str]]:
+    return [(ranks, name) for ranks, name in JOBS if name in plan["golden"]]
+
+
+def part_name(name: str, rank: int, ranks: int) -> str:
+    return f"golden-{name}-rank-{rank}-of-{ranks}"
+
+
+def count_gpus() -> int:
+    count = ctypes.c_int()
+    ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(count))
+    return count.value
+
+
+def launch(commands: list[list], shared: bool) -> list:
+    """The `mpirun` that runs one command on each rank."""
+    words: list = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+    for rank, command in enumerate(commands):
+        # NCCL lets ranks share a GPU only if it takes them to be on different hosts.
+        sharing = [f"NCCL_HOSTID=rank-{rank}", "NCCL_SOCKET_IFNAME=lo", "NCCL_IB_DISABLE=1",
+                   "CUDA_VISIBLE_DEVICES=0"]  # fmt: skip
+        words += ["-n", 1, "env", *(sharing if shared else []), *command, ":"]
+    return words[:-1]
+
+
+def check_job(check: Any, ranks: int, name: str, case: Path) -> dict:
+    shared = count_gpus() < ranks
+
+    def run(entry: str, steps: int = 1) -> dict:
+        with tempfile.TemporaryDirectory(dir=check.scratch) as folder:
+            out = Path(folder, "out.safetensors")
+            parts = [check.artifact(part_name(name, rank, ranks)) for rank in range(ranks)]
+            rest = entry, steps, case / "inputs.safetensors", out
+            check.output_of(*launch([[check.runner, "run", p, *rest] for p in parts], shared))
+            return parity.read(out)
+
+    after = {f"after.{key}": value for key, value in run("train_step", 3).items()}
+    check.compare(case, run("grad") | run("forward") | after, "f32")
+    return {"detail": "on one GPU, through sockets" if shared else "with a GPU each"}
+
+
+def check_all(check: Any, golden: Path, skipped: type[Exception]) -> None:
+    def alone() -> dict:
+        try:
+            ctypes.CDLL("libnccl.so.2")
+        except OSError:
+            raise skipped("libnccl.so.2 is not on the library path") from None
+        return {"detail": ", ".join(check.output_of(check.programs / "nccl-alone").splitlines())}
+
+    def together(ranks: int, name: str) -> dict:
+        if not shutil.which("mpirun"):
+            raise skipped("Open MPI's mpirun is not installed")
+        return check_job(check, ranks, name, golden / name)
+
+    if check.record("nccl", "one rank", alone):
+        for ranks, name in jobs_of(check.plan):
+            check.record("nccl", f"{name} on {ranks} ranks", partial(together, ranks, name))
