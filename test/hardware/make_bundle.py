@@ -15,8 +15,6 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import nccl
-
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 NAME = "ncc-hardware-check"
@@ -49,6 +47,8 @@ def full_plan() -> dict:
     heads = [(8, 2048, 6, 128), (8, 2048, 12, 64)]
     return {
         "golden": sorted(path.parent.name for path in ROOT.glob("test/golden/*/config.json")),
+        # Two ranks have equal parts of most tensors and three do not, which takes other calls.
+        "ranks": [(2, "jax-window-adamw"), (3, "nanochat-window")],
         # The golden models fit in a tile or two, so the fastest kernels need a larger one.
         "tiled": nanochat(256, 2, 2, 512, 512, 2) | {"window_pattern": "SL"},
         "models": models,
@@ -64,6 +64,7 @@ def small_plan() -> dict:
     model = nanochat(64, 1, 1, 32, 64, 1)
     return {
         "golden": ["jax-muon"],
+        "ranks": [(2, "jax-muon")],
         "tiled": model,
         "models": {"tiny": model},
         "sweep": {"model": model, "tiles": TILES[:2]},
@@ -191,9 +192,9 @@ def compile_artifacts(folder: Path, plan: dict, ncc: str, workers: int) -> None:
     for tile in ["default", *plan["sweep"]["tiles"]]:
         choice = [] if tile == "default" else [f"--matmul-tile={tile}"]
         add(f"sweep-{tile}", models / "sweep.json", ["grad"], bf16, *choice, only=["sm_90a"])
-    for ranks, name in nccl.jobs_of(plan):
+    for ranks, name in plan["ranks"]:
         for rank in range(ranks):
-            add(nccl.part_name(name, rank, ranks), folder / "golden" / name / "config.json",
+            add(f"{name}-rank-{rank}-of-{ranks}", folder / "golden" / name / "config.json",
                 ["forward", "grad", "train_step"], f"--rank={rank}", f"--ranks={ranks}")  # fmt: skip
     for spec in plan["kernels"]:
         source = models / f"{spec['name']}.mlir"

@@ -11,17 +11,6 @@ from typing import Any
 
 import parity
 
-#: Two ranks have equal parts of most tensors and three do not, which takes other calls of NCCL.
-JOBS = [(2, "jax-muon"), (3, "nanochat-window")]
-
-
-def jobs_of(plan: dict) -> list[tuple[int, str]]:
-    return [(ranks, name) for ranks, name in JOBS if name in plan["golden"]]
-
-
-def part_name(name: str, rank: int, ranks: int) -> str:
-    return f"golden-{name}-rank-{rank}-of-{ranks}"
-
 
 def count_gpus() -> int:
     count = ctypes.c_int()
@@ -46,7 +35,7 @@ def check_job(check: Any, ranks: int, name: str, case: Path) -> dict:
     def run(entry: str, steps: int = 1) -> dict:
         with tempfile.TemporaryDirectory(dir=check.scratch) as folder:
             out = Path(folder, "out.safetensors")
-            parts = [check.artifact(part_name(name, rank, ranks)) for rank in range(ranks)]
+            parts = [check.artifact(f"{name}-rank-{rank}-of-{ranks}") for rank in range(ranks)]
             rest = entry, steps, case / "inputs.safetensors", out
             check.output_of(*launch([[check.runner, "run", p, *rest] for p in parts], shared))
             return parity.read(out)
@@ -70,5 +59,5 @@ def check_all(check: Any, golden: Path, skipped: type[Exception]) -> None:
         return check_job(check, ranks, name, golden / name)
 
     if check.record("nccl", "one rank", alone):
-        for ranks, name in jobs_of(check.plan):
+        for ranks, name in check.plan["ranks"]:
             check.record("nccl", f"{name} on {ranks} ranks", partial(together, ranks, name))
