@@ -3,13 +3,14 @@
 #include "harness/WordSplitter.h"
 #include "runtime/Files.h"
 #include "runtime/Json.h"
-
-#include <iconv.h>
+#include "runtime/TextFile.h"
 
 namespace nc {
 namespace {
 
 constexpr size_t PassageBytes = 1 << 16;
+/// Unlike JSON Lines, one list must be parsed whole, in several times its size of memory.
+constexpr size_t MaxListBytes = 1 << 29;
 
 using Take = std::function<void(Passage)>;
 
@@ -24,28 +25,17 @@ void refuseOtherFormats(std::string_view bytes, const std::string &path) {
       throw Error(path + " is " + name + ", not text or JSON Lines");
 }
 
-std::string fromUtf16(std::string_view bytes, const std::string &path) {
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char *in = const_cast<char *>(bytes.data());
-  char *out = text.data();
-  size_t inLeft = bytes.size();
-  size_t outLeft = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) != -1) {
-    iconv(converter, &in, &inLeft, &out, &outLeft);
-    iconv_close(converter);
-  }
-  if (inLeft > 0)
-    throw Error(path + ": cannot read UTF-16 at byte " + std::to_string(bytes.size() - inLeft));
-  text.resize(text.size() - outLeft);
-  return text;
-}
-
 /// Removes the first line from `text`, and returns it without its ending.
 std::string_view takeLine(std::string_view &text) {
   std::string_view line = text.substr(0, text.find('\n'));
   text.remove_prefix(std::min(text.size(), line.size() + 1));
   return line.ends_with('\r') ? line.substr(0, line.size() - 1) : line;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view Blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(Blanks)));
+  return text.substr(0, text.find_last_not_of(Blanks) + 1);
 }
 
 void readDocument(std::string_view text, const Take &take) {
@@ -66,9 +56,9 @@ void readSeparated(std::string_view text, std::string_view separator, const Take
     const char *end = nullptr;
     while (!text.empty()) {
       std::string_view line = takeLine(text);
-      if (line == separator)
+      if (trimmed(line) == separator)
         break;
-      if (!line.empty()) {
+      if (!trimmed(line).empty()) {
         begin = begin ? begin : line.data();
         end = line.data() + line.size();
       }
@@ -88,6 +78,8 @@ void readChat(nlohmann::json &messages, const Take &take) {
       system += content + "\n\n";
       continue;
     }
+    if (message["role"] != "system" && message["role"] != "user" && message["role"] != "assistant")
+      throw Error(R"(a "role" must be "system", "user" or "assistant")");
     bool fromUser = turns % 2 == 0;
     if (message["role"] != (fromUser ? "user" : "assistant"))
       throw Error("after any system message, user and assistant must take turns, the user first");
@@ -104,30 +96,54 @@ void readRecord(nlohmann::json record, const Take &take) {
   if (record.is_array())
     return readChat(record, take);
   if (!record.is_string())
-    throw Error(R"(a line needs a string "text", or a list of "messages")");
+    throw Error(R"(a record needs a string "text", or a list of "messages")");
   if (auto &text = record.get_ref<std::string &>(); !text.empty())
     take({std::move(text), true});
 }
 
-void readJsonLines(std::string_view text, const std::string &path, const Take &take) {
+/// Errors of the record start with `place`, and those of `take` do not.
+void readRecordAt(nlohmann::json record, const std::string &place, const Take &take) {
   std::vector<Passage> passages;
+  try {
+    readRecord(std::move(record), [&](Passage part) { passages.push_back(std::move(part)); });
+  } catch (const Error &error) {
+    throw Error(place + ": " + error.what());
+  }
+  for (Passage &passage : passages)
+    take(std::move(passage));
+}
+
+void readJsonLines(std::string_view text, const std::string &path, const Take &take) {
   for (size_t number = 1; !text.empty(); ++number) {
-    std::string_view line = takeLine(text);
-    if (line.find_first_not_of(" \t") == std::string_view::npos)
+    // Files that were joined with cat keep their byte order marks.
+    std::string_view line = withoutBom(takeLine(text));
+    if (trimmed(line).empty())
       continue;
     std::string place = path + ":" + std::to_string(number);
-    auto record = parseJson<nlohmann::json>(line, place);
-    try {
-      readRecord(std::move(record), [&](Passage part) { passages.push_back(std::move(part)); });
-    } catch (const Error &error) {
-      throw Error(place + ": " + error.what());
-    }
-    for (Passage &passage : std::exchange(passages, {}))
-      take(std::move(passage));
+    readRecordAt(parseJson<nlohmann::json>(line, place), place, take);
   }
 }
 
-bool isJsonLines(std::string path, std::string_view text) {
+/// Whether the text is one list, and not a bare chat on each of several lines.
+bool isOneList(std::string_view text) {
+  text = trimmed(text);
+  if (!text.starts_with('['))
+    return false;
+  std::string_view first = takeLine(text);
+  return text.empty() || !nlohmann::json::accept(first);
+}
+
+void readList(std::string_view text, const std::string &path, const Take &take) {
+  if (text.size() > MaxListBytes)
+    throw Error(path + " is one JSON list of over 512 MiB; write it as JSON Lines");
+  auto list = parseJson<nlohmann::json>(text, path);
+  if (!list.empty() && list.front().contains("role"))
+    return readRecordAt(std::move(list), path + ":1", take);
+  for (size_t i = 0; i < list.size(); ++i)
+    readRecordAt(std::move(list[i]), path + ": item " + std::to_string(i + 1), take);
+}
+
+bool isJson(std::string path, std::string_view text) {
   std::ranges::transform(path, path.begin(), [](unsigned char c) { return std::tolower(c); });
   if (path.ends_with(".jsonl") || path.ends_with(".ndjson") || path.ends_with(".json"))
     return true;
@@ -153,19 +169,17 @@ void parsePassages(std::string_view text, const std::string &path,
                    const std::optional<std::string> &separator, const Take &take) {
   refuseOtherFormats(text, path);
   std::string converted;
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    text = converted = fromUtf16(text, path);
-  text = withoutBom(text);
+  text = asUtf8(text, path, converted);
 
   bool any = false;
   auto noted = [&](Passage passage) {
     any = true;
     take(std::move(passage));
   };
-  if (isJsonLines(path, text))
-    readJsonLines(text, path, noted);
+  if (isJson(path, text))
+    (isOneList(text) ? readList : readJsonLines)(text, path, noted);
   else if (separator)
-    readSeparated(text, *separator, noted);
+    readSeparated(text, trimmed(*separator), noted);
   else
     readDocument(text, noted);
   if (!any)

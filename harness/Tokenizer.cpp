@@ -4,6 +4,7 @@
 #include "harness/WordSplitter.h"
 #include "runtime/Files.h"
 #include "runtime/Json.h"
+#include "runtime/TextFile.h"
 
 #include <charconv>
 #include <queue>
@@ -168,7 +169,8 @@ Tokenizer::Tokenizer(Kind kind, std::vector<std::string> pieces) {
 }
 
 Tokenizer Tokenizer::parse(std::string_view text, const std::string &origin) {
-  text = withoutBom(text);
+  std::string converted;
+  text = asUtf8(text, origin, converted);
   size_t first = text.find_first_not_of(" \t\r\n");
   if (first == std::string_view::npos)
     throw Error(origin + ": the tokenizer is empty");

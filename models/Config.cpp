@@ -2,7 +2,6 @@
 #include "models/Family.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/JSON.h"
 
 #include <charconv>
@@ -237,13 +236,6 @@ static Expected<json::Value> parseJson(StringRef text) {
   constexpr int MaxNesting = 16;
   if (text.size() > Config::MaxFileBytes)
     return createStringError(formatv("a config may have at most {0} bytes", Config::MaxFileBytes));
-  std::string converted;
-  if (ArrayRef<char> bytes(text.data(), text.size()); hasUTF16ByteOrderMark(bytes)) {
-    if (bytes.size() % 2 || !convertUTF16ToUTF8String(bytes, converted))
-      return createStringError("the config is broken UTF-16; save it as UTF-8");
-    text = converted;
-  }
-  text.consume_front("\xEF\xBB\xBF");
   if (text.trim().empty())
     return createStringError("the config is empty");
   if (nestingOf(text) > MaxNesting)

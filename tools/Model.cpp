@@ -5,6 +5,7 @@
 #include "dialect/Verify.h"
 #include "runtime/ArtifactFile.h"
 #include "runtime/Files.h"
+#include "runtime/TextFile.h"
 #include "tools/ModuleText.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -187,17 +188,15 @@ Model::Model(std::string name, std::vector<std::string> modelSettings)
     readArtifact(readFile(givenName));
     return;
   }
-  std::string bytes =
-      readFile(givenName, extension == ".json" ? Config::MaxFileBytes : MaxModuleBytes);
-  StringRef content = withoutBom(bytes);
-  if (content.starts_with("\xFF\xFE") || content.starts_with("\xFE\xFF"))
-    throw Error(givenName + " is UTF-16 text; save it as UTF-8");
+  std::string text =
+      readText(givenName, extension == ".json" ? Config::MaxFileBytes : MaxModuleBytes);
+  StringRef content = text;
   if (content.take_front(1024).contains('\0'))
     throw Error(givenName + " is not text; a model is a .mlir, a .json or a .ncx file");
   if (extension == ".json" || (extension != ".mlir" && content.ltrim().starts_with("{")))
     readConfig(Config::fromJson(content), givenName + ": ");
   else
-    moduleText = content;
+    moduleText = std::move(text);
 }
 
 void Model::readConfig(llvm::Expected<Config> config, const std::string &prefix) {

@@ -2,6 +2,7 @@
 #include "passes/Passes.h"
 #include "passes/decode/Passes.h"
 #include "runtime/Files.h"
+#include "runtime/TextFile.h"
 #include "tools/Messages.h"
 #include "tools/ModuleText.h"
 #include "tools/rules/UserRules.h"
@@ -53,8 +54,7 @@ int run(int argc, char **argv) {
     config = withRules(config, rules, ruleRemarks);
 
   std::string name = input == "-" ? "<stdin>" : input;
-  std::string bytes = nc::readFile(input == "-" ? "/dev/stdin" : input, nc::MaxModuleBytes);
-  StringRef text = nc::withoutBom(bytes);
+  std::string text = nc::readText(input == "-" ? "/dev/stdin" : input, nc::MaxModuleBytes);
   if (!text.starts_with("ML\xefR")) {
     MLIRContext context(MLIRContext::Threading::DISABLED);
     nc::Reporter reporter(context);

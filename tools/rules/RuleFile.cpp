@@ -1,6 +1,7 @@
 // Reads a .pdll. Debian ships PDLL's parser only as the program mlir-pdll, which this runs.
 #include "dialect/Ops.h"
 #include "runtime/Files.h"
+#include "runtime/TextFile.h"
 #include "tools/Messages.h"
 #include "tools/rules/Natives.h"
 #include "tools/rules/UserRules.h"
@@ -44,7 +45,7 @@ std::string shortened(StringRef messages) {
 
 /// Gives PDL text. With the op definitions always included, mlir-pdll checks the operands of ops.
 std::string translate(const std::string &path) {
-  std::string content = readFile(path, MaxRuleBytes);
+  std::string content = readText(path, MaxRuleBytes);
   SmallString<128> created;
   if (std::error_code error = llvm::sys::fs::createUniqueDirectory("ncc-rules", created))
     throw Error("cannot make a temporary folder: " + error.message());
@@ -55,7 +56,7 @@ std::string translate(const std::string &path) {
   std::string wrapper = folder + "/built-in.pdll";
   std::string output = folder + "/output";
   std::string messages = folder + "/messages";
-  writeFile(copy, replaceAll(withoutBom(content), "\r\n", "\n") + "\n");
+  writeFile(copy, replaceAll(content, "\r\n", "\n") + "\n");
   writeFile(wrapper,
             "#include \"dialect/Ops.td\"\n" + declareNatives() + "#include \"ncc-rules.pdll\"\n");
 

@@ -56,11 +56,23 @@ TEST_F(Data, TextFromWindowsReadsLikeAnyOther) {
   EXPECT_EQ(read("\xFF\xFEx\0\r\0\n\0\xE9\0"sv), "^x\né");
   EXPECT_EQ(read("\xFE\xFF\0x\0\r\0\n\0\xE9"sv), "^x\né");
   EXPECT_EQ(read("\xEF\xBB\xBF{\"text\": \"x\"}\r\n\r\n\"y\"", "A.JSONL"), "^x^y");
+  EXPECT_EQ(read("\"x\"\n\xEF\xBB\xBF\"y\"", "joined.jsonl"), "^x^y");
+  EXPECT_REFUSED(read("\xFF\xFE\0\0x\0\0\0"sv), "a.txt is UTF-32");
 }
 
 TEST_F(Data, ASeparatorEndsADocument) {
   EXPECT_EQ(read("a\n\nb\r\n%\r\n%\n\nc %\n", "a.txt", "%"), "^a\n\nb^c %");
   EXPECT_EQ(read("a\nb\n\n\nc", "a.txt", ""), "^a\nb^c");
+  EXPECT_EQ(read("a\n% \n \nb\n\t\n", "a.txt", "%"), "^a^b");
+  EXPECT_EQ(read("a\n \nb", "a.txt", ""), "^a^b");
+}
+
+TEST_F(Data, OneListReadsLikeItsItemsOnLines) {
+  std::string chat = R"([{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}])";
+  std::string expected = read(chat + "\n{\"text\": \"x\"}\n", "a.jsonl");
+  EXPECT_EQ(read("[\n  " + chat + ",\n  {\"text\": \"x\"}\n]\n", "a.json"), expected);
+  EXPECT_EQ(read("[{\"messages\": " + chat + "}, \"x\"]", "a.json"), expected);
+  EXPECT_REFUSED(read("[\"x\", 3]", "a.json"), "a.json: item 2: a record needs");
 }
 
 TEST_F(Data, JsonLinesNeedNotBeNamedSo) {
@@ -83,6 +95,7 @@ TEST_F(Data, OnlyAnAnswerCounts) {
 TEST_F(Data, RefusalsNameTheFileAndLine) {
   EXPECT_REFUSED(read("\"a\"\n\n{\"text\": ", "a.jsonl"), "a.jsonl:3: invalid JSON");
   EXPECT_REFUSED(read(R"([{"role": "assistant", "content": ""}])", "a.jsonl"), "a.jsonl:1: after");
+  EXPECT_REFUSED(read(R"([{"role": "User", "content": ""}])", "a.jsonl"), "a \"role\" must be");
   EXPECT_REFUSED(read(std::string(100000, '['), "a.jsonl"), "nested more than 64");
   EXPECT_REFUSED(read("PAR1\x15\x04"), "a.txt is a Parquet file");
 }
