@@ -2,6 +2,7 @@
 #include "passes/graph/Gradients.h"
 
 #include "dialect/Attributes.h"
+#include "dialect/Decoding.h"
 #include "dialect/Decompose.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -115,7 +116,8 @@ private:
     Operation *done = nullptr;
     while (Operation *op = done ? done->getNextNode() : &block.front()) {
       if (passesGradients(op) && readsActive(op)) {
-        if (isa<LoopOp, LaunchOp, PartialSumOp, PackOp, UnpackOp>(op))
+        if (isa<LoopOp, LaunchOp, PartialSumOp, PackOp, UnpackOp, CacheWriteOp, CachedAttentionOp>(
+                op))
           return emitError(op->getLoc())
                  << op->getName() << " has no gradient; keep it out of what nc.grad differentiates";
         if (restate(op))

@@ -1,7 +1,7 @@
 // RUN: ncc check %s
 // RUN: sed 's/^!wide = .*/!wide = tensor<37xi32>/' %s | not ncc-opt 2>&1 | FileCheck %s --check-prefix WRONG
 
-// WRONG: converts bf16 only from and to f32
+// WRONG: converts bf16 and FP8 only from and to f32
 
 !x = tensor<37xf32>
 !wide = tensor<37xf32>

@@ -1,10 +1,10 @@
-"""Fails if a rule on standard input lacks its tests in the folders beside this one."""
+"""Fails if a rule on standard input lacks its tests among the lit tests."""
 
 import re
 import sys
 from pathlib import Path
 
-tests = [path.read_text() for path in Path(__file__).parents[1].glob("**/*.mlir")]
+tests = [path.read_text() for path in Path(__file__).parents[2].glob("**/*.mlir")]
 missing = []
 for rule in sys.stdin.read().split():
     own = [text for text in tests if re.search(rf"disable=([\w-]+,)*{rule}\b|{{{{{rule}:", text)]

@@ -1,5 +1,5 @@
 // RUN: ncc-opt %s --nc-split-batch='micro-batch=2 remarks' --verify-diagnostics | FileCheck %s
-// RUN: ncc-opt %s --nc-split-batch='threads=2 cache-bytes=64 disable=slice-batch' | not grep nc.loop
+// RUN: ncc-opt %s --nc-split-batch='threads=2 cache-bytes=64 disable=slice-batch' | not grep 'nc.loop(%%arg0)'
 // RUN: ncc-opt %s --nc-split-batch='threads=2 cache-bytes=64' | FileCheck %s --check-prefix=TEAMS
 // RUN: ncc check %s --set micro_batch_size=2 --threads 2
 

@@ -32,9 +32,10 @@ TYPES = {
 }
 
 NO_RULE = {
-    "has no f32 operand": "constant iota random table not and or",
+    "has no f32 operand": "constant iota random table not and or unpack_bytes",
     "gives no f32": "compare yield",
-    "is refused by autodiff": "loop launch partial_sum pack unpack start wait",
+    "is refused by autodiff": "loop launch partial_sum pack unpack start wait cache_write "
+    "cached_attention",
 }
 
 POSITIVE = "%h = nc.constant dense<0.5> : !m; %x2 = nc.mul %a, %a : !m; %p = nc.add %x2, %h : !m; "
