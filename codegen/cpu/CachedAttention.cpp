@@ -1,8 +1,8 @@
 // The schedules that write and read a paged cache.
 //
 // Attention takes its keys in blocks of one vector's length, and only the blocks that the token
-// sees. The blocks of one key head are cut into parts, so that a single token keeps all threads
-// busy. A second phase merges the parts.
+// sees. A task takes a band of key heads, since those lie side by side in a page. Their blocks are
+// cut into parts, so that a single token keeps all threads busy. A second phase merges the parts.
 #include "codegen/cpu/Decode.h"
 #include "codegen/cpu/Tiles.h"
 
@@ -16,6 +16,10 @@ namespace {
 constexpr int64_t MostParts = 8;
 /// Vectors of a head that are summed in registers at once.
 constexpr int64_t MostSums = 8;
+/// Reading more of a page in one run gains nothing.
+constexpr int64_t LongestRunBytes = 32 << 10;
+/// Sequences differ in length, so it takes this many tasks for each thread to even them out.
+constexpr int64_t EvenTasks = 8;
 
 Value *integerAt(Code &code, Emitter &elements, mlir::Value tensor, const Index &index) {
   return code.CreateSExt(elements.get(tensor, index), code.getInt64Ty());
@@ -34,7 +38,16 @@ struct Sizes {
         pageSize(shapeOf(op.getKeys())[2]), keyWidth(shapeOf(op.getKeys())[3]),
         listed(shapeOf(op.getPages())[1]),
         parts(std::min(MostParts, builder.threads / std::gcd(builder.threads, keyHeads))),
-        peakAt(roundUp(valueWidth, target.lanes)), partSize(peakAt + 16) {}
+        peakAt(roundUp(valueWidth, target.lanes)), partSize(peakAt + 16), band(keyHeads) {
+    auto suits = [&] {
+      return keyHeads % band == 0 && band * pageSize * keyWidth * 4 <= LongestRunBytes &&
+             (tasks() / tokens % builder.threads == 0 || tasks() >= EvenTasks * builder.threads);
+    };
+    while (band > 1 && !suits())
+      --band;
+  }
+
+  int64_t tasks() const { return tokens * (keyHeads / band) * parts; }
 
   /// A part's weighted values, then its largest score and the sum of its weights.
   Value *partOf(Phase &phase, const Index &tokenHead, const Index &part) const {
@@ -44,18 +57,22 @@ struct Sizes {
   const Target &target;
   CachedAttentionOp op;
   int64_t tokens, heads, valueWidth, keyHeads, pageSize, keyWidth, listed, parts, peakAt, partSize;
+  /// The key heads of a task. Unlike `parts`, this changes no bit, and may depend on the tokens.
+  int64_t band;
 };
 
-/// Builds the task for one part of one token's keys, under one key head.
+/// Builds the task for one part of one token's keys, under one band of key heads.
 class Part : Sizes {
 public:
   Part(const Sizes &sizes, Phase &phase)
       : Sizes(sizes), phase(phase), code(phase.code), maths(code), elements(phase.elements()),
-        lanes(code.lanes), lane(code.lane(lanes)), scores(phase.scratch(listed * pageSize)),
+        lanes(code.lanes), members(heads / keyHeads), lane(code.lane(lanes)),
+        scores(phase.scratch(band * members * listed * pageSize)),
         zeros(llvm::Constant::getNullValue(code.vectorOf(code.getFloatTy()))) {
     Index upper;
     std::tie(upper, part) = code.divide(phase.task, parts);
-    std::tie(token, keyHead) = code.divide(upper, keyHeads);
+    std::tie(token, firstKeyHead) = code.divide(upper, keyHeads / band);
+    firstKeyHead = firstKeyHead * band;
     position = integerAt(code, elements, op.getPositions(), token);
     Value *none = code.number(0);
     end = code.least(code.most(code.plus(position, 1), none), code.number(listed * pageSize));
@@ -72,18 +89,24 @@ public:
   }
 
   void build() {
-    code.forEach(heads / keyHeads, [&](const Index &member) {
-      Index head = keyHead * (heads / keyHeads) + member;
-      Value *result = partOf(phase, token * heads + head, part);
-      Value *peak = scoreKeys(head);
-      code.store(peak, result, peakAt);
-      code.store(weigh(code.widen(finiteOrZero(code, peak))), result, peakAt + 1);
+    Value *products = phase.scratch(lanes * lanes), *turned = phase.scratch(lanes * lanes);
+    forBlocks(op.getKeys(), [&](const Visit &visit) { scoreKeys(visit, products, turned); });
+    code.forEach(band * members, [&](const Index &own) { weigh(own); });
+    forBlocks(op.getValues(), [&](const Visit &visit) {
       for (int64_t first = 0; first < valueWidth; first += MostSums * lanes)
-        sumValues(first, std::min(first + MostSums * lanes, valueWidth), result);
+        sumValues(visit, first, std::min(first + MostSums * lanes, valueWidth));
     });
   }
 
 private:
+  /// One block, for the task's query head number `own`.
+  struct Visit {
+    Value *block;
+    Index own, row;
+    /// The rows that will be read next, if they are in memory. The processor cannot foresee them.
+    Value *next;
+  };
+
   Value *over(Value *number, int64_t divisor) {
     return code.CreateUDiv(number, code.number(divisor));
   }
@@ -94,23 +117,49 @@ private:
     return code.times(code.CreateAdd(block, gap), lanes);
   }
 
-  /// The row of the caches at which a block starts.
+  /// The row of the caches at which a block starts, for the first key head.
   Index rowOf(Value *block) {
     int64_t blocksInPage = pageSize / lanes, last = shapeOf(op.getKeys())[0] - 1;
     auto [entry, inPage] = code.divide(
         code.atom(over(firstKeyOf(block), lanes), listed * blocksInPage - 1), blocksInPage);
     Value *page = integerAt(code, elements, op.getPages(), token * listed + entry);
     page = code.least(code.most(page, code.number(0)), code.number(last));
-    return (code.atom(page, last) * keyHeads + keyHead) * pageSize + inPage * lanes;
+    return (code.atom(page, last) * keyHeads + firstKeyHead) * pageSize + inPage * lanes;
   }
 
-  Index rowAfter(Value *block) { return rowOf(code.least(code.plus(block, 1), code.plus(to, -1))); }
+  /// Null if the cache is not an argument.
+  Value *addressOf(mlir::Value cache, const Index &row) {
+    auto found = phase.arguments.find(cache);
+    return found == phase.arguments.end()
+               ? nullptr
+               : code.advance(found->second.base, row * shapeOf(cache)[3]);
+  }
 
-  /// The processor cannot foresee where the next page lies.
-  void prefetch(mlir::Value cache, const Index &row) {
-    if (auto found = phase.arguments.find(cache); found != phase.arguments.end())
-      prefetchRow(code, code.advance(found->second.base, row * shapeOf(cache)[3]),
-                  shapeOf(cache)[3]);
+  void forBlocks(mlir::Value cache, llvm::function_ref<void(const Visit &)> body) {
+    code.loop(from, to, 1, [&](Value *block) {
+      Index first = rowOf(block);
+      // After the last keys come the first values.
+      Value *isLast = code.CreateICmpEQ(code.plus(block, 1), to);
+      Index following = rowOf(code.CreateSelect(isLast, from, code.plus(block, 1)));
+      Value *after = addressOf(cache, following), *values = addressOf(op.getValues(), following);
+      if (after && values)
+        after = code.CreateSelect(isLast, values, after);
+      code.forEach(band, [&](const Index &keyHead) {
+        Index row = first + keyHead * pageSize;
+        Value *next = after;
+        if (after && band > 1)
+          next = code.CreateSelect(code.CreateICmpEQ(code.valueOf(keyHead), code.number(band - 1)),
+                                   after, addressOf(cache, row + pageSize));
+        code.forEach(members, [&](const Index &member) {
+          body({block, keyHead * members + member, row, next});
+        });
+      });
+    });
+  }
+
+  void prefetch(const Visit &visit, const Index &key, int64_t width) {
+    if (visit.next)
+      prefetchRow(code, code.advance(visit.next, key * width), width);
   }
 
   /// A vector of a row from `channel` on, with zeros past the row's end.
@@ -124,39 +173,34 @@ private:
                        : code.widen(found);
   }
 
-  Value *scoresOf(Value *block) { return code.advance(scores, code.times(block, lanes)); }
-
-  /// Returns the largest score.
-  Value *scoreKeys(const Index &head) {
-    Value *products = phase.scratch(lanes * lanes), *turned = phase.scratch(lanes * lanes);
-    Code::Values query;
-    for (int64_t channel = 0; channel < keyWidth; channel += lanes)
-      query.push_back(vectorAt(op.getQ(), token * heads + head, channel));
-    Value *hidden = Maths::like(zeros, -INFINITY);
-    Code::Values peaks =
-        code.loop(from, to, 1, {hidden}, [&](Value *block, const Code::Values &old) {
-          Index row = rowOf(block), next = rowAfter(block);
-          code.forEach(lanes, [&](const Index &key) {
-            prefetch(op.getKeys(), next + key);
-            Value *sum = zeros;
-            for (int64_t v = 0; v < std::ssize(query); ++v)
-              sum = maths.fma(query[v], vectorAt(op.getKeys(), row + key, v * lanes), sum);
-            code.store(sum, products, key * lanes + lane);
-          });
-          transposeSquare(code, target, products, lanes, turned, lanes, lanes);
-          Code::Values sums;
-          for (int64_t i = 0; i < lanes; ++i)
-            sums.push_back(code.load(code.getFloatTy(), turned, lane + i * lanes));
-          for (int64_t i = 0; i + 1 < std::ssize(sums); i += 2)
-            sums.push_back(code.CreateFAdd(sums[i], sums[i + 1]));
-          Value *own = score(sums.back(), head, firstKeyOf(block), hidden);
-          code.store(own, scoresOf(block), lane);
-          return Code::Values{maths.max(old[0], own)};
-        });
-    return code.CreateFPMaximumReduce(peaks[0]);
+  Index headOf(const Index &own) const { return firstKeyHead * members + own; }
+  Value *resultOf(const Index &own) { return partOf(phase, token * heads + headOf(own), part); }
+  Value *scoresOf(const Index &own, Value *block) {
+    return code.advance(code.advance(scores, own * (listed * pageSize)), code.times(block, lanes));
   }
 
-  Value *score(Value *dots, const Index &head, Value *firstKey, Value *hidden) {
+  void scoreKeys(const Visit &visit, Value *products, Value *turned) {
+    Code::Values query;
+    for (int64_t channel = 0; channel < keyWidth; channel += lanes)
+      query.push_back(vectorAt(op.getQ(), token * heads + headOf(visit.own), channel));
+    code.forEach(lanes, [&](const Index &key) {
+      prefetch(visit, key, keyWidth);
+      Value *sum = zeros;
+      for (int64_t v = 0; v < std::ssize(query); ++v)
+        sum = maths.fma(query[v], vectorAt(op.getKeys(), visit.row + key, v * lanes), sum);
+      code.store(sum, products, key * lanes + lane);
+    });
+    transposeSquare(code, target, products, lanes, turned, lanes, lanes);
+    Code::Values sums;
+    for (int64_t i = 0; i < lanes; ++i)
+      sums.push_back(code.load(code.getFloatTy(), turned, lane + i * lanes));
+    for (int64_t i = 0; i + 1 < std::ssize(sums); i += 2)
+      sums.push_back(code.CreateFAdd(sums[i], sums[i + 1]));
+    code.store(score(sums.back(), headOf(visit.own), firstKeyOf(visit.block)),
+               scoresOf(visit.own, visit.block), lane);
+  }
+
+  Value *score(Value *dots, const Index &head, Value *firstKey) {
     auto narrow = [&](Value *wide) {
       return code.CreateTrunc(wide, wide->getType()->getWithNewBitWidth(32));
     };
@@ -168,39 +212,49 @@ private:
     Value *visible = code.CreateOr(near, isBelow(code.number(op.getLeading())));
     Code::Values arguments{dots, narrow(code.valueOf(head)), narrow(position), keys};
     Value *own = maths.apply(op.getScore(), arguments, Bounds(op.getScore(), std::nullopt))[0];
-    return code.CreateSelect(code.CreateAnd(visible, isBelow(end)), code.widen(own), hidden);
+    return code.CreateSelect(code.CreateAnd(visible, isBelow(end)), code.widen(own),
+                             Maths::like(zeros, -INFINITY));
   }
 
-  /// Turns the scores into weights, and returns their sum.
-  Value *weigh(Value *peak) {
+  /// Turns a head's scores into weights, and starts its result.
+  void weigh(const Index &own) {
+    auto scoresAt = [&](Value *block) {
+      return code.load(code.getFloatTy(), scoresOf(own, block), lane);
+    };
+    Code::Values peaks = code.loop(from, to, 1, {Maths::like(zeros, -INFINITY)},
+                                   [&](Value *block, const Code::Values &old) {
+                                     return Code::Values{maths.max(old[0], scoresAt(block))};
+                                   });
+    Value *peak = code.CreateFPMaximumReduce(peaks[0]);
+    Value *shift = code.widen(finiteOrZero(code, peak));
     Code::Values total =
         code.loop(from, to, 1, {zeros}, [&](Value *block, const Code::Values &old) {
-          Value *own = scoresOf(block);
-          Value *weights =
-              maths.exp(code.CreateFSub(code.load(code.getFloatTy(), own, lane), peak));
-          code.store(weights, own, lane);
+          Value *weights = maths.exp(code.CreateFSub(scoresAt(block), shift));
+          code.store(weights, scoresOf(own, block), lane);
           return Code::Values{code.CreateFAdd(old[0], weights)};
         });
-    return code.CreateFAddReduce(llvm::ConstantFP::get(code.getFloatTy(), 0), total[0]);
+    Value *result = resultOf(own);
+    code.zero(result, peakAt);
+    code.store(peak, result, peakAt);
+    code.store(code.CreateFAddReduce(Maths::like(peak, 0), total[0]), result, peakAt + 1);
   }
 
-  void sumValues(int64_t first, int64_t last, Value *result) {
-    Code::Values sums(ceilDiv(last - first, lanes), zeros);
-    sums = code.loop(from, to, 1, sums, [&](Value *block, const Code::Values &before) {
-      Index row = rowOf(block), next = rowAfter(block);
-      Value *weights = scoresOf(block);
-      // What lies after the token is stale, and may be NaN.
-      Value *count = code.least(code.number(lanes), code.CreateSub(end, firstKeyOf(block)));
-      return code.loop(code.number(0), count, 1, before, [&](Value *counter, Code::Values totals) {
-        Index key = code.atom(counter, lanes - 1);
-        if (first == 0)
-          prefetch(op.getValues(), next + key);
-        Value *weight = code.widen(code.load(code.getFloatTy(), weights, key));
-        for (int64_t v = 0; v < std::ssize(totals); ++v)
-          totals[v] =
-              maths.fma(weight, vectorAt(op.getValues(), row + key, first + v * lanes), totals[v]);
-        return totals;
-      });
+  void sumValues(const Visit &visit, int64_t first, int64_t last) {
+    Value *result = resultOf(visit.own), *weights = scoresOf(visit.own, visit.block);
+    Code::Values sums;
+    for (int64_t channel = first; channel < last; channel += lanes)
+      sums.push_back(code.load(code.getFloatTy(), result, lane + channel));
+    // What lies after the token is stale, and may be NaN.
+    Value *count = code.least(code.number(lanes), code.CreateSub(end, firstKeyOf(visit.block)));
+    sums = code.loop(code.number(0), count, 1, sums, [&](Value *counter, Code::Values totals) {
+      Index key = code.atom(counter, lanes - 1);
+      if (first == 0)
+        prefetch(visit, key, valueWidth);
+      Value *weight = code.widen(code.load(code.getFloatTy(), weights, key));
+      for (int64_t v = 0; v < std::ssize(totals); ++v)
+        totals[v] = maths.fma(weight, vectorAt(op.getValues(), visit.row + key, first + v * lanes),
+                              totals[v]);
+      return totals;
     });
     for (int64_t v = 0; v < std::ssize(sums); ++v)
       code.store(sums[v], result, lane + (first + v * lanes));
@@ -211,7 +265,9 @@ private:
   Maths maths;
   Emitter elements;
   int64_t lanes;
-  Index lane, token, keyHead, part;
+  /// The query heads of a key head.
+  int64_t members;
+  Index lane, token, firstKeyHead, part;
   Value *scores, *zeros;
   /// The token sees the keys [begin, end), and the leading ones.
   Value *position = nullptr, *begin = nullptr, *end = nullptr;
@@ -257,8 +313,7 @@ void mergeParts(const Sizes &sizes, Phase &phase, const Index &tokenHead) {
 void buildCachedAttention(KernelBuilder &builder, CachedAttentionOp op) {
   Sizes sizes(builder, op);
   builder.info.workspaceBytes = sizes.tokens * sizes.heads * sizes.parts * sizes.partSize * 4;
-  builder.phase(sizes.tokens * sizes.keyHeads * sizes.parts,
-                [&](Phase &phase) { Part(sizes, phase).build(); });
+  builder.phase(sizes.tasks(), [&](Phase &phase) { Part(sizes, phase).build(); });
   builder.phase(sizes.tokens, [&](Phase &phase) {
     phase.code.forEach(sizes.heads, [&](const Index &head) {
       mergeParts(sizes, phase, phase.task * sizes.heads + head);
