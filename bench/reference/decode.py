@@ -44,7 +44,11 @@ class Decoder:
         self.previous = torch.zeros(streams, model.n_embd, dtype=dtype)
 
     def linear(self, name: str, x: Tensor) -> Tensor:
-        return functional.linear(x, self.weights[f"{name}.weight"])
+        weight = self.weights[f"{name}.weight"]
+        # For one row of f32, BLAS's matrix-vector product is quicker than its matmul.
+        if len(x) == 1 and x.dtype == torch.float32:
+            return torch.mv(weight, x[0])[None]
+        return functional.linear(x, weight)
 
     def attend(self, layer: int, h: Tensor, tokens: Tensor) -> Tensor:
         model, block, at = self.model, f"transformer.h.{layer}.attn", self.position
