@@ -1,6 +1,6 @@
 // The schedule of a matmul of few rows, whose time goes into reading its matrix. A block owns four
-// columns of up to eight rows. Its threads take turns along the depth, so that a warp reads a run of
-// each column, and add their sums up at the end.
+// columns of up to eight rows. Its threads take turns along the depth, so that a warp reads a run
+// of each column, and add their sums up at the end.
 #include "codegen/ptx/Decode.h"
 #include "codegen/ptx/Matmul.h"
 #include "dialect/Narrow.h"
@@ -44,10 +44,10 @@ public:
         Int first = shared + phase.thread * (WarpSize / count * 4);
         Value *sum = code.real(0);
         for (int64_t warp = 0; warp < warps; ++warp)
-          sum = code.CreateFAdd(
-              sum, code.loadShared(code.getFloatTy(), first + warp * WarpSize * 4)[0]);
-        epilogue.consume(phase, 0, code.indexOf(row, rows) * columns + code.indexOf(column, columns),
-                         sum);
+          sum = code.CreateFAdd(sum,
+                                code.loadShared(code.getFloatTy(), first + warp * WarpSize * 4)[0]);
+        epilogue.consume(phase, 0,
+                         code.indexOf(row, rows) * columns + code.indexOf(column, columns), sum);
       });
     });
   }
@@ -102,9 +102,9 @@ private:
       Value *keepsFirst = phase.lane % (2 * width) < width;
       for (size_t i = 0; i < half; ++i) {
         Value *given = code.CreateSelect(keepsFirst, sums[half + i], sums[i]);
-        Value *taken = code.instruction(
-            "shfl.sync.bfly.b32 $0, $1, " + llvm::Twine(width) + ", 31, 0xffffffff;", {given},
-            given->getType())[0];
+        Value *taken = code.instruction("shfl.sync.bfly.b32 $0, $1, " + llvm::Twine(width) +
+                                            ", 31, 0xffffffff;",
+                                        {given}, given->getType())[0];
         sums[i] = code.CreateFAdd(code.CreateSelect(keepsFirst, sums[i], sums[half + i]), taken);
       }
     }

@@ -113,8 +113,7 @@ private:
       return {keep("columns", b.convert(b.flip(matrix), element)), nullptr};
     int64_t perUnit = storesBf16(matmul) ? 2 : 1;
     auto type = RankedTensorType::get(
-        {ceilDiv(columns, format.width), ceilDiv(depth, perUnit), format.width, perUnit},
-        element);
+        {ceilDiv(columns, format.width), ceilDiv(depth, perUnit), format.width, perUnit}, element);
     return {keep("panels", b.op<PackOp>(type, matrix, matmul.getReads())), nullptr};
   }
 

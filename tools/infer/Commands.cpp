@@ -86,6 +86,8 @@ void addSampleOptions(CLI::App &command, SampleOptions &options) {
   command.add_flag("--slide", options.slide, "When the context is full, drop its older half");
   command.add_flag("--print-ids", options.printIds, "Print only the new ids, with commas");
   command.add_flag("--stats", options.stats, "Print the speed on standard error");
+  command.add_flag("--profile", options.profile, "Print the time of each kernel there")
+      ->excludes(chat);
 }
 
 void addServeOptions(CLI::App &command, ServeOptions &options) {

@@ -20,6 +20,7 @@ struct SampleOptions {
   bool slide = false;
   bool printIds = false;
   bool stats = false;
+  bool profile = false;
 };
 
 struct ServeOptions {
@@ -32,7 +33,7 @@ struct EvalOptions {
   int64_t maxTokens = INT32_MAX;
 };
 
-void sampleCommand(const InferOptions &model, const SampleOptions &options);
+void sampleCommand(InferOptions model, const SampleOptions &options);
 void serveCommand(const InferOptions &model, ServeOptions options);
 void evalCommand(const InferOptions &model, const EvalOptions &options);
 

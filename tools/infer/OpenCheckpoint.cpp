@@ -1,6 +1,7 @@
 #include "tools/infer/OpenCheckpoint.h"
 
 #include "harness/Checkpoint.h"
+#include "harness/Text.h"
 #include "runtime/ArtifactFile.h"
 #include "tools/Loader.h"
 #include "tools/run/OpenModel.h"
@@ -15,6 +16,10 @@ static LoadedModel compile(const InferOptions &options, const std::string &folde
   for (const Setting &setting : request.settings)
     if (setting.key.ends_with("batch_size"))
       throw UsageError(setting.key + " is for training, and has no effect here");
+  if (options.compile.target == "stablehlo")
+    throw UsageError("--target stablehlo only exports a model; decode with cpu, cuda or reference");
+  if (options.profile && options.compile.target == "reference")
+    throw UsageError("--profile needs --target cpu or cuda");
   request.settings.push_back({"batch_size", "1"});
   request.settings.push_back({"micro_batch_size", "1"});
   request.entries = {"forward"};
@@ -51,6 +56,21 @@ static void loadOnlyParameters(Session &session, const Entry &entry, const std::
   }
 }
 
+/// A config with too few layers would otherwise run, and give nonsense.
+static void warnOfUnreadMatrices(const Artifact &artifact, const std::string &path) {
+  MappedFile file(path);
+  for (const auto &[name, stored] : parseSafetensors(file.bytes(), path)) {
+    auto reads = [&](const Entry &entry) { return findTensor(entry.arguments, name).has_value(); };
+    if (stored.shape.size() == 2 && stored.dtype.find('F') != std::string::npos &&
+        llvm::none_of(artifact.entries, reads)) {
+      llvm::errs() << "ncc: warning: " << path
+                   << " has matrices that the model does not read, such as '" << printable(name)
+                   << "'\n";
+      return;
+    }
+  }
+}
+
 OpenCheckpoint::OpenCheckpoint(const InferOptions &options, std::vector<int64_t> rows,
                                int64_t sequences)
     : folder(findCheckpoint(options.request.model)),
@@ -58,22 +78,20 @@ OpenCheckpoint::OpenCheckpoint(const InferOptions &options, std::vector<int64_t>
                                           : Tokenizer::load(options.tokenizer)) {
   int64_t mostRows = std::ranges::max(rows);
   loaded = compile(options, folder, std::move(rows), sequences);
-  Session &tensors =
-      opened.emplace(loaded.artifact, createExecutor(loaded, {.threads = options.request.threads}));
-  auto load = [&](const Entry &entry) {
-    loadOnlyParameters(tensors, entry, folder + "/model.safetensors");
-  };
+  Session &tensors = opened.emplace(
+      loaded.artifact,
+      createExecutor(loaded, {.threads = options.request.threads, .profile = options.profile}));
+  std::string weights = folder + "/model.safetensors";
+  auto load = [&](const Entry &entry) { loadOnlyParameters(tensors, entry, weights); };
   const Entry *forward = findEntry(loaded.artifact, "forward");
-  if (!forward) {
-    created = createCachedDecoder(loaded.artifact, tensors, load);
-    return;
-  }
-  if (options.compile.decoding.int8)
+  if (forward && options.compile.decoding.int8)
     throw Error("--int8 needs a model that can decode with a cache");
-  if (!options.uncached)
+  if (forward && !options.uncached)
     llvm::errs() << "ncc: warning: without a cache, each token runs all of forward\n";
-  created =
-      createUncachedDecoder(*forward, tensors, load, mostRows, options.compile.decoding.context);
+  created = forward ? createUncachedDecoder(*forward, tensors, load, mostRows,
+                                            options.compile.decoding.context)
+                    : createCachedDecoder(loaded.artifact, tensors, load);
+  warnOfUnreadMatrices(loaded.artifact, weights);
 }
 
 std::vector<int64_t> doublingUpTo(int64_t most) {

@@ -16,6 +16,7 @@ struct InferOptions {
   /// By default the checkpoint's.
   std::string tokenizer;
   bool uncached = false;
+  Profile *profile = nullptr;
 };
 
 class OpenCheckpoint {

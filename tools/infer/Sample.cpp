@@ -5,6 +5,7 @@
 #include "runtime/Clock.h"
 #include "runtime/Files.h"
 #include "tools/infer/Infer.h"
+#include "tools/run/Bench.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -107,6 +108,8 @@ public:
     bool asks = isatty(STDIN_FILENO) != 0;
     for (std::string line;
          (asks && std::fputs("> ", stderr) < 0) || std::getline(std::cin, line);) {
+      if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF"))
+        throw Error("standard input is UTF-16; a chat takes UTF-8");
       llvm::StringRef text = llvm::StringRef(withoutBom(line)).rtrim('\r');
       if (text.empty())
         continue;
@@ -156,13 +159,16 @@ private:
 
 } // namespace
 
-void sampleCommand(const InferOptions &model, const SampleOptions &options) {
+void sampleCommand(InferOptions model, const SampleOptions &options) {
   if (llvm::is_contained(options.stops, ""))
     throw UsageError("--stop takes a text that is not empty");
   std::vector<uint32_t> ids =
       options.promptIds ? parseIds(*options.promptIds) : std::vector<uint32_t>();
   int64_t atOnce = std::min(options.samples, MostAtOnce);
+  Profile profile;
+  model.profile = options.profile ? &profile : nullptr;
   OpenCheckpoint checkpoint(model, doublingUpTo(atOnce), atOnce);
+  profile.clear();
   const Tokenizer &tokenizer = checkpoint.tokenizer;
   Engine engine(checkpoint.decoder(), tokenizer);
   Sample sample(engine, options);
@@ -175,6 +181,8 @@ void sampleCommand(const InferOptions &model, const SampleOptions &options) {
     opening += stream.add(id < tokenizer.size() ? tokenizer.spellingOf(id) : ReplacementCharacter);
   sample.answer(ids.empty() ? promptOfText(tokenizer, options.prompt) : Prompt{ids},
                 opening + stream.finish());
+  if (options.profile)
+    printProfile(profile.rows(), stderr);
 }
 
 } // namespace nc

@@ -68,27 +68,6 @@ double perNanosecond(double amount, double seconds) {
   return seconds > 0 ? amount / seconds * 1e-9 : 0;
 }
 
-void printProfile(const std::vector<Profile::Row> &rows) {
-  double total = 0;
-  for (const Profile::Row &row : rows)
-    total += row.seconds;
-  auto rate = [](double value) { return value > 0 ? fmt::format("{:.1f}", value) : "-"; };
-  constexpr const char *Columns = "{:>9} {:>6} {:>8} {:>8} {:>8} {:>8}  {}{}\n";
-  fmt::print(Columns, "ms", "share", "wait ms", "launches", "GFLOP/s", "GB/s", "kernel", "");
-  for (const Profile::Row &row : rows) {
-    std::string phases;
-    if (row.phaseSeconds.size() > 1)
-      for (double seconds : row.phaseSeconds)
-        phases += fmt::format("{}{:.2f}", phases.empty() ? "  = " : " + ", seconds * 1e3);
-    fmt::print(Columns, fmt::format("{:.3f}", row.seconds * 1e3),
-               fmt::format("{:.1f}%", row.seconds / total * 100),
-               fmt::format("{:.3f}", row.waitingSeconds * 1e3), fmt::format("{}", row.launches),
-               rate(perNanosecond(row.flops, row.seconds)),
-               rate(perNanosecond(row.bytes, row.seconds)), row.name, phases);
-  }
-  fmt::print("\n");
-}
-
 Json profileAsJson(const std::vector<Profile::Row> &rows) {
   Json list = Json::array();
   for (const Profile::Row &row : rows)
@@ -121,6 +100,27 @@ void traceStep(Session &session, const Entry &entry, Profile &profile, OutputFil
 double rounded(double value) { return std::round(value * 1e4) / 1e4; }
 
 } // namespace
+
+void printProfile(const std::vector<Profile::Row> &rows, std::FILE *to) {
+  double total = 0;
+  for (const Profile::Row &row : rows)
+    total += row.seconds;
+  auto rate = [](double value) { return value > 0 ? fmt::format("{:.1f}", value) : "-"; };
+  constexpr const char *Columns = "{:>9} {:>6} {:>8} {:>8} {:>8} {:>8}  {}{}\n";
+  fmt::print(to, Columns, "ms", "share", "wait ms", "launches", "GFLOP/s", "GB/s", "kernel", "");
+  for (const Profile::Row &row : rows) {
+    std::string phases;
+    if (row.phaseSeconds.size() > 1)
+      for (double seconds : row.phaseSeconds)
+        phases += fmt::format("{}{:.2f}", phases.empty() ? "  = " : " + ", seconds * 1e3);
+    fmt::print(to, Columns, fmt::format("{:.3f}", row.seconds * 1e3),
+               fmt::format("{:.1f}%", row.seconds / total * 100),
+               fmt::format("{:.3f}", row.waitingSeconds * 1e3), fmt::format("{}", row.launches),
+               rate(perNanosecond(row.flops, row.seconds)),
+               rate(perNanosecond(row.bytes, row.seconds)), row.name, phases);
+  }
+  fmt::print(to, "\n");
+}
 
 void benchCommand(const ModelLoader &loader, BenchOptions options) {
   std::optional<OutputFile> trace;
@@ -174,7 +174,7 @@ void benchCommand(const ModelLoader &loader, BenchOptions options) {
     fmt::print("{}\n", printJson(line));
   } else {
     if (options.profile)
-      printProfile(rows);
+      printProfile(rows, stdout);
     fmt::print("compile      {:.2f} s\n"
                "step         {:.3f} ms, the median of {} ({:.3f} to {:.3f})\n"
                "speed        {:.1f} GFLOP/s with --threads {}\n"

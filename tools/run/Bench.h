@@ -1,7 +1,10 @@
 // `bench`: the time and memory of one entry on random data.
 #pragma once
 
+#include "runtime/Profile.h"
 #include "tools/run/Commands.h"
+
+#include <cstdio>
 
 namespace nc {
 
@@ -15,5 +18,8 @@ struct BenchOptions {
 };
 
 void benchCommand(const ModelLoader &loader, BenchOptions options);
+
+/// As a table, with a line for each kernel.
+void printProfile(const std::vector<Profile::Row> &rows, std::FILE *to);
 
 } // namespace nc

@@ -153,6 +153,7 @@ const Case Cases[] = {
     {"odd-gpt2"},
     {.golden = "jax-window-adamw", .settings = {{"dtype", "bf16"}}, .tolerance = 0.05},
     {.golden = "odd-gpt2", .settings = {{"dtype", "bf16"}}, .tolerance = 0.05},
+    {.golden = "odd-geglu-adamw", .int8 = true, .tolerance = 0.05},
     {.golden = "odd-nanochat", .int8 = true, .tolerance = 0.05},
 #if defined(__x86_64__)
     {.golden = "odd-geglu-adamw", .arch = "haswell"},
