@@ -14,10 +14,10 @@ test: configure
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
 
-# The Python tests again, with PyTorch and JAX, which are gigabytes to download.
+# The Python tests again, with PyTorch, which is gigabytes to download.
 test-extras: build
 	scripts/install-packages test
-	EXTRAS='torch jax' scripts/test-python
+	EXTRAS=torch scripts/test-python
 
 test-packages: deb
 	scripts/install-packages test

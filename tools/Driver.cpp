@@ -227,6 +227,8 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
                                 .disabled = options().disabled,
                                 .remarks = options().remarks};
   state->backend().configure(kernels);
+  if (kernels.fp8 && options().target == "stablehlo")
+    throw Error("--target stablehlo has no FP8; use --set dtype=bf16");
 
   // Users' rules see the primitives as they were written, and then the composites.
   PassManager manager(&context());

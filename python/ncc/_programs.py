@@ -52,9 +52,12 @@ def set_options(settings: Mapping[str, object]) -> list[str]:
 
 def run_compiler(arguments: Sequence[StrPath], cwd: StrPath | None = None) -> str:
     """Runs ncc and returns its output. Its warnings and remarks go on to standard error."""
+    # In a program that mpirun has started, ncc would leave the work to rank 0.
+    alone = {**os.environ, "OMPI_COMM_WORLD_SIZE": "1"}
     done = subprocess.run(
         [find("bin/ncc"), *arguments],
         cwd=cwd,
+        env=alone,
         capture_output=True,
         encoding="utf-8",
         errors="replace",

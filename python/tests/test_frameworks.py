@@ -1,4 +1,4 @@
-"""These need torch or jax: `make test-extras` installs both."""
+"""Most of these need torch, which `make test-extras` installs."""
 
 import numpy as np
 import pytest

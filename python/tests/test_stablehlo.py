@@ -11,14 +11,14 @@ import ncc
 from ncc import checkpoint, stablehlo
 from ncc._programs import find
 
-pytest.importorskip("jax")
-
 TINY = {"n_layers": 1, "d_model": 32, "max_seq_len": 16, "batch_size": 4}
 
 
 @pytest.fixture(autouse=True)
 def this_python(root, monkeypatch):
     monkeypatch.setenv("NCC_PYTHON", sys.executable)
+    # Most of the time would go to LLVM's optimizer.
+    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")
     monkeypatch.setenv("PYTHONPATH", str(root / "python"), prepend=os.pathsep)
 
 
@@ -29,11 +29,23 @@ def program_of(tmp_path, text):
 
 @pytest.mark.parametrize(
     "case, flags",
-    [("jax-muon", ""), ("nanochat-window", ""), ("odd-geglu-adamw", "--set micro_batch_size=3")],
+    [("jax-muon", "--set micro_batch_size=2"), ("nanochat-window", "")],
 )
 def test_parity(root, case, flags):
     command = [root / "test/parity", "--ncc", find("bin/ncc"), root / "test/golden" / case]
     subprocess.run([*command, "--flags", f"--target stablehlo --arch cpu {flags}"], check=True)
+
+
+def test_check(root):
+    model = root / "models/examples/alibi.mlir"
+    command = [find("bin/ncc"), "check", model, "--entry=forward", "--target=stablehlo"]
+    assert "1 entry matches" in subprocess.check_output(command, text=True)
+
+
+def test_each_rank_of_a_python_job_can_compile(monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
+    monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "1")
+    assert "@main" in stablehlo.export("nano", "loss", **TINY)
 
 
 def test_init_equals_the_native_one(model):

@@ -10,6 +10,7 @@
 #include "tools/Inspect.h"
 #include "tools/InterpreterMemory.h"
 #include "tools/Model.h"
+#include "tools/StableHlo.h"
 #include "tools/Stopwatch.h"
 #include "tools/check/Reference.h"
 
@@ -175,17 +176,20 @@ private:
     const Entry &entry = *llvm::find_if(artifact->entries, [&](const Entry &candidate) {
       return candidate.name == reference.entry.getName();
     });
-    NamedTensors inputs;
-    for (auto [info, elements] : llvm::zip(entry.arguments, reference.arguments)) {
-      HostTensor &tensor = inputs[info.name] = HostTensor(info.type, info.shape);
+    Session session(*artifact,
+                    artifact->target == "stablehlo"
+                        ? createXlaExecutor(*artifact, driver.options().arch)
+                        : createExecutor(*artifact, {.threads = threads, .poisonArena = true}));
+    for (auto [index, info, elements] : llvm::enumerate(entry.arguments, reference.arguments)) {
+      HostTensor tensor(info.type, info.shape);
       for (size_t i = 0; i < elements.size(); ++i)
         storeElement(info.type, tensor.bytes.data(), i, elements[i]);
+      session.set(entry, index, tensor.view());
     }
-    NamedTensors outputs =
-        runEntry(*artifact, entry.name, inputs, {.threads = threads, .poisonArena = true});
+    session.run(entry);
     std::vector<Elements> results;
-    for (const TensorInfo &info : entry.results) {
-      const char *bytes = outputs.at(info.name).bytes.data();
+    for (auto [index, info] : llvm::enumerate(entry.results)) {
+      const char *bytes = session.result(entry, index).bytes.data();
       Elements &elements = results.emplace_back(product(info.shape));
       for (size_t i = 0; i < elements.size(); ++i)
         elements[i] = loadElement(info.type, bytes, i);

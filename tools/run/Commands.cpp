@@ -148,8 +148,14 @@ void addTokenizer(CLI::App &app) {
   decode.add_option("FILE", options->tokenFile, "A token file")->required();
 }
 
-bool runsAsJob(std::string_view command) {
-  return command == "run" || command == "bench" || command == "train";
+/// Whether a command line has work for ranks other than the first. One that compiles a named rank's
+/// part is likely to differ from rank to rank.
+bool concernsEveryRank(std::span<const char *const> words) {
+  std::string_view command = words.size() > 1 ? words[1] : "";
+  return command == "run" || command == "bench" || command == "train" ||
+         std::ranges::any_of(words, [](std::string_view word) {
+           return word == "--rank" || word.starts_with("--rank=");
+         });
 }
 
 } // namespace
@@ -193,7 +199,7 @@ int runCommandLine(CLI::App &app, int argc, const char *const *argv) {
   };
   // Under mpirun, rank 0 speaks for all, and does alone what has no use for other ranks.
   bool follows = Launcher::fromEnvironment().rank > 0;
-  if (follows && (argc < 2 || !runsAsJob(argv[1])))
+  if (follows && !concernsEveryRank(std::span(argv, argc)))
     return 0;
   try {
     app.parse(argc, argv);

@@ -145,6 +145,8 @@ void runAsJob(const ModelLoader &loader, ModelRequest &request, bool threadsGive
                 "start them");
   if (launcher.ranks == 1)
     return command(loader);
+  if (options.findNan && launcher.rank > 0)
+    return;
   if (options.findNan)
     throw UsageError("--find-nan follows one process; run it without mpirun, as checkpoints do not "
                      "depend on the number of ranks");

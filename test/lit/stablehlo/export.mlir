@@ -1,4 +1,4 @@
-// python/tests/test_stablehlo.py checks the numbers, where JAX is installed.
+// python/tests/test_stablehlo.py checks the numbers.
 // RUN: ncc %s --target stablehlo -o - | FileCheck %s
 // RUN: ncc %s --target stablehlo --entry other -o - | FileCheck %s --check-prefix=OTHER
 // RUN: ncc %s --target stablehlo --set dtype=bf16 -o - | FileCheck %s --check-prefix=BF16
@@ -15,6 +15,8 @@
 // TWO: error: a StableHLO module holds one entry
 // RUN: not ncc %s --target stablehlo --emit asm 2>&1 | FileCheck %s --check-prefix=EMIT
 // EMIT: error: {{.*}} leave out --arch, --emit
+// RUN: not ncc %s --target stablehlo --set dtype=fp8 -o - 2>&1 | FileCheck %s --check-prefix=FP8
+// FP8: error: --target stablehlo has no FP8
 // RUN: not env NCC_PYTHON=false ncc bench %s --target stablehlo 2>&1 | FileCheck %s --check-prefix=PYTHON
 // PYTHON: error: false has ended; {{.*}} needs the packages ncc and jax
 
