@@ -6,6 +6,7 @@
 #include "runtime/Json.h"
 
 #include <charconv>
+#include <cmath>
 #include <fmt/core.h>
 #include <random>
 
@@ -62,8 +63,10 @@ public:
 
   int64_t integer(const std::string &name, int64_t absent, int64_t low, int64_t high) {
     Tree value = take(name);
-    bool fits = value.is_number_integer() && value.get<double>() >= static_cast<double>(low) &&
-                value.get<double>() <= static_cast<double>(high);
+    // Some clients write 16 as 16.0.
+    double given = value.is_number() ? value.get<double>() : NAN;
+    bool fits = given == std::trunc(given) && given >= static_cast<double>(low) &&
+                given <= static_cast<double>(high);
     require(value.is_null() || fits, name, fmt::format("an integer from {} to {}", low, high));
     return value.is_null() ? absent : value.get<int64_t>();
   }

@@ -110,7 +110,7 @@ public:
          (asks && std::fputs("> ", stderr) < 0) || std::getline(std::cin, line);) {
       if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF"))
         throw Error("standard input is UTF-16; a chat takes UTF-8");
-      llvm::StringRef text = llvm::StringRef(withoutBom(line)).rtrim('\r');
+      llvm::StringRef text = llvm::StringRef(withoutBom(line)).rtrim();
       if (text.empty())
         continue;
       messages.push_back({Role::User, text.str()});
