@@ -86,7 +86,7 @@ CLI::App *addCompileCommand(CLI::App &app, Arguments &given) {
   addList(*command, "--entry", given.options.entries, "NAME", "Compile this entry; by default all");
   command->add_option("-o,--output", given.outputs.path, "By default MODEL's name with .ncx")
       ->type_name("FILE");
-  command->add_option("--emit", given.outputs.emit, "Write the code as text: llvm or asm")
+  command->add_option("--emit", given.outputs.emit, "Write the code as text: llvm, asm or ptx")
       ->type_name("KIND");
   command->add_option("--report", given.outputs.report, "Write launches, memory and work as JSON")
       ->type_name("FILE.json");
