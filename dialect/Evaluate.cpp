@@ -63,6 +63,10 @@ static Elements map(const Elements &a, const Elements &b, Function function) {
   return result;
 }
 
+Elements withBf16Noise(const Elements &x, uint64_t seed) {
+  return map(x, [&](double v) { return perturb(v, Bf16Noise, ~seed); });
+}
+
 /// The terms of a sum as it reads them, in `storage` if they differ from `x`. Noise on the terms
 /// stands for the rounding of the partial sums.
 static const Elements &readTerms(const Elements &x, Precision reads,

@@ -9,4 +9,7 @@ namespace nc {
 Elements evaluate(mlir::Operation *op, llvm::ArrayRef<const Elements *> operands,
                   const InterpreterOptions &options);
 
+/// `x` as a noisy run sees it once it is stored as bf16.
+Elements withBf16Noise(const Elements &x, uint64_t seed);
+
 } // namespace nc

@@ -37,7 +37,9 @@ public:
       Tensors results = run(&op, lookUp(&op));
       release(&op);
       for (auto [result, tensor] : llvm::zip(op.getResults(), results))
-        define(result, std::move(tensor));
+        define(result, options.noiseOfStorage && mayBeStoredAsBf16(result)
+                           ? hold(withBf16Noise(*tensor, options.noiseSeed))
+                           : std::move(tensor));
     }
     Tensors results = lookUp(&block.back());
     release(&block.back());
@@ -49,6 +51,34 @@ private:
     Tensor tensor;
     unsigned usesLeft;
   };
+
+  bool readsBf16(Operation *op) const {
+    auto reads = op->getAttrOfType<PrecisionAttr>("reads");
+    return isa<MatmulOp, AttentionOp, AttentionGradOp, LinearCrossEntropyOp,
+               LinearCrossEntropyGradOp>(op) &&
+           (options.noiseOfBf16 || (reads && reads.getValue() == Precision::BF16));
+  }
+
+  static bool isView(Operation *op) {
+    return isa<ReshapeOp, TransposeOp, BroadcastOp, SliceOp>(op);
+  }
+
+  bool isReadAsBf16(Value value) const {
+    return llvm::any_of(value.getUsers(), [&](Operation *user) {
+      return readsBf16(user) || (isView(user) && isReadAsBf16(user->getResult(0)));
+    });
+  }
+
+  bool mayBeStoredAsBf16(OpResult value) const {
+    Operation *maker = value.getOwner();
+    // A decomposition has no parent, and what happens within it is never stored.
+    if (!maker->getParentOp() || isView(maker) || !typeOf(value).getElementType().isF32() ||
+        llvm::any_of(value.getUsers(), llvm::IsaPred<func::ReturnOp>))
+      return false;
+    bool isProduct = isa<MatmulOp, AttentionGradOp>(maker) ||
+                     (isa<AttentionOp>(maker) && value.getResultNumber() == 0);
+    return (isProduct && readsBf16(maker)) || (!value.hasOneUse() && isReadAsBf16(value));
+  }
 
   void define(Value value, Tensor tensor) {
     if (!value.use_empty())

@@ -20,6 +20,9 @@ struct InterpreterOptions {
   uint64_t noiseSeed = 0;
   /// Gives every matmul the noise of bf16, for a module whose precision is yet to be set.
   bool noiseOfBf16 = false;
+  /// Puts that noise also on the results of such matmuls, and on their operands for every user,
+  /// since a GPU may keep those as bf16.
+  bool noiseOfStorage = false;
   /// Gives the results of an `nc.grad`. Without this, run autodiff first.
   std::function<std::vector<Elements>(GradOp, std::vector<Elements>)> gradient;
   /// May read or replace the result of each `nc.stop_gradient`, in the order that they run.

@@ -30,7 +30,8 @@ std::string describe(Block &body) {
   };
   addWords(isAnchor);
   addWords([](Operation *op) { return op->getDiscardableAttr(attr::Origin) != nullptr; });
-  addWords([](Operation *op) { return !isFree(op) && !isa<AddOp, SubOp, MulOp, NegOp>(op); });
+  addWords(
+      [](Operation *op) { return !isFree(op) && !isa<AddOp, SubOp, MulOp, NegOp, ConvertOp>(op); });
   addWords([](Operation *op) { return !isFree(op); });
   if (words.empty())
     words.insert(isa<ConstantOp>(body.front()) ? "fill" : "copy");
@@ -81,7 +82,7 @@ public:
     SmallVector<Value> results;
     for (Operation *op : group.ops)
       for (Value result : op->getResults())
-        if (op->getNumResults() > 1 || isUsedOutside(result))
+        if (isUsedOutside(result) || (op->getNumResults() > 1 && result.use_empty()))
           results.push_back(result);
 
     Location location = (group.anchor ? group.anchor : group.ops.back())->getLoc();

@@ -95,6 +95,33 @@ int64_t workOf(Operation *op) {
   return sizeOf(isa<ReduceOp, PartialSumOp>(op) ? op->getOperand(0) : op->getResult(0));
 }
 
+/// The attention whose result `op` rounds to bf16 at once, and for all users, or null.
+Operation *attentionRoundedBy(Operation *op) {
+  if (!isa<ConvertOp>(op) || !typeOf(op->getResult(0)).getElementType().isBF16() ||
+      !op->getOperand(0).hasOneUse())
+    return nullptr;
+  Operation *before = op;
+  while (isa_and_nonnull<ConvertOp>(before) &&
+         (before == op || isFree(before) ||
+          before->getOperand(0).getDefiningOp() == op->getOperand(0).getDefiningOp()))
+    before = before->getPrevNode();
+  bool isHeads = rankOf(op->getResult(0)) == 4;
+  return isHeads && before == op->getOperand(0).getDefiningOp() &&
+                 isa_and_nonnull<AttentionOp, AttentionGradOp>(before)
+             ? before
+             : nullptr;
+}
+
+/// The matmul whose result `op` rounds to bf16 for all users, after any scales, or null.
+MatmulOp productRoundedBy(Operation *op) {
+  if (!isa<ConvertOp>(op) || !typeOf(op->getResult(0)).getElementType().isBF16())
+    return nullptr;
+  Value value = op->getOperand(0);
+  while (value && value.hasOneUse() && isa_and_nonnull<MulOp, ReshapeOp>(value.getDefiningOp()))
+    value = mainOperandOf(value.getDefiningOp());
+  return value && value.hasOneUse() ? value.getDefiningOp<MatmulOp>() : nullptr;
+}
+
 class Grouper {
 public:
   Grouper(Block &block, const Rules &rules, bool prologues, bool extras)
@@ -121,6 +148,7 @@ private:
     unsigned anchorsAfter = 0;
     unsigned reductions = 0;
     int64_t work = 0;
+    int64_t largestStored = 0;
     /// Whether all stored values have the size `work` and nothing is summed, as an epilogue needs.
     bool plain = true;
     /// Whether it can store nothing more.
@@ -188,6 +216,9 @@ private:
       return;
     if (isFree(op) && !found.inMemory) {
       read(op, found);
+    } else if (Operation *attention = extras ? attentionRoundedBy(op) : nullptr) {
+      roundings[attention].push_back(op);
+      readers[attention].add(found);
     } else if (isa<LoopOp, LaunchOp>(op)) {
       anchors += FarthestMove;
       readFromMemory(op, ++steps);
@@ -230,6 +261,7 @@ private:
       target->anchorsAfter = anchors;
       target->work = workOf(op);
     }
+    target->group.ops.append(roundings.lookup(op));
     join(op, *target, stored);
     found.step = target->step;
     found.group = target;
@@ -255,6 +287,8 @@ private:
       target.plain = extras;
       return;
     }
+    if (stored)
+      target.largestStored = std::max(target.largestStored, sizeOf(op->getResult(0)));
     target.reductions += isa<ReduceOp>(op) ? 1 : 0;
     if (auto sum = dyn_cast<PartialSumOp>(op))
       target.sum = sum;
@@ -311,6 +345,9 @@ private:
       return "its elements are needed in two different orders";
     if (anchors - target.anchorsAfter > FarthestMove && keepsMoreAlive(op))
       return "its operands would stay in memory until then";
+    if (MatmulOp product = extras ? productRoundedBy(op) : nullptr;
+        product && !whyNot(product, target, found, false).empty())
+      return "its matmul stays apart, and stores half as much with it";
     if (isa<MatmulOp>(op)) {
       if (target.group.anchor)
         return "the kernel already has an anchor";
@@ -324,6 +361,8 @@ private:
     if (auto reduce = dyn_cast<ReduceOp>(op)) {
       if (!reducesTrailing(reduce) && found.access != Access::Same)
         return "its columns would be summed many times";
+      if (extras && workOf(op) > Tiny && sizeOf(reduce) > target.largestStored)
+        return "its results are summed again, which would leave its rows to a few threads";
       if (sizeOf(reduce) == 1 && target.reductions > 0)
         return "kernels with one sum each can share their code";
     }
@@ -423,11 +462,26 @@ private:
   bool prologues, extras;
   std::deque<Forming> groups;
   llvm::DenseMap<Operation *, Readers> readers;
+  llvm::DenseMap<Operation *, SmallVector<Operation *, 3>> roundings;
   unsigned steps = 0;
   unsigned anchors = 0;
 };
 
 } // namespace
+
+bool isReadInRows(Value value) {
+  llvm::SmallSetVector<Value, 32> reached;
+  reached.insert(value);
+  for (unsigned next = 0; next < reached.size(); ++next)
+    for (OpOperand &use : reached[next].getUses()) {
+      if (use.getOwner()->hasTrait<OpTrait::IsTerminator>())
+        continue;
+      if (accessOf(use.getOwner(), use.getOperandNumber()) > Access::InRow)
+        return false;
+      reached.insert(use.getOwner()->getResult(0));
+    }
+  return true;
+}
 
 std::vector<Group> groupOps(Block &block, const Rules &rules, bool prologues, bool extras) {
   return Grouper(block, rules, prologues, extras).run();

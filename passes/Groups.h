@@ -16,10 +16,13 @@ struct Group {
 /// Whether `op` does no work of its own, so that a kernel can hold a copy of it.
 bool isFree(mlir::Operation *op);
 
+/// Whether a kernel needs each element of `value` only for results of the same row.
+bool isReadInRows(mlir::Value value);
+
 /// The groups in program order. `block` holds only primitives, attention, tables, loops and
 /// launches. An op that no group owns is free, or stands for memory that launches read.
-/// `prologues` lets cheap ops join a matmul that reads them. `extras` lets a kernel also give the
-/// largest magnitude of a value, or its transpose in FP8.
+/// `prologues` lets cheap ops join a matmul that reads them. `extras` is for a GPU, where a kernel
+/// can also give a value's largest magnitude, its transpose in FP8, or attention's results in bf16.
 std::vector<Group> groupOps(mlir::Block &block, const Rules &rules, bool prologues, bool extras);
 
 } // namespace nc

@@ -77,7 +77,8 @@ def SplitBatch : Nc_KernelPass<"nc-split-batch", [
 
 def LowerLoss : Nc_KernelPass<"nc-lower-loss", [
     Option<"chunkBytes", "chunk-bytes", "int64_t", "4194304", "Bytes of logits to aim for">,
-    Option<"minRows", "min-rows", "int64_t", "512", "Tokens in a chunk, at least">]> {
+    Option<"minRows", "min-rows", "int64_t", "512", "Tokens in a chunk, at least">,
+    Option<"picksFirst", "picks-first", "bool", "false", "Whether the target's logit is picked before the logit region, and mapped alone">]> {
   let summary = "Walks the loss over chunks of tokens, so that all logits never exist at once";
   let description = [{
     Rule `chunk-loss` makes the loop. Rule `bounded-loss` leaves the maximum out of the softmax
@@ -105,7 +106,8 @@ def PackWeights : Nc_KernelPass<"nc-pack-weights", [
   let description = [{ Rule `pack-weights`. Elsewhere a matmul packs its operands as it goes. }];
 }
 
-def SplitSums : Nc_KernelPass<"nc-split-sums", [Nc_Threads]> {
+def SplitSums : Nc_KernelPass<"nc-split-sums", [Nc_Threads,
+    Option<"rowsFirst", "rows-first", "bool", "false", "Whether a sum of everything starts with the sum of each row">]> {
   let summary = "Splits a large sum over leading axes into partial sums and a small final one";
   let description = [{
     The partial sums divide among threads and fuse with the kernel that makes their terms, and the
@@ -116,7 +118,7 @@ def SplitSums : Nc_KernelPass<"nc-split-sums", [Nc_Threads]> {
 
 def Fuse : Nc_KernelPass<"nc-fuse", [
     Option<"prologues", "prologues", "bool", "false", "Whether matmuls copy their operands anyway">,
-    Option<"extras", "extras", "bool", "false", "Whether a kernel can also give a value's largest magnitude, or its transpose in FP8">]> {
+    Option<"extras", "extras", "bool", "false", "Whether kernels are for a GPU, and can also give a value's largest magnitude, its transpose in FP8, or attention's results in bf16">]> {
   let summary = "Groups ops into kernels, and replaces each group by an `nc.launch`";
   let description = [{
     Views and constants are copied into every kernel that reads them. From the last op to the first,
@@ -142,7 +144,8 @@ def Interleave : Nc_KernelPass<"nc-interleave", [Nc_Threads]> {
 }
 
 def Plan : Nc_KernelPass<"nc-plan", [
-    Option<"alignment", "alignment", "int64_t", "0", "Of each value; 0 staggers them for a CPU's caches">]> {
+    Option<"alignment", "alignment", "int64_t", "0", "Of each value; 0 staggers them for a CPU's caches">,
+    Option<"linger", "linger", "int64_t", "0", "Steps after its last read for which a value keeps its memory, so that they can overlap that read">]> {
   let summary = "Orders in-place updates, and gives every value its place in memory";
   let description = [{
     A result that replaces an argument is written over it after the last read, and copied only where

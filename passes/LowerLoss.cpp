@@ -21,13 +21,15 @@ struct Chunk {
   Value flippedWeight;
   Region &logit;
   Precision reads;
+  bool picksFirst;
   bool bounded;
 
   /// Takes x, targets and, for a gradient, dlosses. Gives the losses, or dweight, losses and dx.
   SmallVector<Value> build(Build &b, ValueRange inputs) const {
     Value x = inputs[0];
     Value targets = inputs[1];
-    SmallVector<Value> mapped = applyRegion(b, logit, b.matmul(x, weight, reads));
+    Value products = b.matmul(x, weight, reads);
+    SmallVector<Value> mapped = applyRegion(b, logit, products);
     ArrayRef<int64_t> shape = shapeOf(mapped[0]);
     Value peak = bounded ? nullptr : b.reduce(Reduction::Max, mapped[0], {1});
     Value powers = b.op<ExpOp>(bounded ? mapped[0] : b.sub(mapped[0], b.spread(peak, shape)));
@@ -35,7 +37,13 @@ struct Chunk {
     Value isTarget = b.compare(Predicate::Eq, b.iota(shape, 1, typeOf(targets).getElementType()),
                                b.spread(targets, shape));
     // A target past the classes picks nothing, and the maximum must count all the same.
-    Value picked = b.sumLast(b.select(isTarget, mapped[0], b.like(powers, 0)));
+    Value picked =
+        b.sumLast(b.select(isTarget, picksFirst ? products : mapped[0], b.like(powers, 0)));
+    if (picksFirst) {
+      Value isClass =
+          b.compare(Predicate::Lt, targets, b.like(targets, static_cast<double>(shape[1])));
+      picked = b.select(isClass, applyRegion(b, logit, picked)[0], b.like(total, 0));
+    }
     if (!bounded)
       picked = b.sub(picked, peak);
     Value counted = b.compare(Predicate::Ge, targets, b.like(targets, 0));
@@ -83,7 +91,7 @@ struct LowerLoss : impl::LowerLossBase<LowerLoss> {
     for (Value perToken : op.getOperands().drop_front(2))
       inputs.push_back(b.reshape(perToken, {tokens}));
 
-    Chunk chunk{.logit = op.getLogit(), .reads = op.getReads()};
+    Chunk chunk{.logit = op.getLogit(), .reads = op.getReads(), .picksFirst = picksFirst};
     chunk.bounded = rules.enabled("bounded-loss") &&
                     Bounds(op.getLogit(), std::nullopt).ofResult() <= SafeExponent;
     if (chunk.bounded)

@@ -116,11 +116,35 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
       for (Operation *op = block.getParentOp(); isa<LoopOp>(op); op = op->getParentOp())
         share /= cast<LoopOp>(op).getTeams();
       for (ReduceOp reduce : llvm::make_early_inc_range(block.getOps<ReduceOp>()))
-        for (ReduceOp rest = reduce; rest;)
+        for (ReduceOp rest = rowsFirst ? sumRows(reduce) : reduce; rest;)
           rest = split(rest, std::max<int64_t>(share, 1));
       if (rules.enabled("defer-sums"))
         defer(block);
     });
+  }
+
+  /// Starts a sum of everything with its rows, as the kernels that make the terms walk them.
+  /// Returns what is left to split.
+  static ReduceOp sumRows(ReduceOp reduce) {
+    constexpr int64_t ShortestRow = 64;
+    constexpr int64_t LongestRow = 16384;
+    // One block adds up so many in the time of a launch.
+    constexpr int64_t FewRows = 16384;
+    Value input = reduce.getInput();
+    if (reduce.getKind() != Reduction::Sum || !typeOf(input).getElementType().isF32() ||
+        sizeOf(reduce) > 1 || sizeOf(input) <= SmallSum)
+      return reduce;
+    if (sizeOf(input) <= FewRows)
+      return nullptr;
+    if (shapeOf(input).back() < ShortestRow || shapeOf(input).back() > LongestRow)
+      return reduce;
+    MarkingBuilder builder(reduce);
+    Build build(builder, reduce.getLoc());
+    Value rows = build.sumLast(input);
+    Value total = build.reduce(Reduction::Sum, build.reshape(rows, {sizeOf(rows)}), {0});
+    reduce.replaceAllUsesWith(build.reshape(total, shapeOf(reduce)));
+    reduce.erase();
+    return sizeOf(rows) <= FewRows ? nullptr : total.getDefiningOp<ReduceOp>();
   }
 
   /// Returns the final sum, which may be large itself.

@@ -35,6 +35,12 @@ inline bool isBackward(mlir::Operation *op) {
   return op->getDiscardableAttr(attr::Backward) != nullptr;
 }
 
+inline bool isParameter(mlir::BlockArgument argument) {
+  auto entry = llvm::cast<mlir::func::FuncOp>(argument.getOwner()->getParentOp());
+  auto role = entry.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), attr::Role);
+  return role && role == "parameter";
+}
+
 /// Puts a block's ops in the order of their positions; equal ones stay as they are.
 inline void reorder(mlir::Block &block,
                     const llvm::DenseMap<mlir::Operation *, int64_t> &position) {

@@ -5,6 +5,8 @@
 #include "passes/Passes.h"
 #include "passes/Rules.h"
 
+#include <deque>
+
 using namespace mlir;
 
 namespace nc {
@@ -67,8 +69,8 @@ private:
 
 class Planner {
 public:
-  Planner(ModuleOp module, const Rules &rules, int64_t alignment)
-      : module(module), symbols(module), rules(rules), alignment(alignment) {}
+  Planner(ModuleOp module, const Rules &rules, int64_t alignment, int64_t linger)
+      : module(module), symbols(module), rules(rules), alignment(alignment), linger(linger) {}
 
   void plan(Block &block) {
     SmallVector<Value> replaced = replacedArguments(block);
@@ -237,14 +239,21 @@ private:
     llvm::DenseMap<Value, int64_t> offsets;
     llvm::DenseMap<Operation *, SmallVector<Value, 2>> dying;
     SmallVector<Value> dead;
+    std::deque<SmallVector<Value>> lingering(std::max<int64_t>(linger, 0));
     for (Operation &op : block) {
       if (isa<WaitOp>(op))
         dead.append(dying.lookup(&op));
       if (!isa<LaunchOp, LoopOp, StartOp>(op))
         continue;
-      if (!op.getDiscardableAttr(Alongside) && rules.enabled("reuse-buffers"))
-        for (Value value : std::exchange(dead, {}))
-          frame.release(offsets[value], slotBytes(bytesOf(value)));
+      if (!op.getDiscardableAttr(Alongside) && rules.enabled("reuse-buffers")) {
+        lingering.push_back(std::exchange(dead, {}));
+        // A loop overlaps nothing, and needs much.
+        for (size_t left = isa<LoopOp>(op) ? 0 : lingering.size() - 1; lingering.size() > left;
+             lingering.pop_front())
+          for (Value value : lingering.front())
+            frame.release(offsets[value], slotBytes(bytesOf(value)));
+        lingering.resize(std::max<int64_t>(linger, 0));
+      }
       // An exchange writes the results of its wait from the start on.
       Operation *giver = isa<StartOp>(op) ? waitOf(cast<StartOp>(op)) : &op;
       SmallVector<int64_t> own;
@@ -283,7 +292,7 @@ private:
   ModuleOp module;
   SymbolTable symbols;
   const Rules &rules;
-  int64_t alignment;
+  int64_t alignment, linger;
 
   llvm::DenseMap<Type, func::FuncOp> copiers;
   llvm::DenseMap<std::tuple<StringAttr, unsigned, unsigned>, bool> overwritable;
@@ -295,7 +304,7 @@ struct Plan : impl::PlanBase<Plan> {
 
   void runOnOperation() override {
     Rules rules(disable, remarks);
-    Planner planner(getOperation(), rules, alignment);
+    Planner planner(getOperation(), rules, alignment, linger);
     bool fused = true;
     forEachBody(getOperation(), [&](Block &block) {
       for (Operation &op : block.without_terminator())

@@ -101,29 +101,61 @@ Code::Values AttentionProblem::score(GpuCode &code, Value *dot, Int head, Int qu
   return Maths(code).apply(region, {dot, head, query + offset, key}, bounds);
 }
 
+mlir::Value storedForm(mlir::Value result) {
+  auto convert = result.hasOneUse() ? llvm::dyn_cast<ConvertOp>(*result.user_begin()) : nullptr;
+  return convert && typeOf(convert).getElementType().isBF16() ? convert.getResult() : result;
+}
+
+/// A thread's pairs in two neighbouring groups of eight columns, as bf16. Two lanes swap one each,
+/// so that the even lane has four neighbours from the first group and the odd one from the second.
+static Value *swapPairs(GpuCode &code, Value *isOdd, llvm::ArrayRef<Value *> own) {
+  Value *first = code.packBf16(own[0], own[1]);
+  Value *second = code.packBf16(own[2], own[3]);
+  Value *got = code.instruction("shfl.sync.bfly.b32 $0, $1, 1, 31, -1;",
+                                {code.CreateSelect(isOdd, first, second)}, code.getInt32Ty())[0];
+  return code.vectorFrom(
+      {code.CreateSelect(isOdd, got, first), code.CreateSelect(isOdd, second, got)});
+}
+
 void storeRows(Phase &phase, const WarpProduct &warp, const Fragment &rows, mlir::Value result,
                Memory to, const Index &batch, const Index &head, Int firstRow) {
   GpuCode &code = phase.code;
   llvm::ArrayRef<int64_t> shape = shapeOf(result);
   int64_t width = shape[3];
-  // The four lanes of a row fill one sector with their pairs.
+  int64_t bytes = storedForm(result) == result ? 4 : 2;
+  // The four lanes of a row fill one sector, with two elements each of f32 or four of bf16.
   int64_t step = width % 2 == 0 && phase.builder.alignmentOf(to) % 8 == 0 ? 2 : 1;
-  Value *first = code.advance(phase.pointer(to), (batch * (shape[1] * shape[2]) + head) * width);
-  first = code.moved(first, warp.firstColumn, 4);
+  if (step == 2 && bytes == 2 && width % 16 == 0 && code.target.isAmpereOrLater())
+    step = 4;
+  Value *isOdd = (phase.lane % 2).equals(1);
+  Index start = (batch * (shape[1] * shape[2]) + head) * (width * bytes);
+  Value *first =
+      code.moved(code.CreatePtrAdd(phase.pointer(to), code.valueOf(start)),
+                 step == 4 ? warp.firstColumn + phase.lane % 2 * 6 : warp.firstColumn, bytes);
+  auto piece = [&](int64_t row, int64_t column) {
+    auto own = llvm::ArrayRef(rows.values).slice(row * rows.ownColumns + column, step);
+    if (step == 4)
+      return swapPairs(code, isOdd, own);
+    Value *value = step == 2 ? code.vectorFrom(own) : own[0];
+    if (bytes == 4)
+      return value;
+    return code.CreateTrunc(code.CreateLShr(Maths(code).roundToBf16(value), 16),
+                            value->getType()->getWithNewType(code.getInt16Ty()));
+  };
   for (int64_t row = 0; row < rows.ownRows; ++row) {
+    // All lanes take part in the swaps, so these come before the branch.
+    Code::Values pieces;
+    for (int64_t column = 0; column < rows.ownColumns && Fragment::columnOffset(column) < width;
+         column += step)
+      pieces.push_back(piece(row, column));
     Int time = firstRow + warp.firstRow + Fragment::rowOffset(row);
     code.when(time < shape[1], [&] {
-      Value *line = code.moved(first, time, 4 * shape[2] * width);
-      for (int64_t column = 0; column < rows.ownColumns; column += step) {
-        int64_t offset = Fragment::columnOffset(column);
-        if (offset >= width)
-          continue;
+      Value *line = code.moved(first, time, bytes * shape[2] * width);
+      for (auto [number, value] : llvm::enumerate(pieces)) {
+        int64_t offset = Fragment::columnOffset(static_cast<int64_t>(number) * step);
         code.guard(offset + 6 < width ? nullptr : warp.firstColumn < width - offset, [&] {
-          Value *value = rows.at(row, column);
-          if (step == 2)
-            value = code.vectorFrom({value, rows.at(row, column + 1)});
-          code.CreateAlignedStore(value, code.advance(line, code.number(offset)),
-                                  llvm::Align(4 * step));
+          code.CreateAlignedStore(value, code.CreatePtrAdd(line, code.number(offset * bytes)),
+                                  llvm::Align(bytes * step));
         });
       }
     });

@@ -98,6 +98,9 @@ inline Code::Values joined(std::initializer_list<llvm::ArrayRef<llvm::Value *>> 
   return all;
 }
 
+/// A result of attention as the kernel stores it: rounded to bf16 if it is used only so.
+mlir::Value storedForm(mlir::Value result);
+
 /// Stores a warp's rows of a [batch, time, head, width] result, from `firstRow` on.
 void storeRows(Phase &phase, const WarpProduct &warp, const Fragment &rows, mlir::Value result,
                Memory to, const Index &batch, const Index &head, Int firstRow);

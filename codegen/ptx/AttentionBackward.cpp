@@ -167,8 +167,8 @@ private:
 void buildAttentionGrad(KernelBuilder &builder, AttentionGradOp op) {
   GradientProblem problem(builder, op);
   buildStatistics(builder, problem);
-  auto results = llvm::map_to_vector(op.getResults(),
-                                     [&](mlir::Value result) { return builder.placeFor(result); });
+  auto results = llvm::map_to_vector(
+      op.getResults(), [&](mlir::Value result) { return builder.placeFor(storedForm(result)); });
   if (builder.tryHopper(problem.tensorCores,
                         [&] { return hopper::buildAttentionGrad(builder, problem, results); }))
     return;

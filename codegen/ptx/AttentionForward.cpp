@@ -101,7 +101,7 @@ void buildAttention(KernelBuilder &builder, AttentionOp op) {
   AttentionTiling tiling{4, tall ? 32 : 16, problem.tensorCores && !crowded ? 64 : 32};
   tiling.fit(problem.q.length, problem.k.length, builder.target.sharedBytes,
              [&](const AttentionTiling &own) { return Layout(problem, own).bytes(); });
-  Memory out = builder.placeFor(op.getOut());
+  Memory out = builder.placeFor(storedForm(op.getOut()));
   Memory lse = builder.placeFor(op.getLse());
   builder.phase(problem.batches * problem.heads * ceilDiv(problem.q.length, tiling.owned()),
                 tiling.warps * WarpSize,

@@ -8,7 +8,7 @@ namespace nc::ptx {
 struct GradientProblem : AttentionProblem {
   GradientProblem(KernelBuilder &builder, AttentionGradOp op)
       : AttentionProblem(builder, op), op(op), dout(builder, op.getDout(), op.getReads()),
-        statisticsStride(roundUp(q.length, 4)),
+        statisticsStride(roundUp(q.length, 8)),
         statistics(builder.allocate(4 * batches * heads * 2 * statisticsStride)),
         fusesShift(tensorCores && scale) {}
 

@@ -1,5 +1,6 @@
 #include "codegen/ptx/GpuCode.h"
 
+#include "dialect/Kernels.h"
 #include "dialect/Narrow.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InlineAsm.h"
@@ -174,6 +175,18 @@ Value *GpuCode::eachLane(llvm::StringRef opcode, Value *x) {
   return vectorFrom(results);
 }
 
+/// Whether the op's input is a multiple of a bf16 number, or a score of bf16 operands. An error of
+/// one in 2^11 is then smaller than that of the input.
+static bool hasBf16Noise(mlir::Operation *op) {
+  if (auto reads = op->getParentOp()->getAttrOfType<PrecisionAttr>("reads"))
+    return reads.getValue() == Precision::BF16;
+  mlir::Value value = stripReshapes(op->getOperand(0));
+  while (llvm::isa_and_nonnull<MulOp, DivOp>(value.getDefiningOp()) &&
+         splatValue(value.getDefiningOp()->getOperand(1)))
+    value = stripReshapes(value.getDefiningOp()->getOperand(0));
+  return widenedBy(value) != nullptr;
+}
+
 Value *GpuCode::native(mlir::Operation *op, ArrayRef<Value *> inputs, double bound) {
   Value *x = inputs[0];
   auto like = [&](double number) { return Maths::like(x, number); };
@@ -188,6 +201,8 @@ Value *GpuCode::native(mlir::Operation *op, ArrayRef<Value *> inputs, double bou
     return logistic(x, -1);
   if (isa<RsqrtOp>(op))
     return eachLane("rsqrt.approx.f32", x);
+  if (isa<TanhOp>(op) && hasBf16Noise(op))
+    return eachLane("tanh.approx.f32", x);
   // Below this the quotient cancels, and the shared polynomial is short.
   constexpr double SmallTanh = 0.55;
   if (isa<TanhOp>(op) && bound > SmallTanh) {

@@ -189,7 +189,11 @@ private:
 
   void buildByTeams(const Groups &own) {
     int64_t tasks = ceilDiv(rows, rowsPerSum);
-    int64_t width = Spread(longest.getInput(), runOf(longest)).widthFor(tasks);
+    auto isWhole = [&](mlir::Value value) { return sizeOf(value) >= sizeOf(longest.getInput()); };
+    int64_t tensors =
+        llvm::count_if(builder.kernel.getArguments(), isWhole) +
+        llvm::count_if(builder.kernel.front().getTerminator()->getOperands(), isWhole);
+    int64_t width = Spread(longest.getInput(), runOf(longest)).widthFor(tasks, tensors);
     for (auto [size, group] : own)
       width = std::max(width, Spread(group->roots, size / runsOf(*group)).widthFor(tasks));
     int64_t threads = std::min(Team::threadsFor(width), roundUp(tasks * width, WarpSize));

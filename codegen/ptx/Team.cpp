@@ -13,7 +13,7 @@ namespace nc::ptx {
 
 /// The most units that a thread holds without a loop, and those that it takes on each trip of one.
 constexpr int64_t MostUnrolled = 6;
-constexpr int64_t PerTrip = 2;
+constexpr int64_t PerTrip = 4;
 
 Spread::Spread(ArrayRef<mlir::Value> roots, int64_t extent) {
   Emitter::Walk walk = Emitter::walkOf(roots);
@@ -27,14 +27,17 @@ Spread::Spread(ArrayRef<mlir::Value> roots, int64_t extent) {
   units = extent / lanes / parts;
 }
 
-int64_t Spread::widthFor(int64_t rows) const {
+int64_t Spread::widthFor(int64_t rows, int64_t tensors) const {
+  int64_t held = tensors > 6 ? MostUnrolled / 2 : MostUnrolled;
   auto powerFor = [](int64_t count) {
     return static_cast<int64_t>(std::bit_ceil<uint64_t>(count));
   };
-  if (units * parts <= WarpSize * MostUnrolled)
+  if (units * parts <= WarpSize * held)
     return std::min(powerFor(units), WarpSize);
-  // Wide blocks leave a thread few registers, so they are for rows that cannot fill the GPU.
-  return std::min<int64_t>(powerFor(ceilDiv(units * parts, MostUnrolled)), rows < 256 ? 512 : 256);
+  // Wide blocks leave a thread few registers. They are for rows that cannot fill the GPU, or so
+  // long that those in progress would not stay in the cache.
+  bool wide = rows < 256 || units * parts >= 4096;
+  return std::min<int64_t>(powerFor(ceilDiv(units * parts, held)), wide ? 512 : 256);
 }
 
 Team::Team(Phase &phase, int64_t width) : width(width), phase(phase), code(phase.code) {

@@ -9,8 +9,8 @@ namespace nc::ptx {
 struct Spread {
   Spread(llvm::ArrayRef<mlir::Value> roots, int64_t extent);
 
-  /// The team for which a thread gets few enough units to keep in registers.
-  int64_t widthFor(int64_t rows) const;
+  /// The team for which a thread gets few enough units of so many tensors to keep in registers.
+  int64_t widthFor(int64_t rows, int64_t tensors = 1) const;
 
   /// Elements in a unit: a vector, or one.
   int64_t lanes = 1;

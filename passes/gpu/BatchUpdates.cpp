@@ -1,6 +1,7 @@
 // Orders the optimizer's launches by their distance from the end of the step. The updates of equal
 // parameters end alike, so their launches of one kernel come to stand together.
 #include "dialect/Kernels.h"
+#include "dialect/Narrow.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
@@ -48,10 +49,54 @@ struct BatchUpdates : impl::BatchUpdatesBase<BatchUpdates> {
     Rules rules(disable, remarks);
     if (!rules.enabled("batch-updates"))
       return;
-    for (auto entry : getOperation().getOps<func::FuncOp>())
-      if (entry.isPublic() &&
-          llvm::any_of(replacedBy(entry), [](auto argument) { return argument.has_value(); }))
+    for (auto entry : getOperation().getOps<func::FuncOp>()) {
+      if (!entry.isPublic())
+        continue;
+      if (llvm::any_of(replacedBy(entry), [](auto argument) { return argument.has_value(); }))
         order(entry, rules);
+      prepareWeightsFirst(entry);
+    }
+  }
+
+  /// Puts the launches that only round or quantize parameters at the start, where equal ones share
+  /// a grid. With gradients that costs no memory, since their results last until the backward pass.
+  static void prepareWeightsFirst(func::FuncOp entry) {
+    Block &block = entry.front();
+    auto end = llvm::find_if(block, [](Operation &op) { return makesGradients(&op); });
+    if (end == block.end())
+      return;
+    auto count = static_cast<int64_t>(block.getOperations().size());
+    int64_t start = -count * (count + 1);
+    llvm::DenseMap<Value, int64_t> positionOf;
+    for (BlockArgument argument : block.getArguments())
+      if (isParameter(argument))
+        positionOf[argument] = start;
+    llvm::DenseMap<Attribute, int64_t> kernels;
+    llvm::DenseMap<Operation *, int64_t> position;
+    llvm::DenseSet<int64_t> batches;
+    for (Operation &op : llvm::make_range(block.begin(), end)) {
+      auto launch = dyn_cast<LaunchOp>(op);
+      if ((!launch && !isAlias(&op)) || op.getNumOperands() == 0 ||
+          !llvm::all_of(op.getOperands(), [&](Value value) { return positionOf.contains(value); }))
+        continue;
+      int64_t own = start;
+      for (Value operand : op.getOperands())
+        own = std::max(own, positionOf[operand]);
+      if (launch) {
+        if (llvm::any_of(op.getResults(), [](Value result) {
+              return sizeOf(result) > 1 && !isNarrow(typeOf(result).getElementType());
+            }))
+          continue;
+        int64_t kernel = kernels.try_emplace(launch.getKernelAttr(), kernels.size()).first->second;
+        own = start + ((own - start) / count + 1) * count + kernel;
+        if (!batches.insert(own).second)
+          launch->setDiscardableAttr(Alongside, UnitAttr::get(entry.getContext()));
+      }
+      position[&op] = own;
+      for (Value result : op.getResults())
+        positionOf[result] = own;
+    }
+    reorder(block, position);
   }
 
   static void order(func::FuncOp entry, const Rules &rules) {

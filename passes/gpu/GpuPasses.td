@@ -13,6 +13,14 @@ def PeelAttention : Nc_KernelPass<"nc-peel-attention", [
   }];
 }
 
+def RoundResults : Nc_KernelPass<"nc-round-results"> {
+  let summary = "Keeps the results of bf16 matmuls and attention as bf16 tensors";
+  let description = [{
+    Rule `round-results`. A product whose elements reach a result of the entry or loop stays f32,
+    as the gradient of a weight and the logits of `forward` do.
+  }];
+}
+
 def StoreBf16 : Nc_KernelPass<"nc-store-bf16"> {
   let summary = "Keeps what bf16 matmuls and attention read as bf16 tensors";
   let description = [{
@@ -21,11 +29,26 @@ def StoreBf16 : Nc_KernelPass<"nc-store-bf16"> {
   }];
 }
 
+def ShareBf16 : Nc_KernelPass<"nc-share-bf16"> {
+  let summary = "Lets all users of a tensor read its bf16 copy, so that no f32 one is stored";
+  let description = [{
+    Rule `share-bf16`. It leaves out results, and whatever takes its elements from a parameter.
+  }];
+}
+
+def MergeMaps : Nc_KernelPass<"nc-merge-maps"> {
+  let summary = "Merges nearby kernels without an anchor that walk the same rows";
+  let description = [{
+    Rule `merge-maps`. A tensor that both read is then loaded once, and one that only passes from
+    the first to the second is not stored. It runs before `nc-deduplicate`.
+  }];
+}
+
 def BatchUpdates : Nc_KernelPass<"nc-batch-updates"> {
   let summary = "Puts the optimizer's launches of one kernel next to each other";
   let description = [{
     Rule `batch-updates` lets the updates of all parameters advance in step, so that one grid can
-    serve all matrices of one shape.
+    serve all matrices of one shape. The rounding of the weights likewise moves to the start.
   }];
 }
 

@@ -61,7 +61,9 @@ struct PeelAttention : impl::PeelAttentionBase<PeelAttention> {
     }
     SmallVector<Value> results = peelNormAndRope(build, op);
     op->replaceAllUsesWith(results);
-    return results.back().getDefiningOp();
+    Operation *plain = results.back().getDefiningOp();
+    plain->removeDiscardableAttr(attr::Origin);
+    return plain;
   }
 };
 

@@ -7,6 +7,7 @@
 #include "runtime/HostTensor.h"
 #include "runtime/Pages.h"
 #include "runtime/Profile.h"
+#include "runtime/cuda/Branches.h"
 #include "runtime/cuda/Device.h"
 #include "runtime/cuda/Mirrors.h"
 #include "runtime/cuda/TensorMaps.h"
@@ -26,6 +27,9 @@ namespace {
 constexpr double MostRecordedLaunches = 200000;
 /// A block may have this much without asking.
 constexpr uint32_t DefaultSharedBytes = 48 << 10;
+
+/// Launches take turns in a workspace that is up to so much larger, so that they can overlap.
+constexpr uint64_t MostSpareWorkspace = 256 << 20;
 
 uint64_t workspaceOf(const Artifact &artifact, const StepList &block) {
   uint64_t most = 0;
@@ -95,6 +99,7 @@ public:
   void run(const Entry &entry, std::span<void *const> ports) override {
     context.enter();
     reserve(entry, ports);
+    workspaceUsed = 0;
     std::vector<Address> addresses;
     for (size_t i = 0; i < ports.size(); ++i)
       addresses.push_back(mirrors.addressOf(ports[i], portOf(entry, i)));
@@ -171,8 +176,9 @@ private:
       if (!mirrors.has(ports[i]) && counted.insert(ports[i]).second)
         tensorBytes += byteCount(portOf(entry, i));
     uint64_t wantedArena = std::max({arenaBytes, entry.body.frameBytes, uint64_t{1}});
-    uint64_t wantedWorkspace =
-        std::max({workspaceBytes, workspaceOf(artifact, entry.body), uint64_t{1}});
+    uint64_t largest = workspaceOf(artifact, entry.body);
+    uint64_t wantedWorkspace = std::max(
+        {workspaceBytes, largest + std::min(3 * largest, MostSpareWorkspace), uint64_t{1}});
     uint64_t growth = wantedArena + wantedWorkspace - arenaBytes - workspaceBytes;
     size_t free = 0;
     size_t total = 0;
@@ -216,6 +222,7 @@ private:
     Recording &recording = recordings[steps.data()];
     if (!recording.graph || recording.ports != ports) {
       // A capture may not allocate.
+      workspaceUsed = 0;
       rehearsing = true;
       try {
         enqueue(steps, ports, arena);
@@ -224,11 +231,16 @@ private:
         throw;
       }
       rehearsing = false;
+      workspaceUsed = 0;
       Graph captured = nullptr;
+      Branches own(stream);
       driver.beginCapture(stream, CaptureModeThreadLocal);
       try {
+        branches = &own;
         enqueue(steps, ports, arena);
+        std::exchange(branches, nullptr)->join();
       } catch (const Error &) {
+        branches = nullptr;
         if (driver.endCapture.unchecked(stream, &captured) == Success)
           driver.graphDestroy.unchecked(captured);
         throw;
@@ -291,26 +303,44 @@ private:
         ++i;
         continue;
       }
-      uint32_t kernel = std::get<Launch>(steps[i]).kernel;
+      uint32_t number = std::get<Launch>(steps[i]).kernel;
+      const Kernel &kernel = artifact.kernels[number];
+      Address own = takeWorkspace(kernel.workspaceBytes * kernel.batch);
+      std::vector<Access> accesses{{own, kernel.workspaceBytes * kernel.batch, true}};
       std::vector<Address> pointers;
       unsigned count = 0;
       for (; i < steps.size(); ++i) {
         const auto *launch = std::get_if<Launch>(&steps[i]);
         if (!launch || (count > 0 && !launch->joinsPrevious))
           break;
-        for (const BufferRef &buffer : launch->buffers)
-          pointers.push_back(resolve(buffer));
-        pointers.push_back(workspace + count++ * artifact.kernels[kernel].workspaceBytes);
+        for (size_t index = 0; const BufferRef &buffer : launch->buffers)
+          accesses.push_back(
+              {pointers.emplace_back(resolve(buffer)), buffer.bytes, index++ >= kernel.arguments});
+        pointers.push_back(own + count++ * kernel.workspaceBytes);
       }
-      launch(kernel, count, pointers);
+      submit(accesses, [&](Stream to) { launch(number, count, pointers, to); });
     }
+  }
+
+  Address takeWorkspace(uint64_t bytes) {
+    if (workspaceUsed + bytes > workspaceBytes)
+      workspaceUsed = 0;
+    return workspace + std::exchange(workspaceUsed, workspaceUsed + bytes);
+  }
+
+  void submit(std::span<const Access> accesses, const std::function<void(Stream)> &work) {
+    if (branches)
+      branches->add(accesses, work);
+    else
+      work(stream);
   }
 
   void enqueue(const Loop &loop, std::vector<Address> &ports, Address frame) {
     for (size_t i = 0; i < ports.size(); ++i) {
       if (!loop.ports[i].totalOffset || rehearsing)
         continue;
-      driver.fill(ports[i], 0, loop.ports[i].buffer.bytes, stream);
+      Access total{ports[i], loop.ports[i].buffer.bytes, true};
+      submit({&total, 1}, [&](Stream to) { driver.fill(total.start, 0, total.bytes, to); });
       mark(Profile::ZeroTotals, 1, loop.ports[i].buffer.bytes);
     }
     for (int64_t trip = 0; trip < loop.trips; ++trip) {
@@ -321,7 +351,7 @@ private:
   }
 
   /// `pointers` are those of `count` launches.
-  void launch(uint32_t number, unsigned count, std::vector<Address> &pointers) {
+  void launch(uint32_t number, unsigned count, std::vector<Address> &pointers, Stream to) {
     const Kernel &kernel = artifact.kernels[number];
     size_t each = pointers.size() / count;
     pointers.resize(each * kernel.batch);
@@ -337,7 +367,7 @@ private:
       if (rehearsing)
         continue;
       driver.launchKernel(phases[index], phase.tasks, count, 1, phase.threads, 1, 1,
-                          phase.sharedBytes, stream, parameters.data(), nullptr);
+                          phase.sharedBytes, to, parameters.data(), nullptr);
       mark(Profile::FirstPhase + index++, count, 0);
     }
   }
@@ -352,12 +382,15 @@ private:
   TensorMaps tensorMaps;
   /// While set, a walk over the launches only makes their tensor maps.
   bool rehearsing = false;
+  /// Set during a capture.
+  Branches *branches = nullptr;
   std::vector<Owned<Module>> modules;
   std::vector<Function> phases;
   std::vector<uint32_t> firstPhase;
   Owned<Address> constants, arena, workspace;
   uint64_t arenaBytes = 0;
   uint64_t workspaceBytes = 0;
+  uint64_t workspaceUsed = 0;
   std::set<const Entry *> reserved;
   /// By their first step.
   std::map<const Step *, Recording> recordings;

@@ -8,6 +8,7 @@ PEER is torch, torch-compile or jax. DEVICE is cuda, or cpu for a rehearsal.
 
 from __future__ import annotations
 
+import itertools
 import json
 import statistics
 import sys
@@ -144,11 +145,59 @@ def gradients(model: Any, backend: Any, inputs: dict) -> Iterator[float]:
         yield float(gradient(params, *batch)[0])
 
 
+def stacked_steps(model: Any, backend: Any, inputs: dict) -> Iterator[float]:
+    """Compiled PyTorch steps that update all matrices of one shape together, as nanochat does."""
+    import peer as reference
+
+    torch = backend.xp
+    kinds: dict[Any, list[str]] = {}
+    for name, shape in model.shapes().items():
+        kinds.setdefault(name if model.adam_settings(name) else shape, []).append(name)
+    groups = {names[0]: names for names in kinds.values()}
+    stacks = {
+        first: torch.stack([backend.array(inputs[name]) for name in names])
+        for first, names in groups.items()
+    }
+    state = {
+        key: torch.zeros(len(groups[first]), *shape)
+        for key, shape in model.state_shapes().items()
+        if (first := key.partition(".")[2]) in groups
+    }
+    params = {
+        name: matrix.detach()
+        for first, names in groups.items()
+        for name, matrix in zip(names, stacks[first])
+    }
+
+    @torch.compile(dynamic=False, fullgraph=True)
+    def update(grads: dict, hyper: dict) -> None:
+        for first, names in groups.items():
+            own = {key: state[key] for key in (f"first.{first}", f"second.{first}")}
+            grad = {first: torch.stack([grads[name] for name in names])}
+            step = torch.vmap(lambda *tensors: model.update(backend, *tensors, hyper))
+            new_params, new_state = step({first: stacks[first]}, grad, own)
+            stacks[first].copy_(new_params[first])
+            for key, tensor in own.items():
+                tensor.copy_(new_state[key])
+
+    batch = backend.array(inputs["tokens"]), backend.array(inputs["targets"])
+    model.logits(backend, params, batch[0][:1])  # builds the constant tables
+    loss = torch.compile(partial(reference.loss, model, backend), dynamic=False, fullgraph=True)
+    for index in itertools.count():
+        hyper = {name: torch.tensor(float(x)) for name, x in model.schedule(index).items()}
+        value, grads = backend.value_and_grad(loss)(params, *batch)
+        with torch.no_grad():
+            update(grads, hyper)
+        yield float(value)
+
+
 def time_model(peer: str, device: str, task: str, config: Path, dtype: str, steps: int) -> float:
     import peer as reference
 
     model = reference.load_model(config)
     run = reference.train if task == "step" else gradients
+    if task == "step" and peer == "torch-compile" and isinstance(model, reference.Nanochat):
+        run = stacked_steps
     running = run(model, fused_backend(peer, device, dtype), reference.random_inputs(model, 0))
     times = []
     for _ in range(3 + steps):

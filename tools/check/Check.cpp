@@ -140,7 +140,7 @@ private:
   bool check(func::FuncOp entry) {
     llvm::outs() << "@" << entry.getName() << "\n";
     Reference reference(quantized ? counterpart(*quantized, entry) : entry, options.seed,
-                        readsBf16());
+                        readsBf16(), driver.options().target == "cuda");
     bool gradientsAreRight = true;
     if (options.finiteDifferences && quantized) {
       Reference unrounded(entry, options.seed, true);

@@ -29,8 +29,9 @@ static double typicalSize(const Elements &tensor) {
   return Negligible + (sizes.empty() ? 0 : sizes[(sizes.size() - 1) / 2]);
 }
 
-Reference::Reference(func::FuncOp entry, uint64_t seed, bool isBf16)
-    : entry(entry), arguments(randomArguments(entry, seed, Signs::Mixed)), isBf16(isBf16) {
+Reference::Reference(func::FuncOp entry, uint64_t seed, bool isBf16, bool storesBf16)
+    : entry(entry), arguments(randomArguments(entry, seed, Signs::Mixed)), isBf16(isBf16),
+      storesBf16(storesBf16) {
   results = interpreter.run(entry, arguments, {}, &gradientCalls);
   // NaNs would agree and prove nothing. Most come from the root or the log of a negative input.
   if (int64_t nans = countNans(results)) {
@@ -52,8 +53,9 @@ Reference::Reference(func::FuncOp entry, uint64_t seed, bool isBf16)
 static bool isSame(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
 void Reference::addNoisyRun() {
-  std::vector<Elements> noisy =
-      interpreter.run(entry, arguments, {.noiseSeed = ++noisyRuns, .noiseOfBf16 = isBf16});
+  std::vector<Elements> noisy = interpreter.run(
+      entry, arguments,
+      {.noiseSeed = ++noisyRuns, .noiseOfBf16 = isBf16, .noiseOfStorage = storesBf16});
   for (auto [leeway, exact, moved] : llvm::zip(leeways, results, noisy))
     for (size_t i = 0; i < exact.size(); ++i) {
       double distance = std::abs(moved[i] - exact[i]);

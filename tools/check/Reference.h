@@ -24,8 +24,9 @@ struct Verdict {
 /// does to its tensor in the interpreter. Noisy runs are made only as far as they are needed.
 class Reference {
 public:
-  /// `isBf16` says that the compile will make matmuls read bf16.
-  Reference(mlir::func::FuncOp entry, uint64_t seed, bool isBf16);
+  /// `isBf16` says that the compile will make matmuls read bf16, and `storesBf16` that it may keep
+  /// the tensors around such matmuls so.
+  Reference(mlir::func::FuncOp entry, uint64_t seed, bool isBf16, bool storesBf16 = false);
 
   std::vector<Verdict> judge(const std::vector<Elements> &actual);
 
@@ -51,7 +52,7 @@ private:
   void addNoisyRun();
   Verdict judge(size_t index, const Elements &actual) const;
 
-  bool isBf16;
+  bool isBf16, storesBf16;
   std::vector<Leeway> leeways;
   uint64_t noisyRuns = 0;
 };

@@ -63,16 +63,16 @@ public:
       : phase(phase), code(phase.code), plan(plan), problem(plan.problem), results(results),
         ownsKeys(plan.ownsKeys), group(problem.heads / problem.keyHeads),
         streamedBytes(plan.streamed.bytes() + (ownsKeys ? StatisticsBytes : 0)),
-        own(phase, plan.own.bytes() > 32 << 10 ? 1 : 2, plan.own.bytes(), Consumers),
-        streamed(phase, 4, streamedBytes, Consumers), dots(code, "dots", StreamedRows),
-        pulls(code, "pulls", StreamedRows),
+        own(phase, plan.own.bytes() > 32 << 10 && ownsKeys ? 1 : 2, plan.own.bytes(), Consumers),
+        streamed(phase, plan.own.bytes() > 32 << 10 && !ownsKeys ? 3 : 4, streamedBytes, Consumers),
+        dots(code, "dots", StreamedRows), pulls(code, "pulls", StreamedRows),
         dottedSums(code, "dotted", plan.own.dotted.tile.columns),
         weighedSums(code, "weighed", plan.own.weighed.tile.columns),
         weights(code, "weights", StreamedRows), slopes(code, "slopes", StreamedRows) {}
 
   void build() {
     specialize(
-        phase, 24, [&] { forRuns([&](const Work &work) { produce(work); }); },
+        phase, ownsKeys ? 24 : 40, [&] { forRuns([&](const Work &work) { produce(work); }); },
         [&](Int consumer) { forRuns([&](const Work &work) { consume(work, consumer); }); });
   }
 
@@ -112,9 +112,7 @@ private:
       side.dottedAt(stage).load(phase, map, barrier, {code.integer(0), row, head, batch});
       side.weighedAt(stage).load(phase, map + 1, barrier, {code.integer(0), row, head, batch});
     };
-    Int filled = own.acquire(work.number, plan.own.bytes());
-    load(0, plan.own, own.stage(work.number), filled, work.first, code.narrow(work.head));
-    code.repeat(work.steps, [&](Int step) {
+    auto stream = [&](Int step) {
       Int barrier = streamed.acquire(work.position + step, streamedBytes);
       Int stage = streamed.stage(work.position + step);
       Int first = firstOf(work, step);
@@ -123,7 +121,13 @@ private:
       if (ownsKeys)
         loadBox(phase, 4, stage + plan.streamed.bytes(), barrier,
                 {first, (batch * problem.heads + head) * 2});
-    });
+    };
+    // With one stage of own rows, the first tiles can arrive while the last run still holds it.
+    Int ahead = work.steps.atMost(ownsKeys ? 2 : 0);
+    code.repeat(ahead, stream);
+    Int filled = own.acquire(work.number, plan.own.bytes());
+    load(0, plan.own, own.stage(work.number), filled, work.first, code.narrow(work.head));
+    code.repeat(work.steps - ahead, [&](Int step) { stream(step + ahead); });
   }
 
   void consume(const Work &work, Int consumer) {

@@ -167,7 +167,7 @@ llvm::StringRef buildAttention(KernelBuilder &builder, const AttentionProblem &p
   Plan plan(builder, problem);
   if (!plan.q.map || !plan.k.map || !plan.v.map)
     return UnreadableStrides;
-  Memory out = builder.placeFor(op.getOut());
+  Memory out = builder.placeFor(storedForm(op.getOut()));
   Memory lse = builder.placeFor(op.getLse());
   addPhase(builder, plan.runs.blocks, {*plan.q.map, *plan.k.map, *plan.v.map},
            [&](Phase &phase) { Forward(phase, plan, op, out, lse).build(); });

@@ -1,5 +1,6 @@
 // RUN: ncc-opt %s --nc-fuse=disable=all --nc-plan=remarks --verify-diagnostics | FileCheck %s
 // RUN: ncc-opt %s --nc-fuse=disable=all --nc-plan=disable=reuse-buffers,in-place | FileCheck %s --check-prefix=OFF
+// RUN: ncc-opt %s --nc-fuse=disable=all --nc-plan=linger=1 | FileCheck %s --check-prefix=LINGER
 // RUN: not ncc-opt %s --nc-plan 2>&1 | FileCheck %s --check-prefix=UNFUSED
 // RUN: ncc check %s
 // RUN: ncc check %s --disable fuse-map,fuse-sibling,fuse-epilogue
@@ -13,6 +14,8 @@
 // CHECK-SAME:    nc.frame_bytes = 128
 // OFF-LABEL:   @reuses_buffers
 // OFF-SAME:      nc.frame_bytes = 192
+// LINGER-LABEL: @reuses_buffers
+// LINGER-SAME:    nc.frame_bytes = 192
 func.func @reuses_buffers(%x: !m) -> !m {
   %a = nc.matmul %x, %x : !m, !m -> !m
   %b = nc.matmul %a, %x : !m, !m -> !m
