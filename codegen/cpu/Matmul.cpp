@@ -15,8 +15,8 @@ namespace {
 constexpr int64_t TransposedBand = 48;
 /// The most units of k that a tile sums at once.
 constexpr int64_t MaxChunk = 512;
-/// The largest stride along k at which an operand is read where it lies.
-constexpr int64_t WidestInPlace = 512;
+/// The largest stride along k, in panels, at which an operand is read where it lies.
+constexpr int64_t WidestInPlace = 8;
 
 /// The sizes of a matmul, and how it is cut into tasks.
 struct Blocking {
@@ -131,11 +131,11 @@ private:
   /// An operand is read where it lies unless its lines would evict each other.
   void chooseLayout() {
     int64_t units = ceilDiv(chunk, perUnit);
-    lhsInPlace =
-        lhs.isReadable() && (lhs.runsAlongDepth() ? lhs.inMemory()->lineStride % 1024 != 0
-                                                  : lhs.inMemory()->depthStride <= WidestInPlace);
+    int64_t widest = WidestInPlace * width;
+    lhsInPlace = lhs.isReadable() && (lhs.runsAlongDepth() ? lhs.inMemory()->lineStride % 1024 != 0
+                                                           : lhs.inMemory()->depthStride <= widest);
     rhsInPlace = rhs.isReadable() && rhs.inMemory()->lineStride == 1 &&
-                 rhs.inMemory()->depthStride <= WidestInPlace && columns % target.lanes == 0;
+                 rhs.inMemory()->depthStride <= widest && columns % target.lanes == 0;
     band = lhs.runsAlongDepth() ? target.tileRows : TransposedBand;
     // A result that is only stored needs no epilogue.
     direct = phase.results.size() == 1 && stripReshapes(phase.results[0]) == op.getResult() &&

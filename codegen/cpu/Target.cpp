@@ -86,6 +86,7 @@ Expected<Target> Target::create(StringRef arch, int64_t threads) {
     target.lanes = 8;
     target.tileRows = 6;
     target.tileVectors = 2;
+    target.tileSteps = 4;
     target.cacheBytes = 512 << 10;
   } else if (target.has("neon")) {
     target.lanes = 4;

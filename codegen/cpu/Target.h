@@ -21,6 +21,9 @@ struct Target {
   /// The block of sums that a matmul keeps in registers.
   int64_t tileRows = 4;
   int64_t tileVectors = 2;
+  /// Values of k in one trip of a tile's loop, a power of two. A small tile needs several to hide
+  /// the loop's own instructions.
+  int64_t tileSteps = 1;
   /// The cache that one core has to itself.
   int64_t cacheBytes = 0;
   /// Whether bf16 matmuls read pairs of bf16, rather than f32 values that were rounded.

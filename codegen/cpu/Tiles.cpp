@@ -48,22 +48,32 @@ static void defineTile(Code &code, const Target &target, const ProductLayout &la
   Index lane = code.lane(code.lanes);
   Code::Values start{code.argument(0), code.argument(1)};
   start.append(rows * vectors, llvm::Constant::getNullValue(code.vectorOf(f32)));
-  Code::Values sums =
-      code.loop(code.number(0), code.argument(4), 1, start, [&](Value *, const Code::Values &old) {
-        Code::Values next{code.advance(old[0], layout.aDepth), code.advance(old[1], layout.bDepth)};
-        Code::Values b;
-        for (int64_t v = 0; v < vectors; ++v)
-          b.push_back(code.load(f32, old[1], lane + v * code.lanes));
-        for (int64_t row = 0; row < rows; ++row) {
-          Value *a = code.widen(code.load(f32, old[0], row * layout.aRow));
-          for (Value *column : b) {
-            Value *sum = old[next.size()];
-            next.push_back(layout.pairs ? dotPairs(code, target, sum, a, column)
-                                        : Maths(code).fma(a, column, sum));
-          }
-        }
-        return next;
-      });
+  auto step = [&](Value *, const Code::Values &old) {
+    Code::Values next{code.advance(old[0], layout.aDepth), code.advance(old[1], layout.bDepth)};
+    Code::Values b;
+    for (int64_t v = 0; v < vectors; ++v)
+      b.push_back(code.load(f32, old[1], lane + v * code.lanes));
+    for (int64_t row = 0; row < rows; ++row) {
+      Value *a = code.widen(code.load(f32, old[0], row * layout.aRow));
+      for (Value *column : b) {
+        Value *sum = old[next.size()];
+        next.push_back(layout.pairs ? dotPairs(code, target, sum, a, column)
+                                    : Maths(code).fma(a, column, sum));
+      }
+    }
+    return next;
+  };
+  Value *done = code.number(0);
+  if (target.tileSteps > 1) {
+    done = code.CreateAnd(code.argument(4), code.number(-target.tileSteps));
+    start = code.loop(code.number(0), done, target.tileSteps, start,
+                      [&](Value *k, Code::Values values) {
+                        for (int64_t copy = 0; copy < target.tileSteps; ++copy)
+                          values = step(k, values);
+                        return values;
+                      });
+  }
+  Code::Values sums = code.loop(done, code.argument(4), 1, start, step);
   auto finish = [&](bool accumulate) {
     Value *c = code.argument(2);
     for (int64_t row = 0; row < rows; ++row, c = code.advance(c, code.argument(3)))
