@@ -178,7 +178,8 @@ private:
       return result;
     Operation *maker = matrix.source.getDefiningOp();
     MarkingBuilder builder(
-        maker ? maker : Value(matrix.source).getParentBlock()->findAncestorOpInBlock(*reader), "fp8");
+        maker ? maker : Value(matrix.source).getParentBlock()->findAncestorOpInBlock(*reader),
+        "fp8");
     if (maker)
       builder.setInsertionPointAfter(maker);
     Build b(builder, (maker ? maker : reader)->getLoc());

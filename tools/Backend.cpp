@@ -56,7 +56,8 @@ std::unique_ptr<Backend> createBackend(const CompileOptions &options) {
     return createCudaBackend(options);
   if (options.target == "stablehlo")
     return createStableHloBackend(options);
-  throw UsageError(unknownName("target", options.target, {"cpu", "cuda", "stablehlo", "reference"}));
+  throw UsageError(
+      unknownName("target", options.target, {"cpu", "cuda", "stablehlo", "reference"}));
 }
 
 } // namespace nc

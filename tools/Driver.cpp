@@ -124,9 +124,9 @@ struct Driver::State {
     bool bf16 = kernels.gpu ? kernels.gpu->readsBf16 : kernels.pairsBf16;
     int64_t width = kernels.gpu ? 1 : kernels.panelWidth;
     if (decodes())
-      manager.addPass(createDeriveDecode(
-          {llvm::to_vector(wanted.rows), wanted.prefillRows, wanted.context, wanted.sequences,
-           wanted.cacheBytes, packs ? width : 0, bf16, wanted.int8}));
+      manager.addPass(createDeriveDecode({llvm::to_vector(wanted.rows), wanted.prefillRows,
+                                          wanted.context, wanted.sequences, wanted.cacheBytes,
+                                          packs ? width : 0, bf16, wanted.int8}));
   }
 
   void run(PassManager &manager, ModuleOp module, const PassHook &afterPass) {

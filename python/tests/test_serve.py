@@ -215,7 +215,9 @@ def test_routes_and_limits(server):
     large = b" " * (2 << 20)
     assert server.ask("/v1/completions", large)[0] == 413
     assert server.ask("/v1/completions", iter([large]))[0] == 413
-    assert server.ask("/v1/completions", gzip.compress(large), {"Content-Encoding": "gzip"})[0] == 413
+    assert (
+        server.ask("/v1/completions", gzip.compress(large), {"Content-Encoding": "gzip"})[0] == 413
+    )
     assert server.ask("/health", None, {"Long": "a" * 100000})[0] == 400
     saved = b'\xef\xbb\xbf{"prompt": "a", "max_tokens": 2.0}\r\n'
     form = {"Content-Type": "application/x-www-form-urlencoded"}

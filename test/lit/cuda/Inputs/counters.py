@@ -12,7 +12,9 @@ loops = {
 }
 faulty = 0
 for name, loop in loops.items():
-    print(f"{name}: {loop['bank_conflicts']} conflicts, {loop['excess_sectors']} excess of {loop['sectors']} sectors")
+    print(
+        f"{name}: {loop['bank_conflicts']} conflicts, {loop['excess_sectors']} excess of {loop['sectors']} sectors"
+    )
     faulty += bool(loop["bank_conflicts"] or loop["excess_sectors"])
 print(f"{len(loops)} main loops, {faulty} faulty")
 sys.exit(faulty or not loops)

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Prints a module with one entry for each case.
 
-  kernels.py matmul 200x72x136:bf16:nt 3x33x17x9:f32:tn     [batch x] rows x depth x columns
-  kernels.py attention '1x150x150x4x2x64:bf16:softcap:causal window 40'
-                                             batch x queries x keys x heads x key heads x width
+kernels.py matmul 200x72x136:bf16:nt 3x33x17x9:f32:tn     [batch x] rows x depth x columns
+kernels.py attention '1x150x150x4x2x64:bf16:softcap:causal window 40'
+                                           batch x queries x keys x heads x key heads x width
 """
 
 import sys

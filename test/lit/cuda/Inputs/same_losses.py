@@ -7,7 +7,11 @@ import sys
 from pathlib import Path
 
 first, second = (
-    [json.loads(line)["loss"] for line in Path(path).read_text().splitlines()] for path in sys.argv[1:]
+    [json.loads(line)["loss"] for line in Path(path).read_text().splitlines()]
+    for path in sys.argv[1:]
 )
 print(first, second)
-sys.exit(not first or not all(math.isclose(a, b, rel_tol=1e-4) for a, b in zip(first, second, strict=True)))
+sys.exit(
+    not first
+    or not all(math.isclose(a, b, rel_tol=1e-4) for a, b in zip(first, second, strict=True))
+)

@@ -59,7 +59,10 @@ def load(path):
     start = 8 + struct.unpack_from("<Q", data)[0]
     header = json.loads(data[8:start])
     header.pop("__metadata__", None)
-    return {name: memoryview(data[start:][slice(*own["data_offsets"])]).cast("f") for name, own in header.items()}
+    return {
+        name: memoryview(data[start:][slice(*own["data_offsets"])]).cast("f")
+        for name, own in header.items()
+    }
 
 
 def rounding():
@@ -97,7 +100,11 @@ def layer(rows, inputs, outputs):
         return list(zip(*matrix))
 
     random.seed(rows)
-    given = {"x": draw(rows, inputs, 3), "w": draw(outputs, inputs, 0.02), "g": draw(rows, outputs, 1e-4)}
+    given = {
+        "x": draw(rows, inputs, 3),
+        "w": draw(outputs, inputs, 0.02),
+        "g": draw(rows, outputs, 1e-4),
+    }
     x = quantize([list(map(bf16, row)) for row in given["x"]], E4M3)
     w = quantize(given["w"], E4M3)
     g = quantize([list(map(bf16, row)) for row in given["g"]], E5M2)

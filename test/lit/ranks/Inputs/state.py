@@ -5,7 +5,9 @@ import json
 import sys
 from pathlib import Path
 
-whole, *ranks = (json.loads(Path(path).read_text())["entries"]["train_step"] for path in sys.argv[1:])
+whole, *ranks = (
+    json.loads(Path(path).read_text())["entries"]["train_step"] for path in sys.argv[1:]
+)
 parameters = ranks[0]["state_bytes"] - ranks[0]["optimizer_bytes"]
 shares = [rank["optimizer_bytes"] / (whole["state_bytes"] - parameters) for rank in ranks]
 print(shares)
