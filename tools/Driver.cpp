@@ -121,7 +121,7 @@ struct Driver::State {
   void addDecoding(PassManager &manager, const KernelPipelineOptions &kernels) const {
     const DecodeOptions &wanted = options.decoding;
     bool packs = Rules(options.disabled, false).enabled("pack-weights");
-    bool bf16 = kernels.gpu ? kernels.gpu->readsBf16 : kernels.pairsBf16;
+    bool bf16 = !kernels.gpu || kernels.gpu->readsBf16;
     int64_t width = kernels.gpu ? 1 : kernels.panelWidth;
     if (decodes())
       manager.addPass(createDeriveDecode({llvm::to_vector(wanted.rows), wanted.prefillRows,

@@ -179,9 +179,11 @@ void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision 
 }
 
 void buildPack(KernelBuilder &builder, PackOp op) {
+  // Decoding keeps pairs on any processor, since it is bound by the memory.
+  Target target = builder.target;
+  target.pairsBf16 = typeOf(op).getElementType().isBF16();
   builder.phase(shapeOf(op)[0], [&](Phase &phase) {
-    packPanel(phase, builder.target, op.getInput(), op.getReads(), shapeOf(op)[2],
-              phase.outputs[0]);
+    packPanel(phase, target, op.getInput(), op.getReads(), shapeOf(op)[2], phase.outputs[0]);
   });
 }
 

@@ -23,7 +23,8 @@ public:
         rows(sizeOf(op) / columns), width(target.panelWidth()), panels(shapeOf(packed)[0]),
         units(shapeOf(packed)[1]), unitBytes(bytesOf(packed) / panels / units),
         tiles(ceilDiv(rows, target.tileRows)), tileRows(ceilDiv(rows, tiles)),
-        stride(paddedStride(units)) {}
+        isPairs(typeOf(packed).getElementType().isBF16()),
+        halves(isPairs && !target.pairsBf16 ? 2 : 1), stride(paddedStride(units * halves)) {}
 
   void build() {
     int64_t bytes = bytesOf(packed);
@@ -37,6 +38,10 @@ public:
       Span all{code.number(0), code.number(rows)};
       Operand(phase, target, op.getLhs(), Operand::Side::Lhs, rows, depth, 0, op.getReads())
           .copyLines(all, {code.number(0), code.number(depth)}, lhs, stride);
+      if (depth % halves != 0)
+        code.forEach(rows, [&](const Index &row) {
+          code.store(llvm::ConstantFP::get(code.getFloatTy(), 0), lhs, row * stride + depth);
+        });
 
       auto firstOf = [&](const Index &task) {
         return code.CreateUDiv(code.valueOf(task * panels), code.number(tasks));
@@ -70,10 +75,17 @@ private:
   /// The bytes that a tile asks for with each unit of k.
   int64_t aheadStep() const { return ceilDiv(unitBytes, tiles); }
 
+  Value *loadWeights(Code &code, Value *line, const Index &at, int64_t half) const {
+    llvm::Type *f32 = code.getFloatTy();
+    if (unitBytes == width)
+      return code.CreateSIToFP(code.load(code.getInt8Ty(), line, at), code.vectorOf(f32));
+    Value *stored = code.load(f32, line, at);
+    return halves == 1 ? stored : halfOfPairs(code, stored, half == 1);
+  }
+
   void multiplyTile(Code &code, int64_t count, Value *a, Value *b, Value *ahead, Value *c) const {
     llvm::Type *f32 = code.getFloatTy();
     Index lane = code.lane(code.lanes);
-    bool isInt8 = unitBytes == width, isPairs = typeOf(packed).getElementType().isBF16();
     Code::Values zeros(count * target.tileVectors,
                        llvm::Constant::getNullValue(code.vectorOf(f32)));
     Code::Values sums = code.loop(
@@ -86,19 +98,19 @@ private:
                                  {code.CreatePtrAdd(wanted, code.number(byte)), code.getInt32(0),
                                   locality, code.getInt32(1)});
           Value *line = code.CreatePtrAdd(b, code.times(unit, unitBytes));
-          Code::Values weights;
-          for (int64_t v = 0; v < target.tileVectors; ++v) {
-            Value *stored = code.load(isInt8 ? code.getInt8Ty() : f32, line, lane + v * code.lanes);
-            weights.push_back(isInt8 ? code.CreateSIToFP(stored, code.vectorOf(f32)) : stored);
-          }
-          Code::Values next;
-          Value *factors = code.advance(a, unit);
-          for (int64_t row = 0; row < count; ++row) {
-            Value *factor = code.widen(code.load(f32, factors, row * stride));
-            for (Value *weight : weights) {
-              Value *sum = old[next.size()];
-              next.push_back(isPairs ? dotPairs(code, target, sum, factor, weight)
-                                     : Maths(code).fma(factor, weight, sum));
+          Code::Values next = old;
+          Value *factors = code.advance(a, code.times(unit, halves));
+          for (int64_t half = 0; half < halves; ++half) {
+            Code::Values weights;
+            for (int64_t v = 0; v < target.tileVectors; ++v)
+              weights.push_back(loadWeights(code, line, lane + v * code.lanes, half));
+            for (int64_t row = 0; row < count; ++row) {
+              Value *factor = code.widen(code.load(f32, factors, row * stride + half));
+              for (auto [v, weight] : llvm::enumerate(weights)) {
+                Value *&sum = next[row * target.tileVectors + v];
+                sum = isPairs && halves == 1 ? dotPairs(code, target, sum, factor, weight)
+                                             : Maths(code).fma(factor, weight, sum);
+              }
             }
           }
           return next;
@@ -115,6 +127,9 @@ private:
   /// A unit is one row of a panel: one value of k, or a pair of them.
   int64_t units, unitBytes;
   int64_t tiles, tileRows;
+  bool isPairs;
+  /// 2 where the processor cannot multiply pairs, so that each half is widened to f32.
+  int64_t halves;
   /// From one row of the copy of lhs to the next.
   int64_t stride;
 };
@@ -129,7 +144,7 @@ bool buildStreamedMatmul(KernelBuilder &builder, MatmulOp op) {
   bool pairs = op.getReads() == Precision::BF16 && builder.target.pairsBf16;
   int64_t width = shapeOf(packed)[2] * (llvm::isa<UnpackBytesOp>(unpack) ? 4 : 1);
   if (packed.getDefiningOp() || width != builder.target.panelWidth() ||
-      pairs != typeOf(packed).getElementType().isBF16())
+      (typeOf(packed).getElementType().isBF16() ? op.getReads() != Precision::BF16 : pairs))
     return false;
   StreamedMatmul(builder, op, packed).build();
   return true;

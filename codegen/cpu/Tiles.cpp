@@ -21,6 +21,12 @@ static void callShared(Code &caller, const Target &target, const std::string &na
   caller.CreateCall(function, arguments);
 }
 
+Value *halfOfPairs(Code &code, Value *pairs, bool high) {
+  Value *bits = code.CreateBitCast(pairs, code.vectorOf(code.getInt32Ty()));
+  bits = high ? code.CreateAnd(bits, Maths::like(bits, -0x10000)) : code.CreateShl(bits, 16);
+  return code.CreateBitCast(bits, code.vectorOf(code.getFloatTy()));
+}
+
 Value *dotPairs(Code &code, const Target &target, Value *sum, Value *a, Value *b) {
   if (target.has("avx512bf16")) {
     auto *halves = llvm::FixedVectorType::get(code.getBFloatTy(), 2 * code.lanes);
@@ -30,13 +36,8 @@ Value *dotPairs(Code &code, const Target &target, Value *sum, Value *a, Value *b
   }
   // The same from f32 instructions, with which any processor can check the layout of pairs.
   for (bool high : {true, false}) {
-    auto half = [&](Value *pair) {
-      Value *bits = code.CreateBitCast(pair, code.vectorOf(code.getInt32Ty()));
-      bits = high ? code.CreateAnd(bits, Maths::like(bits, -0x10000)) : code.CreateShl(bits, 16);
-      return code.CreateBitCast(bits, sum->getType());
-    };
-    Value *factor = half(a);
-    sum = Maths(code).fma(factor, half(b), sum);
+    Value *factor = halfOfPairs(code, a, high);
+    sum = Maths(code).fma(factor, halfOfPairs(code, b, high), sum);
   }
   return sum;
 }

@@ -44,6 +44,9 @@ struct Product {
 void multiply(Code &code, const Target &target, const ProductLayout &layout,
               const Product &product);
 
+/// One value of each pair of bf16, as f32.
+llvm::Value *halfOfPairs(Code &code, llvm::Value *pairs, bool high);
+
 /// sum + a.low * b.low + a.high * b.high, where a and b hold pairs of bf16.
 llvm::Value *dotPairs(Code &code, const Target &target, llvm::Value *sum, llvm::Value *a,
                       llvm::Value *b);

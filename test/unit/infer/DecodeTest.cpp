@@ -157,6 +157,7 @@ const Case Cases[] = {
     {.golden = "odd-nanochat", .int8 = true, .tolerance = 0.05},
 #if defined(__x86_64__)
     {.golden = "odd-geglu-adamw", .arch = "haswell"},
+    {.golden = "odd-gpt2", .settings = {{"dtype", "bf16"}}, .arch = "haswell", .tolerance = 0.05},
     {.golden = "odd-nanochat", .arch = "haswell", .int8 = true, .tolerance = 0.05},
 #endif
 };
