@@ -1,7 +1,7 @@
 """A PyTorch decoder of the nanochat family with a KV cache, as a benchmark peer.
 
-decode.py weights CHECKPOINT    write random weights for CHECKPOINT/config.json
-decode.py bench CHECKPOINT      time sampling and print one line of JSON
+cached_decoder.py weights CHECKPOINT    write random weights for CHECKPOINT/config.json
+cached_decoder.py bench CHECKPOINT      time sampling and print one line of JSON
 
 It is eager PyTorch as one would tune it: a cache allocated once, q, k and v in one matmul, the
 fused norm and attention, and no autograd.
