@@ -12,22 +12,25 @@
 
 namespace {
 
-using Line = uint64_t __attribute__((vector_size(64)));
+/// Reading one word moves the whole line, on any width of vectors.
+struct alignas(64) Line {
+  uint64_t word;
+};
 constexpr size_t HugePage = 2 << 20;
 constexpr int Passes = 20;
 
 /// Some processors need several streams, or a prefetch, to keep their memory busy.
 template <size_t Streams, size_t Ahead> void readAll(const Line *lines, size_t count) {
-  Line sum{};
+  uint64_t sum = 0;
   size_t each = count / Streams;
   for (int pass = 0; pass < Passes; ++pass) {
     for (size_t i = 0; i < each; ++i)
       for (size_t stream = 0; stream < Streams; ++stream) {
         if (Ahead > 0)
           __builtin_prefetch(lines + stream * each + i + Ahead);
-        sum += lines[stream * each + i];
+        sum += lines[stream * each + i].word;
       }
-    asm volatile("" : "+m"(sum) : : "memory");
+    asm volatile("" : "+r"(sum) : : "memory");
   }
 }
 

@@ -1,4 +1,4 @@
-// The schedule of a matmul of few rows. A task reads a run of panels once, from first byte to last.
+// The schedule of a matmul of few rows. A task reads its panels once, from first byte to last.
 // Where the rows fill several tiles, the next panel is fetched evenly over all of them, so that the
 // memory is busy while they multiply.
 #include "codegen/cpu/Decode.h"
@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t LineBytes = 64;
 /// How far a single tile asks ahead of what it reads.
 constexpr int64_t AheadBytes = 2048;
+/// With fewer, one row's sums wait for each other, and the memory has too few reads in flight.
+constexpr int64_t ColumnsAtOnce = 64;
 /// Less than this is not worth a thread, and more is cut into several tasks for each.
 constexpr int64_t LeastTaskBytes = 32 << 10, MostTaskBytes = 2 << 20;
 
@@ -23,6 +25,7 @@ public:
         rows(sizeOf(op) / columns), width(target.panelWidth()), panels(shapeOf(packed)[0]),
         units(shapeOf(packed)[1]), unitBytes(bytesOf(packed) / panels / units),
         tiles(ceilDiv(rows, target.tileRows)), tileRows(ceilDiv(rows, tiles)),
+        streams(std::max<int64_t>(std::min(ColumnsAtOnce / width, target.tileRows / rows), 1)),
         isPairs(typeOf(packed).getElementType().isBF16()),
         halves(isPairs && !target.pairsBf16 ? 2 : 1), stride(paddedStride(units * halves)) {}
 
@@ -34,7 +37,7 @@ public:
     builder.phase(tasks, [&](Phase &phase) {
       Code &code = phase.code;
       Value *lhs = phase.scratch(rows * stride);
-      Value *sums = phase.scratch(rows * width);
+      Value *sums = phase.scratch(rows * streams * width);
       Span all{code.number(0), code.number(rows)};
       Operand(phase, target, op.getLhs(), Operand::Side::Lhs, rows, depth, 0, op.getReads())
           .copyLines(all, {code.number(0), code.number(depth)}, lhs, stride);
@@ -50,23 +53,35 @@ public:
         return code.CreatePtrAdd(phase.arguments[packed].base,
                                  code.times(panel, units * unitBytes));
       };
+      Value *begin = firstOf(phase.task);
       Value *end = firstOf(phase.task + 1);
-      code.loop(firstOf(phase.task), end, 1, [&](Value *panel) {
-        Value *own = addressOf(panel);
-        Value *ahead = tiles == 1 ? code.CreatePtrAdd(own, code.number(AheadBytes))
-                                  : addressOf(code.least(code.plus(panel, 1), code.plus(end, -1)));
+      Value *run =
+          code.CreateUDiv(code.plus(code.CreateSub(end, begin), streams - 1), code.number(streams));
+      auto within = [&](Value *panel) { return addressOf(code.least(panel, code.plus(end, -1))); };
+      code.loop(begin, code.CreateAdd(begin, run), 1, [&](Value *panel) {
+        Code::Values own{addressOf(panel)};
+        for (int64_t stream = 1; stream < streams; ++stream)
+          own.push_back(within(code.CreateAdd(panel, code.times(run, stream))));
+        Value *ahead = tiles == 1 ? code.CreatePtrAdd(own[0], code.number(AheadBytes))
+                                  : within(code.plus(panel, 1));
         auto tile = [&](const Index &number, int64_t count) {
           multiplyTile(code, count, code.advance(lhs, number * (tileRows * stride)), own,
                        code.CreatePtrAdd(ahead, code.valueOf(number * (units * aheadStep()))),
-                       code.advance(sums, number * (tileRows * width)));
+                       code.advance(sums, number * (tileRows * streams * width)));
         };
         code.forEach(rows / tileRows, [&](const Index &number) { tile(number, tileRows); });
         if (rows % tileRows != 0)
           tile(rows / tileRows, rows % tileRows);
-        Value *column = code.times(panel, width);
-        finishProduct(phase, op, 0, all,
-                      {column, code.least(code.plus(column, width), code.number(columns))}, sums,
-                      width);
+        code.forEach(streams, [&](const Index &stream) {
+          Value *which = code.CreateAdd(panel, code.CreateMul(run, code.valueOf(stream)));
+          Value *column = code.times(which, width);
+          // A stream that has run out repeats the last panel, which must be finished only once.
+          code.when(streams == 1 ? code.getTrue() : code.CreateICmpSLT(which, end), [&] {
+            finishProduct(phase, op, 0, all,
+                          {column, code.least(code.plus(column, width), code.number(columns))},
+                          code.advance(sums, stream * width), streams * width);
+          });
+        });
       });
     });
   }
@@ -83,31 +98,35 @@ private:
     return halves == 1 ? stored : halfOfPairs(code, stored, half == 1);
   }
 
-  void multiplyTile(Code &code, int64_t count, Value *a, Value *b, Value *ahead, Value *c) const {
+  void multiplyTile(Code &code, int64_t count, Value *a, const Code::Values &b, Value *ahead,
+                    Value *c) const {
     llvm::Type *f32 = code.getFloatTy();
     Index lane = code.lane(code.lanes);
-    Code::Values zeros(count * target.tileVectors,
-                       llvm::Constant::getNullValue(code.vectorOf(f32)));
+    int64_t vectors = streams * target.tileVectors;
+    Code::Values zeros(count * vectors, llvm::Constant::getNullValue(code.vectorOf(f32)));
     Code::Values sums = code.loop(
         code.number(0), code.number(units), 1, zeros, [&](Value *unit, const Code::Values &old) {
           Value *wanted = code.CreatePtrAdd(ahead, code.times(unit, aheadStep()));
           // A whole panel does not fit the first cache.
           Value *locality = code.getInt32(tiles == 1 ? 3 : 2);
-          for (int64_t byte = 0; byte < aheadStep(); byte += LineBytes)
+          // The processor itself foresees several streams better.
+          for (int64_t byte = 0; streams == 1 && byte < aheadStep(); byte += LineBytes)
             code.CreateIntrinsic(llvm::Intrinsic::prefetch, {code.getPtrTy()},
                                  {code.CreatePtrAdd(wanted, code.number(byte)), code.getInt32(0),
                                   locality, code.getInt32(1)});
-          Value *line = code.CreatePtrAdd(b, code.times(unit, unitBytes));
           Code::Values next = old;
           Value *factors = code.advance(a, code.times(unit, halves));
           for (int64_t half = 0; half < halves; ++half) {
             Code::Values weights;
-            for (int64_t v = 0; v < target.tileVectors; ++v)
-              weights.push_back(loadWeights(code, line, lane + v * code.lanes, half));
+            for (Value *panel : b) {
+              Value *line = code.CreatePtrAdd(panel, code.times(unit, unitBytes));
+              for (int64_t v = 0; v < target.tileVectors; ++v)
+                weights.push_back(loadWeights(code, line, lane + v * code.lanes, half));
+            }
             for (int64_t row = 0; row < count; ++row) {
               Value *factor = code.widen(code.load(f32, factors, row * stride + half));
               for (auto [v, weight] : llvm::enumerate(weights)) {
-                Value *&sum = next[row * target.tileVectors + v];
+                Value *&sum = next[row * vectors + v];
                 sum = isPairs && halves == 1 ? dotPairs(code, target, sum, factor, weight)
                                              : Maths(code).fma(factor, weight, sum);
               }
@@ -127,6 +146,8 @@ private:
   /// A unit is one row of a panel: one value of k, or a pair of them.
   int64_t units, unitBytes;
   int64_t tiles, tileRows;
+  /// Runs of panels that a task reads side by side.
+  int64_t streams;
   bool isPairs;
   /// 2 where the processor cannot multiply pairs, so that each half is widened to f32.
   int64_t halves;
