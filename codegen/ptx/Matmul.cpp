@@ -179,7 +179,7 @@ private:
     void fetch(Int step) {
       Int along = (firstStep + step) * s.tileDepth;
       Index alongIndex = code.indexOf(along, (s.steps + s.stages) * s.tileDepth);
-      for (auto [input, first] : {std::pair(&s.a, firstRow), std::pair(&s.b, firstColumn)}) {
+      for (const auto &[input, first] : {std::pair(&s.a, firstRow), std::pair(&s.b, firstColumn)}) {
         const Operand &operand = *input->operand;
         GlobalTile from{problem.at(phase, operand, batch, first, alongIndex),
                         operand.strides.end()[operand.flipped ? -1 : -2]};

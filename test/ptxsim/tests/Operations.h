@@ -25,6 +25,7 @@ struct Brain {
 struct Results {
   template <typename T> [[gnu::always_inline]] void put(T value, int line = __builtin_LINE()) {
     Word bits = 0;
+    // NOLINTNEXTLINE(misc-redundant-expression): a test for NaN that takes integers too.
     if (value == value)
       __builtin_memcpy(&bits, &value, sizeof value);
     *next++ = line;
@@ -58,6 +59,7 @@ template <typename T, typename Wide>
   out.put<T>(a < b ? b : a);
   out.put<T>(a >> 3 & 7);
   out.put<T>(static_cast<T>(x << 2) >> 5);
+  // NOLINTNEXTLINE(misc-redundant-expression): the unordered comparison is under test.
   out.put<int>((a <= b) + 2 * (a == b) + 4 * ((a > 5) != (b >= 9)));
   out.put<long long>(a);
   out.put<float>(a);
@@ -72,6 +74,7 @@ template <typename T> [[gnu::always_inline]] inline void floats(Results &out, Wo
   out.put(static_cast<T>(a / b));
   out.put(static_cast<T>(-a));
   out.put(a < b ? a : b);
+  // NOLINTNEXTLINE(misc-redundant-expression): the unordered comparison is under test.
   out.put<int>((a <= b) + 2 * (a != b) + 4 * !(a > b) + 8 * (a != a));
   out.put(static_cast<float>(a));
   out.put(static_cast<double>(a));
