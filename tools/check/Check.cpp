@@ -21,6 +21,7 @@ using namespace mlir;
 namespace nc {
 namespace {
 
+constexpr StringLiteral AutodiffPass = "nc-autodiff";
 constexpr StringLiteral QuantizePass = "nc-quantize-fp8";
 
 bool isRight(const std::vector<Verdict> &verdicts) {
@@ -97,14 +98,16 @@ public:
         source(driver.load(model)), resized(source->clone()), lowered(source->clone()) {
     driver.resize(*resized);
     refuseIfTooLarge(*resized);
-    auto keepQuantized = [&](StringRef pass, ModuleOp after) {
+    auto keepStages = [&](StringRef pass, ModuleOp after) {
       if (pass == QuantizePass)
         quantized = after.clone();
+      if (pass == AutodiffPass)
+        derived = after.clone();
     };
     if (compile.target == "reference")
-      driver.lower(*lowered, keepQuantized);
+      driver.lower(*lowered, keepStages);
     else
-      artifact = driver.compile(*lowered, keepQuantized);
+      artifact = driver.compile(*lowered, keepStages);
     if (compile.timing)
       llvm::errs() << driver.stopwatch().table();
   }
@@ -141,6 +144,8 @@ private:
     llvm::outs() << "@" << entry.getName() << "\n";
     Reference reference(quantized ? counterpart(*quantized, entry) : entry, options.seed,
                         readsBf16(), driver.options().target == "cuda");
+    if (derived && !quantized && !reference.gradientCalls.empty())
+      reference.derived = counterpart(*derived, entry);
     bool gradientsAreRight = true;
     if (options.finiteDifferences && quantized) {
       Reference unrounded(entry, options.seed, true);
@@ -222,7 +227,7 @@ private:
   OwningOpRef<ModuleOp> resized;
   /// With FP8 this is the reference instead, since the scales depend on how the batch was split.
   OwningOpRef<ModuleOp> quantized;
-  OwningOpRef<ModuleOp> lowered;
+  OwningOpRef<ModuleOp> derived, lowered;
   /// Empty if the lowered module is interpreted instead.
   std::optional<Artifact> artifact;
   /// Made at the first mismatch.

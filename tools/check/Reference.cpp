@@ -66,6 +66,17 @@ void Reference::addNoisyRun() {
     }
 }
 
+/// Only the noise counts, so wrong numbers in `derived` widen nothing.
+void Reference::addNoiseOfDerived() {
+  func::FuncOp function = std::exchange(derived, nullptr);
+  std::vector<Elements> exact = interpreter.run(function, arguments, {});
+  std::vector<Elements> noisy = interpreter.run(function, arguments, {.noiseSeed = 2});
+  for (auto [leeway, before, after] : llvm::zip(leeways, exact, noisy))
+    for (auto [a, b] : llvm::zip(before, after))
+      if (std::isfinite(a - b))
+        leeway.spread = std::max(leeway.spread, std::abs(a - b) - leeway.around(a) / SpreadFactor);
+}
+
 Verdict Reference::judge(size_t index, const Elements &actual) const {
   const Leeway &leeway = leeways[index];
   Verdict verdict;
@@ -95,10 +106,13 @@ std::vector<Verdict> Reference::judge(const std::vector<Elements> &actual) {
     std::vector<Verdict> verdicts;
     for (size_t i = 0; i < actual.size(); ++i)
       verdicts.push_back(judge(i, actual[i]));
-    if (noisyRuns == MaxNoisyRuns ||
+    if ((noisyRuns == MaxNoisyRuns && !derived) ||
         llvm::none_of(verdicts, [](const Verdict &verdict) { return verdict.wrong; }))
       return verdicts;
-    addNoisyRun();
+    if (noisyRuns < MaxNoisyRuns)
+      addNoisyRun();
+    else
+      addNoiseOfDerived();
   }
 }
 

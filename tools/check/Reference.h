@@ -31,6 +31,9 @@ public:
   std::vector<Verdict> judge(const std::vector<Elements> &actual);
 
   mlir::func::FuncOp entry;
+  /// The entry with its gradients written out, if known. A composite's rule may round where the
+  /// gradient of its primitives cancels exactly, as softmax's does along a shift.
+  mlir::func::FuncOp derived;
   std::vector<Elements> arguments;
   std::vector<Elements> results;
   GradientInterpreter interpreter;
@@ -50,6 +53,7 @@ private:
   };
 
   void addNoisyRun();
+  void addNoiseOfDerived();
   Verdict judge(size_t index, const Elements &actual) const;
 
   bool isBf16, storesBf16;
