@@ -137,6 +137,12 @@ bool canOverwrite(func::FuncOp kernel, unsigned argument, unsigned result) {
   return true;
 }
 
+/// A division by a constant is rarely at fault.
+static bool isRisky(Operation *op) {
+  bool divides = isa<DivOp>(op) && !splatValue(op->getOperand(1));
+  return divides || isa<LogOp, SqrtOp, RsqrtOp, PowOp, ExpOp>(op);
+}
+
 Operation *suspectOf(Value result) {
   Operation *own = stripReshapes(result).getDefiningOp();
   if (!own)
@@ -149,10 +155,8 @@ Operation *suspectOf(Value result) {
     Operation *op = feeding[next];
     if (isAnchor(op))
       anchor = op;
-    // A division by a constant, or one inside a composite, is rarely at fault.
-    bool divides = isa<DivOp>(op) && !splatValue(op->getOperand(1));
-    if ((divides || isa<LogOp, SqrtOp, RsqrtOp, PowOp, ExpOp>(op)) && !op->hasAttr(attr::Origin) &&
-        (!risky || op->isBeforeInBlock(risky)))
+    // A composite guards its own parts.
+    if (isRisky(op) && !op->hasAttr(attr::Origin) && (!risky || op->isBeforeInBlock(risky)))
       risky = op;
     for (Value operand : op->getOperands())
       if (Operation *source = operand.getDefiningOp())
@@ -160,6 +164,10 @@ Operation *suspectOf(Value result) {
   }
   if (risky)
     return risky;
+  if (anchor && anchor->getNumRegions() > 0)
+    for (Operation &op : anchor->getRegion(0).getOps())
+      if (isRisky(&op))
+        return &op;
   return anchor ? anchor : own;
 }
 
