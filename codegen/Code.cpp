@@ -99,7 +99,11 @@ void Code::forVectors(Value *begin, Value *end, int64_t extent, Body body) {
     forRange(CreateUDiv(begin, number(lanes)), CreateUDiv(end, number(lanes)), whole,
              [&](const Index &vector) { body(vector * lanes + lane(lanes)); });
   if (extent % lanes != 0)
-    when(CreateICmpEQ(end, number(extent)), [&] { body(lane(extent % lanes) + whole * lanes); });
+    when(CreateICmpEQ(end, number(extent)), [&] {
+      // A single lane would be a constant index, whose loads may leave the condition.
+      body(extent % lanes == 1 ? atom(plus(end, -1), extent - 1)
+                               : lane(extent % lanes) + whole * lanes);
+    });
 }
 
 void Code::when(Value *condition, function_ref<void()> body) {

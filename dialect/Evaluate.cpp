@@ -414,7 +414,12 @@ static Elements evaluateExactly(Operation *any, Operands in, const InterpreterOp
       })
       .Case([&](ScatterAddOp op) {
         Elements table = *in[0];
-        walkRows(op.getTable(), *in[1], [&](int64_t i, int64_t at) { table[at] += (*in[2])[i]; });
+        // A row that many ids name drifts like a long sum.
+        bool addsInF32 = options.noiseSeed % 2 == 1 && typeOf(op).getElementType().isF32();
+        walkRows(op.getTable(), *in[1], [&](int64_t i, int64_t at) {
+          double sum = table[at] + (*in[2])[i];
+          table[at] = addsInF32 ? static_cast<float>(sum) : sum;
+        });
         return table;
       })
       .Case([&](ReduceOp op) { return reduce(op, *in[0], options); })

@@ -5,3 +5,7 @@ add_dependencies(ncc-random ncc)
 add_test(NAME random-graphs COMMAND ncc-random 0 60)
 # A gradient that is zero only up to the rounding of softmax's own rule.
 add_test(NAME random-graph-softmax-shift COMMAND ncc-random 1067 1)
+# A matmul whose last block has one column, which the other blocks must not read.
+add_test(NAME random-graph-last-column COMMAND ncc-random 3309 1)
+# A scatter-add of thousands of equal terms into one row.
+add_test(NAME random-graph-long-scatter COMMAND ncc-random 3780 1)
