@@ -239,7 +239,7 @@ private:
     llvm::DenseMap<Value, int64_t> offsets;
     llvm::DenseMap<Operation *, SmallVector<Value, 2>> dying;
     SmallVector<Value> dead;
-    std::deque<SmallVector<Value>> lingering(std::max<int64_t>(linger, 0));
+    std::deque<SmallVector<Value>> lingering;
     for (Operation &op : block) {
       if (isa<WaitOp>(op))
         dead.append(dying.lookup(&op));
@@ -248,11 +248,10 @@ private:
       if (!op.getDiscardableAttr(Alongside) && rules.enabled("reuse-buffers")) {
         lingering.push_back(std::exchange(dead, {}));
         // A loop overlaps nothing, and needs much.
-        for (size_t left = isa<LoopOp>(op) ? 0 : lingering.size() - 1; lingering.size() > left;
-             lingering.pop_front())
+        int64_t kept = isa<LoopOp>(op) ? 0 : std::max<int64_t>(linger, 0);
+        for (; std::ssize(lingering) > kept; lingering.pop_front())
           for (Value value : lingering.front())
             frame.release(offsets[value], slotBytes(bytesOf(value)));
-        lingering.resize(std::max<int64_t>(linger, 0));
       }
       // An exchange writes the results of its wait from the start on.
       Operation *giver = isa<StartOp>(op) ? waitOf(cast<StartOp>(op)) : &op;

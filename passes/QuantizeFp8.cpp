@@ -39,14 +39,11 @@ struct Matrix {
   bool flipped = false;
 };
 
-bool isParameter(Value value) {
+bool viewsParameter(Value value) {
   while (isa_and_nonnull<ReshapeOp, TransposeOp, SliceOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   auto argument = dyn_cast<BlockArgument>(value);
-  auto entry = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
-  auto role =
-      entry ? entry.getArgAttrOfType<StringAttr>(argument.getArgNumber(), attr::Role) : nullptr;
-  return role && role == "parameter";
+  return argument && isa<func::FuncOp>(argument.getOwner()->getParentOp()) && isParameter(argument);
 }
 
 /// A matmul of a linear layer, and which of its operands are gradients.
@@ -104,7 +101,7 @@ private:
     Value sources[] = {Matrix(op.getLhs()).source, Matrix(op.getRhs()).source};
     for (unsigned side : {0U, 1U}) {
       Value weight = op->getOperand(1 - side);
-      if (!isParameter(weight) || isParameter(sources[side]))
+      if (!viewsParameter(weight) || viewsParameter(sources[side]))
         continue;
       auto [least, most] = sidesOf(weight);
       bool forward = isForward(op, sources[side]);
@@ -191,7 +188,7 @@ private:
 
     Value x = b.reshape(matrix.source, {sizeOf(matrix.source) / matrix.columns, matrix.columns});
     // The tensor waits in memory until its maximum is known.
-    if (!isParameter(x))
+    if (!viewsParameter(x))
       x = inBf16(x);
     Value most = b.reduce(Reduction::Max, b.op<AbsOp>(x), {0, 1});
     most = b.op<MaxOp>(most, b.like(most, LeastMaximum));

@@ -1,6 +1,7 @@
 // Moves the packing of matrices into an entry that runs once.
 #include "dialect/Attributes.h"
 #include "dialect/Decoding.h"
+#include "passes/Marks.h"
 #include "passes/decode/Entries.h"
 
 using namespace mlir;
@@ -15,8 +16,7 @@ constexpr int64_t SmallestInt8 = 4096;
 llvm::DenseSet<Value> findWeights(func::FuncOp forward) {
   llvm::DenseSet<Value> weights;
   for (BlockArgument argument : forward.getArguments())
-    if (auto role = forward.getArgAttrOfType<StringAttr>(argument.getArgNumber(), attr::Role);
-        role && role == "parameter")
+    if (isParameter(argument))
       weights.insert(argument);
   for (Operation &op : forward.front())
     if (llvm::all_of(op.getOperands(), [&](Value operand) { return weights.contains(operand); }))
