@@ -31,6 +31,7 @@ public:
 
   Value *exp(Value *x, double bound = INFINITY);
   Value *log(Value *x);
+  Value *evaluate(const Polynomial &polynomial, Value *x);
   Value *fma(Value *a, Value *b, Value *c);
   /// The larger one, or NaN if either is.
   Value *max(Value *a, Value *b);
@@ -44,7 +45,6 @@ private:
   Value *applyToIntegers(mlir::Operation *op, llvm::ArrayRef<Value *> inputs);
   Value *compare(Predicate predicate, Value *a, Value *b);
   Value *convert(Value *x, llvm::Type *element);
-  Value *evaluate(const Polynomial &polynomial, Value *x);
   Value *limit(Value *x, double low, double high);
   Value *bitsOf(Value *x);
   std::pair<Value *, Value *> splitExponent(Value *x, int bias);

@@ -50,8 +50,10 @@ public:
       task.forKeyBlocks(queries, [&](const Rows &keys) {
         task.multiplyScores(task.from(k, keys.begin), keys.count, qColumns, shapeOf(op.getQ())[3],
                             scores);
-        code.forVectors(plan.queryBlock,
-                        [&](const Index &column) { weigh(queries, keys, column); });
+        task.splitByMask(queries, keys, [&](bool masks) {
+          code.forVectors(plan.queryBlock,
+                          [&](const Index &column) { weigh(queries, keys, column, masks); });
+        });
         if (!plan.bounded())
           scaleRows();
         task.addToQueries(mixed, scores, task.from(v, keys.begin), keys.count);
@@ -74,15 +76,18 @@ private:
   }
 
   /// Turns dot products into weights that are not yet divided by their sum.
-  void weigh(const Rows &queries, const Rows &keys, const Index &column) {
+  void weigh(const Rows &queries, const Rows &keys, const Index &column, bool masks) {
     Value *positions = task.positionsOf(queries, column);
+    auto scoreOf = [&](Value *row, Value *key, double hidden) {
+      Value *score = task.score(load(row, column), queries.head, positions, key)[0];
+      return unlessHidden(code, masks ? task.isVisible(positions, key) : nullptr, score, hidden);
+    };
     Value *total = load(totals, column);
     Value *maximum = nullptr;
     if (!plan.bounded()) {
       Value *before = load(maxima, column);
       maximum = overKeys(keys, before, [&](Value *row, Value *key, Value *largest) {
-        auto [values, visible] = task.score(load(row, column), queries.head, positions, key);
-        Value *score = unlessHidden(code, visible, values[0], -INFINITY);
+        Value *score = scoreOf(row, key, -INFINITY);
         code.store(score, row, column);
         return code.CreateSelect(code.CreateFCmpOGT(score, largest), score, largest);
       });
@@ -92,13 +97,8 @@ private:
       code.store(factor, factors, column);
     }
     Value *added = overKeys(keys, Maths::like(total, 0), [&](Value *row, Value *key, Value *sum) {
-      Value *weight = load(row, column);
-      if (maximum) {
-        weight = maths.exp(code.CreateFSub(weight, maximum));
-      } else {
-        auto [values, visible] = task.score(weight, queries.head, positions, key);
-        weight = unlessHidden(code, visible, maths.exp(values[0], plan.bounds.ofResult()), 0);
-      }
+      Value *weight =
+          maximum ? maths.exp(code.CreateFSub(load(row, column), maximum)) : scoreOf(row, key, 0);
       code.store(weight, row, column);
       return code.CreateFAdd(sum, weight);
     });
@@ -219,7 +219,10 @@ private:
                           shapeOf(plan.k)[3], weights);
       task.multiplyScores(task.from(vAlong, keys.begin), keys.count, doutTransposed,
                           shapeOf(plan.v)[3], slopes);
-      code.forVectors(plan.queryBlock, [&](const Index &column) { derive(queries, keys, column); });
+      task.splitByMask(queries, keys, [&](bool masks) {
+        code.forVectors(plan.queryBlock,
+                        [&](const Index &column) { derive(queries, keys, column, masks); });
+      });
       task.addToKeys(task.from(dv, keys.begin), weights, dout, keys.count, queries.count);
       task.addToKeys(task.from(dk, keys.begin), slopes, q, keys.count, queries.count);
       task.addToQueries(dq, slopes, task.from(kAcross, keys.begin), keys.count);
@@ -257,18 +260,18 @@ private:
   }
 
   /// Turns dot products into weights, and the weights' gradients into the dot products'.
-  void derive(const Rows &queries, const Rows &keys, const Index &column) {
+  void derive(const Rows &queries, const Rows &keys, const Index &column, bool masks) {
     Value *positions = task.positionsOf(queries, column);
     Value *lse = load(lses, column);
     Value *centre = load(centres, column);
     code.loop(code.number(0), keys.count, 1, [&](Value *row) {
       Value *weightRow = task.from(weights, row).base;
       Value *slopeRow = task.from(slopes, row).base;
-      auto [values, visible] = task.score(load(weightRow, column), queries.head, positions,
-                                          code.CreateAdd(keys.begin, row));
-      Value *weight = plan.bounded()
-                          ? code.CreateFMul(maths.exp(values[0], plan.bounds.ofResult()), lse)
-                          : maths.exp(code.CreateFSub(values[0], lse));
+      Value *key = code.CreateAdd(keys.begin, row);
+      Code::Values values = task.score(load(weightRow, column), queries.head, positions, key);
+      Value *visible = masks ? task.isVisible(positions, key) : nullptr;
+      Value *weight = plan.bounded() ? code.CreateFMul(values[0], lse)
+                                     : maths.exp(code.CreateFSub(values[0], lse));
       Value *slope = code.CreateFMul(code.CreateFSub(load(slopeRow, column), centre), values[1]);
       slope = code.CreateFMul(slope, weight);
       code.store(unlessHidden(code, visible, weight, 0), weightRow, column);

@@ -10,6 +10,9 @@ void AttentionPlan::divideWork() {
   // Narrow blocks compute fewer hidden scores along the diagonal, which counts at short lengths.
   int64_t vectors = queries >= 256 ? target.tileVectors : 2;
   queryBlock = std::min(vectors * target.lanes, roundUp(queries, target.lanes));
+  // At long lengths it counts for more how often a block of keys and its sums are fetched.
+  if (queries >= 1024)
+    queryBlock = std::max(queryBlock, KeyBlock);
   int64_t blocks = ceilDiv(queries, queryBlock) * (heads / keyHeads);
   while (shares < blocks && 10 * tasks() < 9 * roundUp(tasks(), threads))
     ++shares;
@@ -212,26 +215,51 @@ Value *AttentionTask::positionsOf(const Rows &queries, const Index &column) {
                           code.vectorOf(code.getInt32Ty()));
 }
 
-AttentionTask::Score AttentionTask::score(Value *dot, const Index &head, Value *positions,
-                                          Value *key) {
-  key = code.CreateTrunc(key, code.getInt32Ty());
-  Value *headNumber = code.CreateTrunc(code.valueOf(head), code.getInt32Ty());
-  Score result{Maths(code).apply(plan.score, {dot, headNumber, positions, key}, plan.bounds)};
-  for (Value *&value : result.values)
-    value = code.widen(value);
-  if (plan.causal)
-    result.visible = code.CreateICmpSLE(code.widen(key), positions);
-  // A window that reaches every key hides none.
-  if (plan.window && *plan.window < plan.offset + plan.queries) {
-    Value *limit = code.plus(key, *plan.window);
-    if (plan.leading > 0)
-      limit = code.CreateSelect(
-          code.CreateICmpSLT(key, code.getInt32(std::min(plan.leading, plan.keys))),
-          code.getInt32(INT32_MAX), limit);
-    Value *near = code.CreateICmpSLT(positions, code.widen(limit));
-    result.visible = result.visible ? code.CreateAnd(result.visible, near) : near;
+Code::Values AttentionTask::score(Value *dot, const Index &head, Value *positions, Value *key) {
+  Maths maths(code);
+  Code::Values values;
+  if (plan.curves) {
+    for (const Polynomial &curve : *plan.curves)
+      values.push_back(maths.evaluate(curve, dot));
+    return values;
   }
-  return result;
+  Value *headNumber = code.CreateTrunc(code.valueOf(head), code.getInt32Ty());
+  key = code.CreateTrunc(key, code.getInt32Ty());
+  for (Value *value : maths.apply(plan.score, {dot, headNumber, positions, key}, plan.bounds))
+    values.push_back(code.widen(value));
+  if (plan.bounded())
+    values[0] = maths.exp(values[0], plan.bounds.ofResult());
+  return values;
+}
+
+Value *AttentionTask::isVisible(Value *positions, Value *key) {
+  key = code.CreateTrunc(key, code.getInt32Ty());
+  Value *visible = plan.causal ? code.CreateICmpSLE(code.widen(key), positions) : nullptr;
+  if (!plan.windowHides())
+    return visible;
+  Value *limit = code.plus(key, *plan.window);
+  if (plan.leading > 0)
+    limit =
+        code.CreateSelect(code.CreateICmpSLT(key, code.getInt32(std::min(plan.leading, plan.keys))),
+                          code.getInt32(INT32_MAX), limit);
+  Value *near = code.CreateICmpSLT(positions, code.widen(limit));
+  return visible ? code.CreateAnd(visible, near) : near;
+}
+
+void AttentionTask::splitByMask(const Rows &queries, const Rows &keys,
+                                llvm::function_ref<void(bool)> body) {
+  // Few keys are nearly all on the mask's edge, and not worth a second copy of the code.
+  if (plan.keys < 4 * AttentionPlan::KeyBlock)
+    return body(true);
+  Value *first = code.plus(queries.begin, plan.offset);
+  Value *isEdge = code.getFalse();
+  if (plan.causal)
+    isEdge = code.CreateICmpSGT(code.CreateAdd(keys.begin, keys.count), first);
+  if (plan.windowHides())
+    isEdge = code.CreateOr(
+        code.CreateICmpSGT(code.plus(first, plan.queryBlock), code.plus(keys.begin, *plan.window)),
+        isEdge);
+  code.choose(isEdge, [&] { body(true); }, [&] { body(false); });
 }
 
 } // namespace nc::cpu

@@ -6,6 +6,7 @@
 // sum across lanes and keys are never transposed.
 #pragma once
 
+#include "codegen/ScoreCurves.h"
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Tiles.h"
 
@@ -24,6 +25,7 @@ struct AttentionPlan {
     bool even = (queries | keys | offset | shapeOf(k)[3] | shapeOf(v)[3]) % 2 == 0;
     perUnit = op.getReads() == Precision::BF16 && target.pairsBf16 && even ? 2 : 1;
     divideWork();
+    curves = fitScoreCurves(score, bounds);
   }
 
   /// Rows past the last key that a tile may touch.
@@ -36,11 +38,14 @@ struct AttentionPlan {
   int64_t strideOf(mlir::Value value) const { return roundUp(shapeOf(value)[3], target.lanes); }
   /// Whether the softmax can do without a maximum.
   bool bounded() const { return bounds.ofResult() <= SafeExponent; }
+  /// A window that reaches every key hides none.
+  bool windowHides() const { return window && *window < offset + queries; }
 
   const Target &target;
   mlir::Value k, v;
   mlir::Region &score;
   Bounds bounds;
+  std::optional<ScoreCurves> curves;
   int64_t batches, queries, keys, heads, keyHeads;
   bool causal;
   std::optional<int64_t> window;
@@ -113,16 +118,16 @@ public:
   /// sums[key, :] += weights[key, query] * values[query, :]; may add to `Overhang` more rows.
   void addToKeys(Matrix sums, Matrix weights, Matrix values, Value *keyCount, Value *queryCount);
 
-  /// One vector of queries against one key.
-  struct Score {
-    /// What the region yields.
-    Code::Values values;
-    /// Null where the mask hides nothing.
-    Value *visible = nullptr;
-  };
+  // One vector of queries against one key.
+
   /// The positions of the queries in the lanes of `column`.
   Value *positionsOf(const Rows &queries, const Index &column);
-  Score score(Value *dot, const Index &head, Value *positions, Value *key);
+  /// What the region yields. If the scores are bounded, the first is exp(score) instead.
+  Code::Values score(Value *dot, const Index &head, Value *positions, Value *key);
+  /// Null where the mask hides nothing.
+  Value *isVisible(Value *positions, Value *key);
+  /// Runs `body` with false for a block in which every query sees every key, and else with true.
+  void splitByMask(const Rows &queries, const Rows &keys, llvm::function_ref<void(bool)> body);
 
   Phase &phase;
   Code &code;
