@@ -29,9 +29,10 @@ void Code::nest(Instruction *anchor, Instruction *entry, function_ref<void()> bo
   enter(outer);
 }
 
-Code::Values Code::loop(Value *begin, Value *end, int64_t step, const Values &initial,
-                        function_ref<Values(Value *, const Values &)> body) {
-  Value *entered = CreateICmpSLT(begin, end);
+Code::Values Code::repeat(Value *first, function_ref<Value *(Value *)> holds,
+                          function_ref<Value *(Value *)> next, const Values &initial,
+                          function_ref<Values(Value *, const Values &)> body) {
+  Value *entered = holds(first);
   BasicBlock *before = scope->anchor->getParent();
   BasicBlock *after = before->splitBasicBlock(scope->anchor);
   BasicBlock *header = BasicBlock::Create(getContext(), "", function, after);
@@ -41,30 +42,47 @@ Code::Values Code::loop(Value *begin, Value *end, int64_t step, const Values &in
 
   SetInsertPoint(header);
   PHINode *counter = CreatePHI(getInt64Ty(), 2);
-  counter->addIncoming(begin, before);
+  counter->addIncoming(first, before);
   Values carried;
   for (Value *value : initial) {
     PHINode *phi = CreatePHI(value->getType(), 2);
     phi->addIncoming(value, before);
     carried.push_back(phi);
   }
-  auto *next = cast<Instruction>(CreateNSWAdd(counter, number(step)));
-  CreateCondBr(CreateICmpSLT(next, end), header, after);
+  Value *following = next(counter);
+  Instruction *latch = CreateCondBr(holds(following), header, after);
 
   Values updated;
-  nest(next, entry, [&] { updated = body(counter, carried); });
-  counter->addIncoming(next, next->getParent());
+  nest(&*header->getFirstNonPHIIt(), entry, [&] { updated = body(counter, carried); });
+  counter->addIncoming(following, latch->getParent());
   Values results;
   SetInsertPoint(after, after->begin());
-  for (auto [phi, first, last] : zip(carried, initial, updated)) {
-    cast<PHINode>(phi)->addIncoming(last, next->getParent());
+  for (auto [phi, start, last] : zip(carried, initial, updated)) {
+    cast<PHINode>(phi)->addIncoming(last, latch->getParent());
     PHINode *result = CreatePHI(last->getType(), 2);
-    result->addIncoming(first, entry->getParent());
-    result->addIncoming(last, next->getParent());
+    result->addIncoming(start, entry->getParent());
+    result->addIncoming(last, latch->getParent());
     results.push_back(result);
   }
   enter(scope);
   return results;
+}
+
+Code::Values Code::loop(Value *begin, Value *end, int64_t step, const Values &initial,
+                        function_ref<Values(Value *, const Values &)> body) {
+  return repeat(
+      begin, [&](Value *counter) { return CreateICmpSLT(counter, end); },
+      [&](Value *counter) { return CreateNSWAdd(counter, number(step)); }, initial, body);
+}
+
+Code::Values Code::forBits(Value *bits, const Values &initial,
+                           function_ref<Values(Value *, const Values &)> body) {
+  return repeat(
+      bits, [&](Value *left) { return CreateIsNotNull(left); },
+      [&](Value *left) { return CreateAnd(left, CreateSub(left, number(1))); }, initial,
+      [&](Value *left, const Values &carried) {
+        return body(CreateBinaryIntrinsic(Intrinsic::cttz, left, getTrue()), carried);
+      });
 }
 
 void Code::loop(Value *begin, Value *end, int64_t step, function_ref<void(Value *)> body) {

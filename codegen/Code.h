@@ -55,6 +55,9 @@ public:
               llvm::function_ref<Values(llvm::Value *, const Values &)> body);
   void loop(llvm::Value *begin, llvm::Value *end, int64_t step,
             llvm::function_ref<void(llvm::Value *)> body);
+  /// The same over the positions of the bits that are set in an i64, from the lowest.
+  Values forBits(llvm::Value *bits, const Values &initial,
+                 llvm::function_ref<Values(llvm::Value *, const Values &)> body);
   /// Runs over [begin, end), which lies within [0, extent).
   void forRange(llvm::Value *begin, llvm::Value *end, int64_t extent, Body body);
   void forEach(int64_t extent, Body body);
@@ -116,6 +119,10 @@ public:
 private:
   void enter(Scope *target);
   void nest(llvm::Instruction *anchor, llvm::Instruction *entry, llvm::function_ref<void()> body);
+  /// A loop whose i64 counter starts at `first`, and goes on by `next` for as long as it `holds`.
+  Values repeat(llvm::Value *first, llvm::function_ref<llvm::Value *(llvm::Value *)> holds,
+                llvm::function_ref<llvm::Value *(llvm::Value *)> next, const Values &initial,
+                llvm::function_ref<Values(llvm::Value *, const Values &)> body);
   Index newAtom(Atom atom);
   std::pair<Index, Index> divideAtRunTime(const Index &index, int64_t divisor);
   llvm::Value *address(llvm::Type *element, llvm::Value *base, const Index &index);

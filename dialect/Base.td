@@ -59,6 +59,9 @@ def Nc_Precision : Nc_Enum<"Precision", "type that a matmul rounds its operands 
   I32EnumAttrCase<"F32", 0, "f32">, I32EnumAttrCase<"BF16", 1, "bf16">]>;
 defvar Nc_Reads = DefaultValuedAttr<Nc_Precision, "::nc::Precision::F32">;
 
+def Nc_MatmulSide : Nc_Enum<"MatmulSide", "operand of a matmul", [
+  I32EnumAttrCase<"Lhs", 0, "lhs">, I32EnumAttrCase<"Rhs", 1, "rhs">]>;
+
 def Nc_Norm : Nc_Enum<"Norm", "norm over the last axis", [
   I32EnumAttrCase<"Rms", 0, "rms">, I32EnumAttrCase<"L2", 1, "l2">]>;
 

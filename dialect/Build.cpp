@@ -85,7 +85,7 @@ Value Build::reduce(Reduction kind, Value x, Sizes axes) {
 }
 
 Value Build::matmul(Value a, Value b, Precision reads) {
-  return op<MatmulOp>(resized(a, rankOf(a) - 1, shapeOf(b).back()), a, b, reads);
+  return op<MatmulOp>(resized(a, rankOf(a) - 1, shapeOf(b).back()), a, b, reads, nullptr);
 }
 
 } // namespace nc

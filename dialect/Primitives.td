@@ -214,11 +214,15 @@ def Nc_MatmulOp : Nc_Op<"matmul"> {
   let description = [{
     All but the last two axes of `rhs` are batch axes. `lhs` has one or more row axes. With
     `reads bf16` both operands are rounded to that type first; sums are always f32.
+    `sparse lhs` or `sparse rhs` is a hint that half of that operand or more is likely to be zero.
+    It changes the speed, and not the meaning.
   }];
-  let arguments = (ins Nc_Float:$lhs, Nc_Float:$rhs, Nc_Reads:$reads);
+  let arguments = (ins Nc_Float:$lhs, Nc_Float:$rhs, Nc_Reads:$reads,
+                       OptionalAttr<Nc_MatmulSide>:$sparse);
   let results = (outs Nc_Float:$result);
   let assemblyFormat = [{
-    $lhs `,` $rhs (`reads` $reads^)? attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
+    $lhs `,` $rhs (`reads` $reads^)? (`sparse` $sparse^)? attr-dict
+    `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
   let hasVerifier = 1;
 }

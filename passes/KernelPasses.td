@@ -99,6 +99,17 @@ def QuantizeFp8 : Pass<"nc-quantize-fp8", "::mlir::ModuleOp"> {
     Option<"transposes", "transposes", "bool", "false", "Whether each operand must lie along the depth">];
 }
 
+def SkipZeros : Nc_KernelPass<"nc-skip-zeros", [
+    Option<"lanes", "lanes", "int64_t", "8", "Elements in a vector">,
+    Option<"pairs", "pairs", "bool", "false", "Whether bf16 is multiplied in pairs">]> {
+  let summary = "Marks the matmuls that read what a ReLU has left";
+  let description = [{
+    Rule `skip-zeros`. A ReLU makes about half of its result zero, and so do its products and its
+    gradient. A matmul of such an operand gets the hint `sparse`, and the CPU then multiplies only
+    the elements that are not zero. Its time follows their number.
+  }];
+}
+
 def PackWeights : Nc_KernelPass<"nc-pack-weights", [
     Option<"width", "width", "int64_t", "64", "Columns in a panel">,
     Option<"pairs", "pairs", "bool", "false", "Whether bf16 is packed in pairs">]> {

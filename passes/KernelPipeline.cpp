@@ -30,6 +30,8 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
   }
   // After the last clean-up, which would merge the copies again.
   manager.addPass(createRecompute({off, remarks}));
+  if (options.lanes > 0)
+    manager.addPass(createSkipZeros({off, remarks, options.lanes, options.pairsBf16}));
   if (options.panelWidth > 0)
     manager.addPass(createPackWeights({off, remarks, options.panelWidth, options.pairsBf16}));
   manager.addPass(createSplitSums({off, remarks, options.threads, gpu.has_value()}));
@@ -44,11 +46,11 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
 
 llvm::ArrayRef<llvm::StringLiteral> kernelRuleNames() {
   static constexpr llvm::StringLiteral Names[] = {
-      "symmetric-square", "recompute",       "slice-batch", "chunk-loss",    "bounded-loss",
-      "pack-weights",     "defer-sums",      "fuse-map",    "fuse-epilogue", "fuse-prologue",
-      "fuse-sibling",     "deduplicate",     "interleave",  "reuse-buffers", "in-place",
-      "store-bf16",       "round-results",   "share-bf16",  "merge-maps",    "batch-updates",
-      "shard-optimizer",  "bucket-exchanges"};
+      "symmetric-square", "recompute",        "slice-batch", "chunk-loss",    "bounded-loss",
+      "pack-weights",     "defer-sums",       "fuse-map",    "fuse-epilogue", "fuse-prologue",
+      "fuse-sibling",     "deduplicate",      "interleave",  "reuse-buffers", "in-place",
+      "store-bf16",       "round-results",    "share-bf16",  "merge-maps",    "batch-updates",
+      "shard-optimizer",  "bucket-exchanges", "skip-zeros"};
   return Names;
 }
 

@@ -25,6 +25,8 @@ struct KernelPipelineOptions {
   int64_t cacheBytes = 0;
   /// Columns in a panel of a packed matrix; 0 packs nothing ahead.
   int64_t panelWidth = 0;
+  /// Elements in a CPU's vector; 0 where matmuls cannot skip zeros.
+  int64_t lanes = 0;
   bool pairsBf16 = false;
   /// Whether a matmul can compute its operands as it reads them.
   bool prologues = false;

@@ -25,6 +25,7 @@ public:
     options.threads = target.threads;
     options.cacheBytes = target.cacheBytes;
     options.panelWidth = target.panelWidth();
+    options.lanes = target.lanes;
     options.pairsBf16 = target.pairsBf16;
     options.prologues = true;
   }

@@ -13,10 +13,10 @@ namespace {
 
 /// Rows of a transposed lhs that are copied at once; a multiple of every tile and vector.
 constexpr int64_t TransposedBand = 48;
-/// The most units of k that a tile sums at once.
-constexpr int64_t MaxChunk = 512;
-/// The largest stride along k, in panels, at which an operand is read where it lies.
-constexpr int64_t WidestInPlace = 8;
+/// A single chunk may be so many units deeper, since it saves keeping the sums.
+constexpr int64_t ChunkSlack = 128;
+/// The largest stride along k at which an operand is read where it lies.
+constexpr int64_t WidestInPlace = 512;
 
 /// The sizes of a matmul, and how it is cut into tasks.
 struct Blocking {
@@ -39,12 +39,14 @@ struct Blocking {
 
   /// Picks the blocks that finish soonest, counting multiplies, copies and idle threads.
   void chooseBlocks() {
-    int64_t chunks = depth <= MaxChunk * perUnit ? 1 : ceilDiv(depth, (3 * MaxChunk / 4) * perUnit);
+    int64_t chunks = depth <= (target.chunkDepth + ChunkSlack) * perUnit
+                         ? 1
+                         : ceilDiv(depth, target.chunkDepth * perUnit);
     chunk = chunks == 1 ? depth : roundUp(ceilDiv(depth, chunks), 2 * target.lanes);
     int64_t panels = ceilDiv(columns, width);
     int64_t mostPanels =
-        std::clamp<int64_t>(target.cacheBytes * 3 / 8 * perUnit / (4 * chunk * width), 1, 32);
-    int64_t mostRows = 1536;
+        std::clamp<int64_t>(target.blockBytes * perUnit / (4 * chunk * width), 1, 32);
+    int64_t mostRows = TransposedBand * (target.cacheBytes >> 15);
     int64_t bands = ceilDiv(rows, TransposedBand);
     double best = INFINITY;
     for (int64_t count = std::min(panels, mostPanels); count > 0; --count) {
@@ -95,47 +97,39 @@ public:
   Block(const Blocking &blocking, Phase &phase)
       : Blocking(blocking), phase(phase), code(phase.code),
         batch(code.divide(phase.task, rowBlocks() * columnBlocks()).first),
-        lhs(phase, target, op.getLhs(), Operand::Side::Lhs, rows, depth, batch, op.getReads()),
-        rhs(phase, target, op.getRhs(), Operand::Side::Rhs, columns, depth, batch, op.getReads()) {
+        lhs(phase, target, op.getLhs(), MatmulSide::Lhs, rows, depth, batch, op.getReads()),
+        rhs(phase, target, op.getRhs(), MatmulSide::Rhs, columns, depth, batch, op.getReads()) {
     auto [upper, columnBlock] = code.divide(phase.task, columnBlocks());
-    rowSpan = span(code.valueOf(code.divide(upper, rowBlocks()).second * blockRows), blockRows,
-                   code.number(rows));
-    columnSpan = span(code.valueOf(columnBlock * blockColumns), blockColumns, code.number(columns));
+    rowSpan = spanFrom(code, code.valueOf(code.divide(upper, rowBlocks()).second * blockRows),
+                       blockRows, code.number(rows));
+    columnSpan = spanFrom(code, code.valueOf(columnBlock * blockColumns), blockColumns,
+                          code.number(columns));
     chooseLayout();
   }
 
   void build() {
-    steps({code.number(0), code.number(depth)}, chunk, depth, [&](Span along) {
+    forSpans(code, {code.number(0), code.number(depth)}, chunk, depth, [&](Span along) {
       Value *b = prepareRhs(along);
-      steps(rowSpan, band, blockRows, [&](Span lines) { multiplyBand(lines, along, b); });
+      forSpans(code, rowSpan, band, blockRows, [&](Span lines) { multiplyBand(lines, along, b); });
     });
   }
 
 private:
-  Span span(Value *begin, int64_t size, Value *limit) {
-    return {begin, code.least(code.plus(begin, size), limit)};
-  }
   Value *lengthOf(Span range, int64_t unit = 1) {
     return code.CreateUDiv(code.plus(code.CreateSub(range.end, range.begin), unit - 1),
                            code.number(unit));
-  }
-  /// Cuts a range of at most `longest` into pieces of `step`.
-  void steps(Span range, int64_t step, int64_t longest, llvm::function_ref<void(Span)> body) {
-    if (longest <= step)
-      body(range);
-    else
-      code.loop(range.begin, range.end, step,
-                [&](Value *begin) { body(span(begin, step, range.end)); });
   }
 
   /// An operand is read where it lies unless its lines would evict each other.
   void chooseLayout() {
     int64_t units = ceilDiv(chunk, perUnit);
-    int64_t widest = WidestInPlace * width;
-    lhsInPlace = lhs.isReadable() && (lhs.runsAlongDepth() ? lhs.inMemory()->lineStride % 1024 != 0
-                                                           : lhs.inMemory()->depthStride <= widest);
+    // A narrow tile would wait for lines that lie apart, so the first to read them keeps a copy.
+    bool keeps = width <= LineElements;
+    lhsInPlace =
+        lhs.isReadable() && (lhs.runsAlongDepth() ? lhs.inMemory()->lineStride % 1024 != 0
+                                                  : lhs.inMemory()->depthStride <= WidestInPlace);
     rhsInPlace = rhs.isReadable() && rhs.inMemory()->lineStride == 1 &&
-                 rhs.inMemory()->depthStride <= widest && columns % target.lanes == 0;
+                 rhs.inMemory()->depthStride <= WidestInPlace && columns % target.lanes == 0;
     band = lhs.runsAlongDepth() ? target.tileRows : TransposedBand;
     // A result that is only stored needs no epilogue.
     direct = phase.results.size() == 1 && stripReshapes(phase.results[0]) == op.getResult() &&
@@ -156,6 +150,10 @@ private:
     }
     if (!packed && !rhsInPlace)
       rhsCopy = phase.scratch(units * blockColumns);
+    if (keeps && !lhs.runsAlongDepth() && layout.aRow == 1 && blockColumns > 2 * width)
+      lhsKept = phase.scratch(units * target.tileRows);
+    if (keeps && rhsInPlace && layout.bDepth > width && blockRows > 2 * target.tileRows)
+      rhsKept = phase.scratch(units * blockColumns);
     if (!direct)
       sums = phase.scratch(chunk < depth ? roundUp(blockRows, target.tileRows) * blockColumns
                                          : target.tileRows * width);
@@ -206,8 +204,8 @@ private:
     std::optional<Lines> nextLhs = nextOfLhs(bandLines, along);
     std::optional<Lines> nextRhs = nextOfRhs(along);
     int64_t panels = blockColumns / width;
-    steps(bandLines, target.tileRows, band, [&](Span lines) {
-      steps(columnSpan, width, blockColumns, [&](Span across) {
+    forSpans(code, bandLines, target.tileRows, band, [&](Span lines) {
+      forSpans(code, columnSpan, width, blockColumns, [&](Span across) {
         Value *panel = lengthOf({columnSpan.begin, across.begin}, width);
         auto tileFrom = [&](Value *row) {
           return code.CreateAdd(code.times(lengthOf({row, lines.begin}, target.tileRows), panels),
@@ -222,12 +220,13 @@ private:
         multiplyTile(
             lines, across, along,
             code.advance(a, code.times(code.CreateSub(lines.begin, bandLines.begin), layout.aRow)),
-            code.advance(b, code.times(panel, layout.bPanel)), tileFrom(rowSpan.begin));
+            b, panel, tileFrom(rowSpan.begin));
       });
     });
   }
 
-  void multiplyTile(Span lines, Span across, Span along, Value *a, Value *b, Value *tile) {
+  void multiplyTile(Span lines, Span across, Span along, Value *a, Value *b, Value *panel,
+                    Value *tile) {
     Value *corner = code.CreateAdd(code.valueOf(batch * (rows * columns)),
                                    code.CreateAdd(code.times(lines.begin, columns), across.begin));
     Value *c = direct ? code.advance(phase.outputs[0], corner) : sums;
@@ -240,17 +239,37 @@ private:
       for (Value *buffer : epilogueBuffers(phase, op))
         prefetch(code, target, {code.advance(buffer, corner), target.tileRows, width, columns});
     });
-    multiply(code, target, layout,
-             {.a = a,
-              .b = b,
-              .c = c,
-              .rows = {lengthOf(lines), rows % target.tileRows},
-              .vectors = {lengthOf(across, target.lanes),
-                          ceilDiv(columns, target.lanes) % target.tileVectors},
-              .depth = lengthOf(along, perUnit),
-              .accumulate = code.CreateIsNotNull(along.begin)});
+    multiplyKeeping(code.CreateICmpEQ(lines.begin, rowSpan.begin), panel,
+                    {.a = a,
+                     .b = code.advance(b, code.times(panel, layout.bPanel)),
+                     .c = c,
+                     .rows = {lengthOf(lines), rows % target.tileRows},
+                     .vectors = {lengthOf(across, target.lanes),
+                                 ceilDiv(columns, target.lanes) % target.tileVectors},
+                     .depth = lengthOf(along, perUnit),
+                     .accumulate = code.CreateIsNotNull(along.begin)});
     if (!direct)
       code.when(isLast, [&] { finishProduct(phase, op, batch, lines, across, c, width); });
+  }
+
+  /// The first tile of a row or a panel reads its operand where it lies, and the rest what it kept.
+  void multiplyKeeping(Value *isFirstRow, Value *panel, const Product &product) {
+    auto split = [&](Value *kept, Value *isFirst, llvm::function_ref<void(bool)> body) {
+      code.choose(kept ? isFirst : code.getTrue(), [&] { body(true); }, [&] { body(false); });
+    };
+    split(rhsKept, isFirstRow, [&](bool firstRow) {
+      split(lhsKept, code.CreateIsNull(panel), [&](bool firstPanel) {
+        ProductLayout ownLayout = layout;
+        Product own = product;
+        if (lhsKept)
+          (firstPanel ? own.keepA : own.a) = lhsKept;
+        if (rhsKept)
+          (firstRow ? own.keepB : own.b) = code.advance(rhsKept, code.times(panel, chunk * width));
+        ownLayout.aDepth = firstPanel ? layout.aDepth : target.tileRows;
+        ownLayout.bDepth = firstRow ? layout.bDepth : width;
+        multiply(code, target, ownLayout, own);
+      });
+    });
   }
 
   Phase &phase;
@@ -263,6 +282,7 @@ private:
   /// Rows of lhs that are copied at once.
   int64_t band = 0;
   Value *lhsCopy = nullptr, *rhsCopy = nullptr, *sums = nullptr;
+  Value *lhsKept = nullptr, *rhsKept = nullptr;
 };
 
 } // namespace
@@ -288,6 +308,8 @@ void finishProduct(Phase &phase, MatmulOp op, const Index &batch, Span lines, Sp
 }
 
 void buildMatmul(KernelBuilder &builder, MatmulOp op) {
+  if (op.getSparse() && !(op.getReads() == Precision::BF16 && builder.target.pairsBf16))
+    return buildSparseMatmul(builder, op);
   if (isGram(op) && buildGram(builder, op))
     return;
   Blocking blocking(builder, op);

@@ -1,4 +1,4 @@
-// What the general matmul schedule shares with that of symmetric products.
+// What the general matmul schedule shares with those of symmetric and sparse products.
 #pragma once
 
 #include "codegen/cpu/Packing.h"
@@ -11,5 +11,8 @@ void finishProduct(Phase &phase, MatmulOp op, const Index &batch, Span lines, Sp
 
 /// Builds a matrix times its own transpose from one triangle. False if that would not pay.
 bool buildGram(KernelBuilder &builder, MatmulOp op);
+
+/// Builds a product that skips the zeros of the operand that `op` calls sparse.
+void buildSparseMatmul(KernelBuilder &builder, MatmulOp op);
 
 } // namespace nc::cpu

@@ -31,8 +31,8 @@ Value *pairBf16(Code &code, const Target &target, Value *low, Value *high) {
       code.vectorOf(code.getInt32Ty()));
 }
 
-Operand::Operand(Phase &phase, const Target &target, mlir::Value value, Side side, int64_t lines,
-                 int64_t depth, const Index &batch, Precision reads)
+Operand::Operand(Phase &phase, const Target &target, mlir::Value value, MatmulSide side,
+                 int64_t lines, int64_t depth, const Index &batch, Precision reads)
     : perUnit(reads == Precision::BF16 && target.pairsBf16 ? 2 : 1), phase(phase), code(phase.code),
       target(target), value(value), side(side), lineCount(lines), depth(depth), batch(batch),
       rounds(reads == Precision::BF16) {
@@ -56,7 +56,7 @@ Operand::Operand(Phase &phase, const Target &target, mlir::Value value, Side sid
     else
       start.terms.push_back(term);
   }
-  alongDepth = found.depthStride == 1 || (found.lineStride != 1 && side == Side::Lhs);
+  alongDepth = found.depthStride == 1 || (found.lineStride != 1 && side == MatmulSide::Lhs);
   if (linear && typeOf(source).getElementType().isF32() && phase.arguments.contains(source)) {
     found.base = code.advance(phase.arguments[source].base, start);
     memory = found;
@@ -64,7 +64,7 @@ Operand::Operand(Phase &phase, const Target &target, mlir::Value value, Side sid
 }
 
 Index Operand::indexOf(const Index &line, const Index &k) const {
-  if (side == Side::Lhs)
+  if (side == MatmulSide::Lhs)
     return (batch * lineCount + line) * depth + k;
   return (batch * depth + k) * lineCount + line;
 }
@@ -164,7 +164,7 @@ void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision 
   Code &code = phase.code;
   int64_t depth = shapeOf(input)[0];
   int64_t columns = shapeOf(input)[1];
-  Operand matrix(phase, target, input, Operand::Side::Rhs, columns, depth, 0, reads);
+  Operand matrix(phase, target, input, MatmulSide::Rhs, columns, depth, 0, reads);
   int64_t panelSize = ceilDiv(depth, matrix.perUnit) * width;
   Value *panel = code.advance(packed, phase.task * panelSize);
   Value *begin = code.valueOf(phase.task * width);

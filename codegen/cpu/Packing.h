@@ -12,14 +12,27 @@ struct Span {
   llvm::Value *end = nullptr;
 };
 
+/// So many from `begin` on, or those of them that lie below `limit`.
+inline Span spanFrom(Code &code, llvm::Value *begin, int64_t size, llvm::Value *limit) {
+  return {begin, code.least(code.plus(begin, size), limit)};
+}
+
+/// Cuts a range of at most `longest` into pieces of `step`.
+inline void forSpans(Code &code, Span range, int64_t step, int64_t longest,
+                     llvm::function_ref<void(Span)> body) {
+  if (longest <= step)
+    body(range);
+  else
+    code.loop(range.begin, range.end, step,
+              [&](llvm::Value *begin) { body(spanFrom(code, begin, step, range.end)); });
+}
+
 /// One operand of a matmul, seen as lines (rows of lhs, columns of rhs) that run along k. The
 /// copies compute whatever the kernel fused before the matmul. They count in 32-bit units, each of
 /// which is one f32 or two bf16 values along k.
 class Operand {
 public:
-  enum class Side : uint8_t { Lhs, Rhs };
-
-  Operand(Phase &phase, const Target &target, mlir::Value value, Side side, int64_t lines,
+  Operand(Phase &phase, const Target &target, mlir::Value value, MatmulSide side, int64_t lines,
           int64_t depth, const Index &batch, Precision reads);
 
   /// Where the operand lies, if it is an argument seen through strides, or a cheap function of one.
@@ -55,7 +68,7 @@ private:
   Code &code;
   const Target &target;
   mlir::Value value;
-  Side side;
+  MatmulSide side;
   int64_t lineCount;
   int64_t depth;
   Index batch;

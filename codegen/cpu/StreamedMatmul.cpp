@@ -39,7 +39,7 @@ public:
       Value *lhs = phase.scratch(rows * stride);
       Value *sums = phase.scratch(rows * streams * width);
       Span all{code.number(0), code.number(rows)};
-      Operand(phase, target, op.getLhs(), Operand::Side::Lhs, rows, depth, 0, op.getReads())
+      Operand(phase, target, op.getLhs(), MatmulSide::Lhs, rows, depth, 0, op.getReads())
           .copyLines(all, {code.number(0), code.number(depth)}, lhs, stride);
       if (depth % halves != 0)
         code.forEach(rows, [&](const Index &row) {

@@ -87,11 +87,15 @@ Expected<Target> Target::create(StringRef arch, int64_t threads) {
     target.tileRows = 6;
     target.tileVectors = 2;
     target.tileSteps = 4;
+    target.chunkDepth = 256;
+    target.blockBytes = 256 << 10;
+    target.sparseVectors = 10;
     target.cacheBytes = 512 << 10;
   } else if (target.has("neon")) {
     target.lanes = 4;
     target.tileRows = 6;
     target.tileVectors = 4;
+    target.sparseVectors = 24;
     target.cacheBytes = 1 << 20;
   } else {
     return createStringError("'" + target.name + "' has neither AVX2 with FMA nor NEON");

@@ -24,6 +24,12 @@ struct Target {
   /// Values of k in one trip of a tile's loop, a power of two. A small tile needs several to hide
   /// the loop's own instructions.
   int64_t tileSteps = 1;
+  /// Values of k in a chunk of a deep matmul, and the bytes of rhs that a task holds at once.
+  int64_t chunkDepth = 384;
+  int64_t blockBytes = 384 << 10;
+  /// The most vectors in a row of a sparse product. 64 such rows of the dense operand must stay in
+  /// the first cache.
+  int64_t sparseVectors = 8;
   /// The cache that one core has to itself.
   int64_t cacheBytes = 0;
   /// Whether bf16 matmuls read pairs of bf16, rather than f32 values that were rounded.

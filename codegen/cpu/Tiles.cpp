@@ -7,9 +7,8 @@ using llvm::Value;
 
 namespace nc::cpu {
 
-/// Calls the function of this name, which `define` builds on first use.
-static void callShared(Code &caller, const Target &target, const std::string &name,
-                       const Code::Values &arguments, llvm::function_ref<void(Code &)> define) {
+void callShared(Code &caller, const Target &target, const std::string &name,
+                const Code::Values &arguments, llvm::function_ref<void(Code &)> define) {
   llvm::Function *function = caller.module().getFunction(name);
   if (!function) {
     auto types = llvm::map_to_vector(arguments, [](Value *value) { return value->getType(); });
@@ -42,18 +41,29 @@ Value *dotPairs(Code &code, const Target &target, Value *sum, Value *a, Value *b
   return sum;
 }
 
-/// tile(a, b, c, cRow, depth, accumulate)
+/// tile(a, b, c, cRow, depth, accumulate, keepA, keepB), where the last two may be left out.
 static void defineTile(Code &code, const Target &target, const ProductLayout &layout, int64_t rows,
-                       int64_t vectors) {
+                       int64_t vectors, bool keepsA, bool keepsB) {
   llvm::Type *f32 = code.getFloatTy();
   Index lane = code.lane(code.lanes);
   Code::Values start{code.argument(0), code.argument(1)};
   start.append(rows * vectors, llvm::Constant::getNullValue(code.vectorOf(f32)));
-  auto step = [&](Value *, const Code::Values &old) {
+  auto step = [&](Value *k, const Code::Values &old) {
     Code::Values next{code.advance(old[0], layout.aDepth), code.advance(old[1], layout.bDepth)};
     Code::Values b;
     for (int64_t v = 0; v < vectors; ++v)
       b.push_back(code.load(f32, old[1], lane + v * code.lanes));
+    if (keepsA) {
+      Value *all =
+          code.CreateAlignedLoad(llvm::FixedVectorType::get(f32, rows), old[0], llvm::Align(4));
+      code.CreateAlignedStore(all, code.advance(code.argument(6), code.times(k, layout.tileRows)),
+                              llvm::Align(4));
+    }
+    for (int64_t v = 0; keepsB && v < vectors; ++v)
+      code.store(b[v],
+                 code.advance(code.argument(keepsA ? 7 : 6),
+                              code.times(k, layout.tileVectors * code.lanes)),
+                 lane + v * code.lanes);
     for (int64_t row = 0; row < rows; ++row) {
       Value *a = code.widen(code.load(f32, old[0], row * layout.aRow));
       for (Value *column : b) {
@@ -70,7 +80,7 @@ static void defineTile(Code &code, const Target &target, const ProductLayout &la
     start = code.loop(code.number(0), done, target.tileSteps, start,
                       [&](Value *k, Code::Values values) {
                         for (int64_t copy = 0; copy < target.tileSteps; ++copy)
-                          values = step(k, values);
+                          values = step(code.plus(k, copy), values);
                         return values;
                       });
   }
@@ -87,9 +97,8 @@ static void defineTile(Code &code, const Target &target, const ProductLayout &la
   code.choose(code.argument(5), [&] { finish(true); }, [&] { finish(false); });
 }
 
-/// Runs `body` on the start and size of each tile.
-static void forTiles(Code &code, TileCount extent, int64_t tile,
-                     llvm::function_ref<void(Value *, int64_t)> body) {
+void forTiles(Code &code, TileCount extent, int64_t tile,
+              llvm::function_ref<void(Value *, int64_t)> body) {
   Value *rest = extent.tail ? code.CreateURem(extent.count, code.number(tile)) : code.number(0);
   Value *whole = code.CreateSub(extent.count, rest);
   auto *known = llvm::dyn_cast<llvm::ConstantInt>(whole);
@@ -112,14 +121,19 @@ void multiply(Code &code, const Target &target, const ProductLayout &layout,
       std::string name =
           llvm::formatv("tile.{0}x{1}{2}.a{3}_{4}.b{5}", rows, vectors * code.lanes,
                         layout.pairs ? ".bf16" : "", layout.aRow, layout.aDepth, layout.bDepth);
-      callShared(code, target, name,
-                 {a, b, c, code.number(layout.cRow), product.depth, product.accumulate},
-                 [&](Code &tile) { defineTile(tile, target, layout, rows, vectors); });
+      Code::Values arguments{a, b, c, code.number(layout.cRow), product.depth, product.accumulate};
+      for (auto [copy, word] :
+           {std::pair(product.keepA, ".keep_a"), std::pair(product.keepB, ".keep_b")})
+        if (copy) {
+          arguments.push_back(copy);
+          name += word;
+        }
+      callShared(code, target, name, arguments, [&](Code &tile) {
+        defineTile(tile, target, layout, rows, vectors, product.keepA, product.keepB);
+      });
     });
   });
 }
-
-constexpr int64_t LineElements = 16;
 
 void prefetchRow(Code &code, Value *first, int64_t length) {
   for (int64_t element = 0; element < length; element += LineElements)

@@ -7,6 +7,9 @@
 
 namespace nc::cpu {
 
+/// 32-bit elements in a cache line.
+constexpr int64_t LineElements = 16;
+
 /// Where the operands of c = a b lie. Distances count 32-bit elements.
 struct ProductLayout {
   /// The block of c that stays in registers.
@@ -30,6 +33,14 @@ struct TileCount {
   int64_t tail = 0;
 };
 
+/// Runs `body` on the start and size of each tile.
+void forTiles(Code &code, TileCount extent, int64_t tile,
+              llvm::function_ref<void(llvm::Value *, int64_t)> body);
+
+/// Calls the function of this name, which `define` builds on first use.
+void callShared(Code &caller, const Target &target, const std::string &name,
+                const Code::Values &arguments, llvm::function_ref<void(Code &)> define);
+
 struct Product {
   llvm::Value *a = nullptr;
   llvm::Value *b = nullptr;
@@ -39,6 +50,10 @@ struct Product {
   llvm::Value *depth = nullptr;
   /// An i1: add to c instead of overwriting it.
   llvm::Value *accumulate = nullptr;
+  /// Where a product of one tile leaves what it read, as [k, row] or [k, column] without gaps, or
+  /// null. Its stores hide behind the arithmetic. To keep a, its rows must be neighbours.
+  llvm::Value *keepA = nullptr;
+  llvm::Value *keepB = nullptr;
 };
 
 void multiply(Code &code, const Target &target, const ProductLayout &layout,

@@ -1,0 +1,294 @@
+// The schedule of a matmul that skips the zeros of one operand.
+//
+// A task walks k in chunks of 64, so that one word can mark which elements of a sparse line are not
+// zero. A panel of the dense operand stays in the first cache, and each line adds up only the rows
+// of it that its marks name. If rhs is the sparse one, the task computes the transposed product.
+#include "codegen/cpu/Matmul.h"
+
+using llvm::Value;
+
+namespace nc::cpu {
+namespace {
+
+constexpr int64_t Chunk = 64;
+/// Sparse lines that are copied and marked at once; a multiple of every vector.
+constexpr int64_t Band = 16;
+
+/// The sizes of the product, in lines of the sparse operand and columns of the dense one.
+struct Blocking {
+  Blocking(KernelBuilder &builder, MatmulOp op)
+      : target(builder.target), op(op), flipped(op.getSparse() == MatmulSide::Rhs),
+        batches(product(shapeOf(op.getRhs()).drop_back(2))), depth(shapeOf(op.getLhs()).back()),
+        columns(shapeOf(op).back()), lines(sizeOf(op) / batches / columns) {
+    if (flipped)
+      std::swap(lines, columns);
+    int64_t vectors = ceilDiv(columns, target.lanes);
+    panelVectors = ceilDiv(vectors, ceilDiv(vectors, target.sparseVectors));
+    width = panelVectors * target.lanes;
+    chooseBlocks(builder.threads);
+  }
+
+  int64_t lineBlocks() const { return ceilDiv(lines, blockLines); }
+  int64_t columnBlocks() const { return ceilDiv(columns, blockColumns); }
+  int64_t tasks() const { return batches * lineBlocks() * columnBlocks(); }
+
+  /// Picks the blocks that finish soonest, of those whose sums and lines fit the core's cache.
+  void chooseBlocks(int64_t threads) {
+    double best = INFINITY;
+    auto fits = [&](int64_t m, int64_t n) {
+      return 4 * m * (n + Chunk) <= target.cacheBytes * 3 / 4;
+    };
+    for (int64_t m = Band; m < lines + Band && fits(m, width); m += Band) {
+      for (int64_t n = width; n < columns + width && fits(m, n); n += width) {
+        // The products at half density, and both copies.
+        int64_t task = m * std::min(n, columns) + 16 * m + 12 * n;
+        int64_t tasks = batches * ceilDiv(lines, m) * ceilDiv(columns, n);
+        double total = static_cast<double>(task) * static_cast<double>(ceilDiv(tasks, threads));
+        if (total < best) {
+          best = total;
+          blockLines = m;
+          blockColumns = n;
+        }
+      }
+    }
+  }
+
+  const Target &target;
+  MatmulOp op;
+  bool flipped;
+  int64_t batches, depth, columns, lines;
+  int64_t panelVectors = 0, width = 0, blockLines = 0, blockColumns = 0;
+};
+
+Value *isNotZero(Code &code, Value *from, const Index &index) {
+  Value *x = code.load(code.getFloatTy(), from, index);
+  return code.CreateFCmpUNE(x, Maths::like(x, 0));
+}
+
+/// marks(band, marks), for a band that lies as [line, k]. The low halves of its marks come first.
+void defineMarksAlong(Code &code) {
+  code.forEach(Band, [&](const Index &line) {
+    for (int64_t half = 0; half < 2; ++half) {
+      Value *bits = code.getInt32(0);
+      for (int64_t k = 0; k < 32; k += code.lanes) {
+        Index at = line * Chunk + code.lane(code.lanes) + (32 * half + k);
+        Value *some =
+            code.CreateBitCast(isNotZero(code, code.argument(0), at), code.getIntNTy(code.lanes));
+        bits = code.CreateOr(code.CreateShl(code.CreateZExt(some, code.getInt32Ty()), k), bits);
+      }
+      code.store(bits, code.argument(1), line + half * Band);
+    }
+  });
+}
+
+/// The same for a band that lies as [k, line].
+void defineMarksAcross(Code &code) {
+  constexpr int64_t Steps = 4;
+  llvm::Type *words = code.vectorOf(code.getInt32Ty());
+  code.forEach(2, [&](const Index &half) {
+    Code::Values none(Band / code.lanes, llvm::Constant::getNullValue(words));
+    auto step = [&](Value *done, Code::Values bits) {
+      // From the last k to the first, each of which shifts the later ones up.
+      Value *k = code.CreateSub(code.valueOf(half * 32 + 31), done);
+      Value *row = code.advance(code.argument(0), code.times(k, Band));
+      for (int64_t copy = 0; copy < Steps; ++copy)
+        for (auto [vector, word] : llvm::enumerate(bits)) {
+          Index at =
+              code.lane(code.lanes) + (static_cast<int64_t>(vector) * code.lanes - copy * Band);
+          word = code.CreateSub(code.CreateShl(word, 1),
+                                code.CreateSExt(isNotZero(code, row, at), words));
+        }
+      return bits;
+    };
+    Index at = half * Band + code.lane(code.lanes);
+    for (Value *word : code.loop(code.number(0), code.number(32), Steps, none, step)) {
+      code.store(word, code.argument(1), at);
+      at = at + code.lanes;
+    }
+  });
+}
+
+/// How the function that multiplies a band finds its operands.
+struct BandLayout {
+  int64_t vectors;
+  int64_t lineStride;
+  int64_t depthStride;
+  int64_t width;
+};
+
+/// sparse(band, marks, lines, valid, forced, panel, sums, sumsRow, accumulate)
+void defineBandProduct(Code &code, const BandLayout &layout) {
+  llvm::Type *f32 = code.getFloatTy();
+  Index lane = code.lane(code.lanes);
+  code.forRange(code.number(0), code.argument(2), Band, [&](const Index &line) {
+    auto half = [&](int64_t which) {
+      Value *bits = code.load(code.getInt32Ty(), code.argument(1), line + which * Band);
+      return code.CreateShl(code.CreateZExt(bits, code.getInt64Ty()), 32 * which);
+    };
+    Value *low = half(0);
+    Value *marks = code.CreateOr(code.CreateOr(low, half(1)), code.argument(4));
+    Value *factors = code.advance(code.argument(0), line * layout.lineStride);
+    Code::Values zeros(layout.vectors, llvm::Constant::getNullValue(code.vectorOf(f32)));
+    Code::Values sums = code.forBits(
+        code.CreateAnd(marks, code.argument(3)), zeros, [&](Value *k, Code::Values old) {
+          Value *factor =
+              code.load(f32, code.advance(factors, code.times(k, layout.depthStride)), 0);
+          factor = code.widen(factor);
+          Value *row = code.advance(code.argument(5), code.times(k, layout.width));
+          for (int64_t v = 0; v < layout.vectors; ++v)
+            old[v] = Maths(code).fma(factor, code.load(f32, row, lane + v * code.lanes), old[v]);
+          return old;
+        });
+    Value *to =
+        code.advance(code.argument(6), code.CreateMul(code.valueOf(line), code.argument(7)));
+    auto finish = [&](bool accumulate) {
+      for (int64_t v = 0; v < layout.vectors; ++v) {
+        Index at = lane + v * code.lanes;
+        code.store(accumulate ? code.CreateFAdd(sums[v], code.load(f32, to, at)) : sums[v], to, at);
+      }
+    };
+    code.choose(code.argument(8), [&] { finish(true); }, [&] { finish(false); });
+  });
+}
+
+/// Builds the task that computes one block.
+class Block : Blocking {
+public:
+  Block(const Blocking &blocking, Phase &phase)
+      : Blocking(blocking), phase(phase), code(phase.code),
+        batch(code.divide(phase.task, lineBlocks() * columnBlocks()).first),
+        sparse(operand(!flipped, lines)), dense(operand(flipped, columns)),
+        sumsRow(paddedStride(blockColumns)), panel(phase.scratch(Chunk * width)),
+        bands(phase.scratch(blockLines * Chunk)), marks(phase.scratch(2 * blockLines)),
+        sums(phase.scratch(blockLines * sumsRow)) {
+    auto [upper, columnBlock] = code.divide(phase.task, columnBlocks());
+    lineSpan = spanFrom(code, code.valueOf(code.divide(upper, lineBlocks()).second * blockLines),
+                        blockLines, code.number(lines));
+    columnSpan = spanFrom(code, code.valueOf(columnBlock * blockColumns), blockColumns,
+                          code.number(columns));
+  }
+
+  void build() {
+    forSpans(code, {code.number(0), code.number(depth)}, Chunk, depth, [&](Span along) {
+      forSpans(code, lineSpan, Band, blockLines, [&](Span band) { copyBand(band, along); });
+      forSpans(code, columnSpan, width, blockColumns, [&](Span across) {
+        dense.copyPanels(across, along, Chunk, panel, width, width);
+        Value *vectors = code.CreateUDiv(code.plus(lengthOf(across), target.lanes - 1),
+                                         code.number(target.lanes));
+        auto multiply = [&](int64_t count) { multiplyPanel(across, along, count); };
+        int64_t tail = ceilDiv(columns, target.lanes) % panelVectors;
+        code.choose(
+            tail ? code.CreateICmpEQ(vectors, code.number(tail)) : code.getFalse(),
+            [&] { multiply(tail); }, [&] { multiply(panelVectors); });
+      });
+    });
+    if (flipped)
+      finishTransposed();
+    else
+      finishProduct(phase, op, batch, lineSpan, columnSpan, sums, sumsRow);
+  }
+
+private:
+  Operand operand(bool isLhs, int64_t count) {
+    return {phase,
+            target,
+            op.getOperand(isLhs ? 0 : 1),
+            isLhs ? MatmulSide::Lhs : MatmulSide::Rhs,
+            count,
+            depth,
+            batch,
+            op.getReads()};
+  }
+  Value *lengthOf(Span range) { return code.CreateSub(range.end, range.begin); }
+  /// Where a band starts in memory that has `perLine` elements for each line of the block.
+  Value *placeOf(Span band, Value *base, int64_t perLine) {
+    return code.advance(base, code.times(code.CreateSub(band.begin, lineSpan.begin), perLine));
+  }
+
+  void copyBand(Span band, Span along) {
+    Value *copy = placeOf(band, bands, Chunk);
+    bool inLines = sparse.runsAlongDepth();
+    if (inLines)
+      sparse.copyLines(band, along, copy, Chunk);
+    else
+      sparse.copyPanels(band, along, Chunk, copy, Band, Band);
+    callShared(code, target, inLines ? "marks.along" : "marks.across",
+               {copy, placeOf(band, marks, 2)}, inLines ? defineMarksAlong : defineMarksAcross);
+  }
+
+  /// Zero times an infinity or a NaN is NaN, so nothing may be skipped of a panel that has one.
+  Value *hasNonFinite(Span along, int64_t vectors) {
+    llvm::Type *words = code.vectorOf(code.getInt32Ty());
+    Value *seen =
+        code.loop(code.number(0), lengthOf(along), 1, {llvm::Constant::getNullValue(words)},
+                  [&](Value *k, const Code::Values &before) -> Code::Values {
+                    Value *row = code.advance(panel, code.times(k, width));
+                    Value *bits = nullptr;
+                    for (int64_t v = 0; v < vectors; ++v) {
+                      Value *x =
+                          code.load(code.getFloatTy(), row, code.lane(code.lanes) + v * code.lanes);
+                      Value *own = code.CreateBitCast(code.CreateFSub(x, x), words);
+                      bits = bits ? code.CreateOr(bits, own) : own;
+                    }
+                    return {code.CreateOr(before[0], bits)};
+                  })[0];
+    return code.CreateIsNotNull(code.CreateOrReduce(seen));
+  }
+
+  void multiplyPanel(Span across, Span along, int64_t vectors) {
+    bool inLines = sparse.runsAlongDepth();
+    BandLayout layout{vectors, inLines ? Chunk : 1, inLines ? 1 : Band, width};
+    std::string name = llvm::formatv("sparse.{0}.a{1}_{2}.b{3}", vectors * code.lanes,
+                                     layout.lineStride, layout.depthStride, width);
+    Value *valid =
+        code.CreateLShr(code.number(-1), code.CreateSub(code.number(Chunk), lengthOf(along)));
+    Value *forced = code.CreateSExt(hasNonFinite(along, vectors), code.getInt64Ty());
+    Value *corner = code.advance(sums, code.CreateSub(across.begin, columnSpan.begin));
+    std::optional<Lines> nextBands = sparse.linesAt(lineSpan.begin, blockLines, along.end, Chunk);
+    int64_t count = blockLines / Band;
+    Value *panelsBefore =
+        code.CreateUDiv(lengthOf({columnSpan.begin, across.begin}), code.number(width));
+    forSpans(code, lineSpan, Band, blockLines, [&](Span band) {
+      Value *number = code.CreateUDiv(lengthOf({lineSpan.begin, band.begin}), code.number(Band));
+      if (nextBands)
+        prefetch(code, target, *nextBands, code.CreateAdd(code.times(panelsBefore, count), number),
+                 blockColumns / width * count);
+      callShared(code, target, name,
+                 {placeOf(band, bands, Chunk), placeOf(band, marks, 2), lengthOf(band), valid,
+                  forced, panel, placeOf(band, corner, sumsRow), code.number(sumsRow),
+                  code.CreateIsNotNull(along.begin)},
+                 [&](Code &body) { defineBandProduct(body, layout); });
+    });
+  }
+
+  void finishTransposed() {
+    int64_t lanes = target.lanes;
+    int64_t stride = paddedStride(blockLines);
+    Value *strip = phase.scratch(lanes * stride);
+    forSpans(code, columnSpan, lanes, blockColumns, [&](Span rows) {
+      Value *from = code.advance(sums, code.CreateSub(rows.begin, columnSpan.begin));
+      forSpans(code, lineSpan, lanes, blockLines, [&](Span square) {
+        transposeSquare(code, target, placeOf(square, from, sumsRow), sumsRow,
+                        placeOf(square, strip, 1), stride, lanes);
+      });
+      finishProduct(phase, op, batch, rows, lineSpan, strip, stride);
+    });
+  }
+
+  Phase &phase;
+  Code &code;
+  Index batch;
+  Operand sparse, dense;
+  int64_t sumsRow;
+  Value *panel, *bands, *marks, *sums;
+  Span lineSpan, columnSpan;
+};
+
+} // namespace
+
+void buildSparseMatmul(KernelBuilder &builder, MatmulOp op) {
+  Blocking blocking(builder, op);
+  builder.phase(blocking.tasks(), [&](Phase &phase) { Block(blocking, phase).build(); });
+}
+
+} // namespace nc::cpu
