@@ -190,14 +190,8 @@ public:
 
 private:
   Operand operand(bool isLhs, int64_t count) {
-    return {phase,
-            target,
-            op.getOperand(isLhs ? 0 : 1),
-            isLhs ? MatmulSide::Lhs : MatmulSide::Rhs,
-            count,
-            depth,
-            batch,
-            op.getReads()};
+    MatmulSide side = isLhs ? MatmulSide::Lhs : MatmulSide::Rhs;
+    return {phase, target, op.getOperand(isLhs ? 0 : 1), side, count, depth, batch, op.getReads()};
   }
   Value *lengthOf(Span range) { return code.CreateSub(range.end, range.begin); }
   /// Where a band starts in memory that has `perLine` elements for each line of the block.
@@ -219,19 +213,18 @@ private:
   /// Zero times an infinity or a NaN is NaN, so nothing may be skipped of a panel that has one.
   Value *hasNonFinite(Span along, int64_t vectors) {
     llvm::Type *words = code.vectorOf(code.getInt32Ty());
-    Value *seen =
-        code.loop(code.number(0), lengthOf(along), 1, {llvm::Constant::getNullValue(words)},
-                  [&](Value *k, const Code::Values &before) -> Code::Values {
-                    Value *row = code.advance(panel, code.times(k, width));
-                    Value *bits = nullptr;
-                    for (int64_t v = 0; v < vectors; ++v) {
-                      Value *x =
-                          code.load(code.getFloatTy(), row, code.lane(code.lanes) + v * code.lanes);
-                      Value *own = code.CreateBitCast(code.CreateFSub(x, x), words);
-                      bits = bits ? code.CreateOr(bits, own) : own;
-                    }
-                    return {code.CreateOr(before[0], bits)};
-                  })[0];
+    auto step = [&](Value *k, const Code::Values &before) -> Code::Values {
+      Value *row = code.advance(panel, code.times(k, width));
+      Value *bits = nullptr;
+      for (int64_t v = 0; v < vectors; ++v) {
+        Value *x = code.load(code.getFloatTy(), row, code.lane(code.lanes) + v * code.lanes);
+        Value *own = code.CreateBitCast(code.CreateFSub(x, x), words);
+        bits = bits ? code.CreateOr(bits, own) : own;
+      }
+      return {code.CreateOr(before[0], bits)};
+    };
+    Value *seen = code.loop(code.number(0), lengthOf(along), 1,
+                            {llvm::Constant::getNullValue(words)}, step)[0];
     return code.CreateIsNotNull(code.CreateOrReduce(seen));
   }
 
@@ -250,9 +243,12 @@ private:
         code.CreateUDiv(lengthOf({columnSpan.begin, across.begin}), code.number(width));
     forSpans(code, lineSpan, Band, blockLines, [&](Span band) {
       Value *number = code.CreateUDiv(lengthOf({lineSpan.begin, band.begin}), code.number(Band));
-      if (nextBands)
-        prefetch(code, target, *nextBands, code.CreateAdd(code.times(panelsBefore, count), number),
-                 blockColumns / width * count);
+      code.when(nextBands ? code.CreateICmpNE(along.end, code.number(depth)) : code.getFalse(),
+                [&] {
+                  prefetch(code, target, *nextBands,
+                           code.CreateAdd(code.times(panelsBefore, count), number),
+                           blockColumns / width * count);
+                });
       callShared(code, target, name,
                  {placeOf(band, bands, Chunk), placeOf(band, marks, 2), lengthOf(band), valid,
                   forced, panel, placeOf(band, corner, sumsRow), code.number(sumsRow),
