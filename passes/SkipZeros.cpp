@@ -1,3 +1,4 @@
+#include "dialect/Decoding.h"
 #include "dialect/Kernels.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
@@ -71,6 +72,8 @@ struct SkipZeros : impl::SkipZerosBase<SkipZeros> {
     int64_t sparse = sizeOf(op) / product(shapeOf(op.getRhs()).drop_back(2)) / dense;
     if (side == MatmulSide::Rhs)
       std::swap(sparse, dense);
+    if (op->hasAttr(attr::Streamed))
+      return rules.declined(op, Rule, "decoding streams the packed weights past its few rows");
     if (pairs && op.getReads() == Precision::BF16)
       return rules.declined(op, Rule, "products of bf16 pairs are faster, zeros and all");
     if (dense < LeastVectors * lanes || sparse < LeastLines ||

@@ -39,12 +39,14 @@ func.func @zeros_that_are_filled(%h: !m, %w: !m) -> !m {
 
 // CHECK-LABEL: @nothing_to_gain
 // CHECK-NOT:     sparse
-func.func @nothing_to_gain(%h: !m, %w: !m, %v: !thin) -> (!m, !thin) {
+func.func @nothing_to_gain(%h: !m, %w: !m, %v: !thin) -> (!m, !thin, !m) {
   %zero = nc.constant dense<0.0> : !m
   %relu = nc.max %h, %zero : !m
   // expected-remark@+1 {{skip-zeros declined: products of bf16 pairs are faster}}
   %y = nc.matmul %relu, %w reads bf16 : !m, !m -> !m
   // expected-remark@+1 {{skip-zeros declined: the product is too small}}
   %z = nc.matmul %relu, %v : !m, !thin -> !thin
-  return %y, %z : !m, !thin
+  // expected-remark@+1 {{skip-zeros declined: decoding streams the packed weights}}
+  %d = nc.matmul %relu, %w {nc.streamed} : !m, !m -> !m
+  return %y, %z, %d : !m, !thin, !m
 }
