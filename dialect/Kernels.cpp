@@ -69,6 +69,10 @@ Value mainOperandOf(Operation *op) {
   return found;
 }
 
+int64_t batchesOf(MatmulOp op) { return product(shapeOf(op.getRhs()).drop_back(2)); }
+
+int64_t rowsPerBatch(MatmulOp op) { return sizeOf(op) / batchesOf(op) / shapeOf(op).back(); }
+
 bool isGram(MatmulOp op) {
   auto flips = [](Value flipped, Value matrix) {
     auto transpose = flipped.getDefiningOp<TransposeOp>();

@@ -33,6 +33,10 @@ bool isSlight(mlir::Value value);
 /// The one operand of a cheap op that is not slight, or null.
 mlir::Value mainOperandOf(mlir::Operation *op);
 
+/// How many products `op` holds, and the rows of each.
+int64_t batchesOf(MatmulOp op);
+int64_t rowsPerBatch(MatmulOp op);
+
 /// Whether `op` multiplies a matrix and its own transpose, so that its result is symmetric.
 bool isGram(MatmulOp op);
 

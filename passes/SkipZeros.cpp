@@ -69,7 +69,7 @@ struct SkipZeros : impl::SkipZerosBase<SkipZeros> {
 
   void mark(MatmulOp op, MatmulSide side, const Rules &rules) const {
     int64_t dense = shapeOf(op).back();
-    int64_t sparse = sizeOf(op) / product(shapeOf(op.getRhs()).drop_back(2)) / dense;
+    int64_t sparse = rowsPerBatch(op);
     if (side == MatmulSide::Rhs)
       std::swap(sparse, dense);
     if (op->hasAttr(attr::Streamed))

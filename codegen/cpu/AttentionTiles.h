@@ -23,7 +23,7 @@ struct AttentionPlan {
         window(op.getWindow()), leading(op.getLeading()), offset(op.getOffset()),
         threads(builder.threads) {
     bool even = (queries | keys | offset | shapeOf(k)[3] | shapeOf(v)[3]) % 2 == 0;
-    perUnit = op.getReads() == Precision::BF16 && target.pairsBf16 && even ? 2 : 1;
+    perUnit = readsPairs(target, op.getReads()) && even ? 2 : 1;
     divideWork();
     curves = fitScoreCurves(score, bounds);
   }

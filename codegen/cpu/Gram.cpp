@@ -16,8 +16,7 @@ constexpr int64_t MostPackedBytes = 256 << 20;
 struct Gram {
   Gram(KernelBuilder &builder, MatmulOp op)
       : builder(builder), target(builder.target), op(op), size(shapeOf(op)[0]),
-        depth(shapeOf(op.getLhs())[1]),
-        perUnit(op.getReads() == Precision::BF16 && target.pairsBf16 ? 2 : 1),
+        depth(shapeOf(op.getLhs())[1]), perUnit(readsPairs(target, op.getReads()) ? 2 : 1),
         units(ceilDiv(depth, perUnit)), width(target.panelWidth()),
         side(std::clamp(size / (LeastPanels * width) * width, width, WidestSquare)),
         squares(ceilDiv(size, side)), panels(ceilDiv(size, width)) {}

@@ -21,11 +21,9 @@ constexpr int64_t WidestInPlace = 512;
 /// The sizes of a matmul, and how it is cut into tasks.
 struct Blocking {
   Blocking(KernelBuilder &builder, MatmulOp op)
-      : builder(builder), target(builder.target), op(op),
-        batches(product(shapeOf(op.getRhs()).drop_back(2))), depth(shapeOf(op.getLhs()).back()),
-        columns(shapeOf(op).back()), rows(sizeOf(op) / batches / columns),
-        width(target.panelWidth()),
-        perUnit(op.getReads() == Precision::BF16 && target.pairsBf16 ? 2 : 1) {
+      : builder(builder), target(builder.target), op(op), batches(batchesOf(op)),
+        depth(shapeOf(op.getLhs()).back()), columns(shapeOf(op).back()), rows(rowsPerBatch(op)),
+        width(target.panelWidth()), perUnit(readsPairs(target, op.getReads()) ? 2 : 1) {
     auto unpack = op.getRhs().getDefiningOp<UnpackOp>();
     if (unpack && llvm::isa<mlir::BlockArgument>(unpack.getInput()) &&
         shapeOf(unpack.getInput()).take_back(2) == llvm::ArrayRef{width, perUnit})
@@ -291,7 +289,7 @@ void finishProduct(Phase &phase, MatmulOp op, const Index &batch, Span lines, Sp
                    Value *sums, int64_t stride) {
   Code &code = phase.code;
   int64_t columns = shapeOf(op).back();
-  int64_t rows = sizeOf(op) / product(shapeOf(op.getRhs()).drop_back(2)) / columns;
+  int64_t rows = rowsPerBatch(op);
   Value *corner = code.CreateAdd(code.times(lines.begin, stride), across.begin);
   Index row;
   auto place = [&](const Index &index) {
@@ -308,7 +306,7 @@ void finishProduct(Phase &phase, MatmulOp op, const Index &batch, Span lines, Sp
 }
 
 void buildMatmul(KernelBuilder &builder, MatmulOp op) {
-  if (op.getSparse() && !(op.getReads() == Precision::BF16 && builder.target.pairsBf16))
+  if (op.getSparse() && !readsPairs(builder.target, op.getReads()))
     return buildSparseMatmul(builder, op);
   if (isGram(op) && buildGram(builder, op))
     return;

@@ -33,8 +33,8 @@ Value *pairBf16(Code &code, const Target &target, Value *low, Value *high) {
 
 Operand::Operand(Phase &phase, const Target &target, mlir::Value value, MatmulSide side,
                  int64_t lines, int64_t depth, const Index &batch, Precision reads)
-    : perUnit(reads == Precision::BF16 && target.pairsBf16 ? 2 : 1), phase(phase), code(phase.code),
-      target(target), value(value), side(side), lineCount(lines), depth(depth), batch(batch),
+    : perUnit(readsPairs(target, reads) ? 2 : 1), phase(phase), code(phase.code), target(target),
+      value(value), side(side), lineCount(lines), depth(depth), batch(batch),
       rounds(reads == Precision::BF16) {
   Index line = code.probe(lines);
   Index k = code.probe(depth);

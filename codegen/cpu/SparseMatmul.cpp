@@ -4,6 +4,7 @@
 // zero. A panel of the dense operand stays in the first cache, and each line adds up only the rows
 // of it that its marks name. If rhs is the sparse one, the task computes the transposed product.
 #include "codegen/cpu/Matmul.h"
+#include "dialect/Kernels.h"
 
 using llvm::Value;
 
@@ -18,8 +19,8 @@ constexpr int64_t Band = 16;
 struct Blocking {
   Blocking(KernelBuilder &builder, MatmulOp op)
       : target(builder.target), op(op), flipped(op.getSparse() == MatmulSide::Rhs),
-        batches(product(shapeOf(op.getRhs()).drop_back(2))), depth(shapeOf(op.getLhs()).back()),
-        columns(shapeOf(op).back()), lines(sizeOf(op) / batches / columns) {
+        batches(batchesOf(op)), depth(shapeOf(op.getLhs()).back()), columns(shapeOf(op).back()),
+        lines(rowsPerBatch(op)) {
     if (flipped)
       std::swap(lines, columns);
     int64_t vectors = ceilDiv(columns, target.lanes);
@@ -141,13 +142,7 @@ void defineBandProduct(Code &code, const BandLayout &layout) {
         });
     Value *to =
         code.advance(code.argument(6), code.CreateMul(code.valueOf(line), code.argument(7)));
-    auto finish = [&](bool accumulate) {
-      for (int64_t v = 0; v < layout.vectors; ++v) {
-        Index at = lane + v * code.lanes;
-        code.store(accumulate ? code.CreateFAdd(sums[v], code.load(f32, to, at)) : sums[v], to, at);
-      }
-    };
-    code.choose(code.argument(8), [&] { finish(true); }, [&] { finish(false); });
+    storeSums(code, sums, layout.vectors, to, code.argument(7), code.argument(8));
   });
 }
 
@@ -175,11 +170,8 @@ public:
         dense.copyPanels(across, along, Chunk, panel, width, width);
         Value *vectors = code.CreateUDiv(code.plus(lengthOf(across), target.lanes - 1),
                                          code.number(target.lanes));
-        auto multiply = [&](int64_t count) { multiplyPanel(across, along, count); };
-        int64_t tail = ceilDiv(columns, target.lanes) % panelVectors;
-        code.choose(
-            tail ? code.CreateICmpEQ(vectors, code.number(tail)) : code.getFalse(),
-            [&] { multiply(tail); }, [&] { multiply(panelVectors); });
+        forTiles(code, {vectors, ceilDiv(columns, target.lanes) % panelVectors}, panelVectors,
+                 [&](Value *, int64_t count) { multiplyPanel(across, along, count); });
       });
     });
     if (flipped)
@@ -243,12 +235,10 @@ private:
         code.CreateUDiv(lengthOf({columnSpan.begin, across.begin}), code.number(width));
     forSpans(code, lineSpan, Band, blockLines, [&](Span band) {
       Value *number = code.CreateUDiv(lengthOf({lineSpan.begin, band.begin}), code.number(Band));
-      code.when(nextBands ? code.CreateICmpNE(along.end, code.number(depth)) : code.getFalse(),
-                [&] {
-                  prefetch(code, target, *nextBands,
-                           code.CreateAdd(code.times(panelsBefore, count), number),
-                           blockColumns / width * count);
-                });
+      Value *part = code.CreateAdd(code.times(panelsBefore, count), number);
+      if (nextBands)
+        code.when(code.CreateICmpNE(along.end, code.number(depth)),
+                  [&] { prefetch(code, target, *nextBands, part, blockColumns / width * count); });
       callShared(code, target, name,
                  {placeOf(band, bands, Chunk), placeOf(band, marks, 2), lengthOf(band), valid,
                   forced, panel, placeOf(band, corner, sumsRow), code.number(sumsRow),

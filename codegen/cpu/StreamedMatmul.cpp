@@ -162,7 +162,7 @@ bool buildStreamedMatmul(KernelBuilder &builder, MatmulOp op) {
   if (!op->hasAttr(attr::Streamed) || !llvm::isa_and_nonnull<UnpackOp, UnpackBytesOp>(unpack))
     return false;
   mlir::Value packed = unpack->getOperand(0);
-  bool pairs = op.getReads() == Precision::BF16 && builder.target.pairsBf16;
+  bool pairs = readsPairs(builder.target, op.getReads());
   int64_t width = shapeOf(packed)[2] * (llvm::isa<UnpackBytesOp>(unpack) ? 4 : 1);
   if (packed.getDefiningOp() || width != builder.target.panelWidth() ||
       (typeOf(packed).getElementType().isBF16() ? op.getReads() != Precision::BF16 : pairs))

@@ -41,6 +41,20 @@ Value *dotPairs(Code &code, const Target &target, Value *sum, Value *a, Value *b
   return sum;
 }
 
+void storeSums(Code &code, llvm::ArrayRef<Value *> sums, int64_t vectors, Value *c, Value *cRow,
+               Value *accumulate) {
+  auto finish = [&](bool adds) {
+    Value *to = c;
+    for (int64_t first = 0; first < std::ssize(sums); first += vectors, to = code.advance(to, cRow))
+      for (int64_t v = 0; v < vectors; ++v) {
+        Value *sum = sums[first + v];
+        Index at = code.lane(code.lanes) + v * code.lanes;
+        code.store(adds ? code.CreateFAdd(sum, code.load(code.getFloatTy(), to, at)) : sum, to, at);
+      }
+  };
+  code.choose(accumulate, [&] { finish(true); }, [&] { finish(false); });
+}
+
 /// tile(a, b, c, cRow, depth, accumulate, keepA, keepB), where the last two may be left out.
 static void defineTile(Code &code, const Target &target, const ProductLayout &layout, int64_t rows,
                        int64_t vectors, bool keepsA, bool keepsB) {
@@ -85,16 +99,8 @@ static void defineTile(Code &code, const Target &target, const ProductLayout &la
                       });
   }
   Code::Values sums = code.loop(done, code.argument(4), 1, start, step);
-  auto finish = [&](bool accumulate) {
-    Value *c = code.argument(2);
-    for (int64_t row = 0; row < rows; ++row, c = code.advance(c, code.argument(3)))
-      for (int64_t v = 0; v < vectors; ++v) {
-        Value *sum = sums[2 + row * vectors + v];
-        Index at = lane + v * code.lanes;
-        code.store(accumulate ? code.CreateFAdd(sum, code.load(f32, c, at)) : sum, c, at);
-      }
-  };
-  code.choose(code.argument(5), [&] { finish(true); }, [&] { finish(false); });
+  storeSums(code, llvm::ArrayRef(sums).drop_front(2), vectors, code.argument(2), code.argument(3),
+            code.argument(5));
 }
 
 void forTiles(Code &code, TileCount extent, int64_t tile,

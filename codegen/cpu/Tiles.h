@@ -4,11 +4,17 @@
 
 #include "codegen/Code.h"
 #include "codegen/cpu/Target.h"
+#include "dialect/Ops.h"
 
 namespace nc::cpu {
 
 /// 32-bit elements in a cache line.
 constexpr int64_t LineElements = 16;
+
+/// Whether a product of this precision reads two bf16 values from each 32-bit unit.
+inline bool readsPairs(const Target &target, Precision reads) {
+  return reads == Precision::BF16 && target.pairsBf16;
+}
 
 /// Where the operands of c = a b lie. Distances count 32-bit elements.
 struct ProductLayout {
@@ -58,6 +64,10 @@ struct Product {
 
 void multiply(Code &code, const Target &target, const ProductLayout &layout,
               const Product &product);
+
+/// Stores vectors of sums in rows of `vectors`, `cRow` apart, or adds them if the i1 says so.
+void storeSums(Code &code, llvm::ArrayRef<llvm::Value *> sums, int64_t vectors, llvm::Value *c,
+               llvm::Value *cRow, llvm::Value *accumulate);
 
 /// One value of each pair of bf16, as f32.
 llvm::Value *halfOfPairs(Code &code, llvm::Value *pairs, bool high);

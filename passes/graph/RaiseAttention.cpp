@@ -3,6 +3,7 @@
 // The rule does not match the views around the two matmuls. It reads their operands as
 // `[batch, heads, time, width]`, which the order of their elements allows, and leaves it to
 // nc-simplify to cancel its own views against the model's.
+#include "dialect/Kernels.h"
 #include "passes/graph/Raise.h"
 
 #include "dialect/Verify.h"
@@ -28,8 +29,6 @@ static MatmulOp findMixer(Value weights) {
   }
   return nullptr;
 }
-
-static int64_t batchesOf(MatmulOp matmul) { return product(shapeOf(matmul.getRhs()).drop_back(2)); }
 
 namespace {
 
