@@ -33,18 +33,10 @@ std::string checksumOf(const Json &value) {
 }
 
 void writeLoopState(const std::string &folder, const LoopState &state) {
-  Json file = {{"version", FormatVersion},
-               {"step", state.step},
-               {"loss", state.loss},
-               {"seed", state.seed},
-               {"threads", state.threads},
-               {"overrides", state.overrides},
-               {"data",
-                {{"checksum", state.dataChecksum},
-                 {"tokens", state.dataTokens},
-                 {"packed", state.packed},
-                 {"cursor", state.position.cursor},
-                 {"waiting", state.position.waiting}}}};
+  Json file = {{"version", FormatVersion},  {"step", state.step},
+               {"loss", state.loss},        {"seed", state.seed},
+               {"threads", state.threads},  {"overrides", state.overrides},
+               {"data", toJson(state.data)}};
   for (const char *name : CheckedFiles)
     file["files"][name] = checksumOfFile(folder + "/" + name);
   std::string sum = checksumOf(file);
@@ -134,11 +126,11 @@ LoopState readLoopState(const std::string &checkpoint) {
     for (const char *name : CheckedFiles)
       if (file.at("files").at(name) != checksumOfFile(checkpoint + "/" + name))
         throw Error(checkpoint + "/" + name + " does not match its checksum");
-    const Json &data = file.at("data");
-    return {file.at("step"),     file.at("loss"),
-            file.at("seed"),     file.at("threads"),
-            data.at("checksum"), data.at("tokens"),
-            data.at("packed"),   {file.at("step"), data.at("cursor"), data.at("waiting")},
+    return {file.at("step"),
+            file.at("loss"),
+            file.at("seed"),
+            file.at("threads"),
+            parseDataState(file.at("data"), file.at("step")),
             file.at("overrides")};
   } catch (const Json::exception &) {
     throw Error(path + " lacks a field");

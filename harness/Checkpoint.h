@@ -1,7 +1,7 @@
 // One checkpoint's folder. docs/training.md lists its files.
 #pragma once
 
-#include "harness/Batches.h"
+#include "harness/DataState.h"
 #include "runtime/Error.h"
 #include "runtime/Safetensors.h"
 #include "runtime/Session.h"
@@ -15,11 +15,7 @@ struct LoopState {
   int64_t seed = 0;
   /// The threads that the model was compiled for.
   int64_t threads = 0;
-  uint64_t dataChecksum = 0;
-  /// The tokens that are trained on, which leaves out a held-out tail.
-  uint64_t dataTokens = 0;
-  bool packed = false;
-  DataPosition position;
+  DataState data;
   /// The hyperparameters that the command line has set, as they were typed.
   std::map<std::string, std::string> overrides;
 };

@@ -106,7 +106,7 @@ private:
   void save() {
     if (savedStep == state.step)
       return;
-    state.position = run.batches.position();
+    state.data.position = run.batches.position();
     Checkpoint checkpoint{state, run.config, run.artifact.source, run.tokenizer.serialize()};
     const Entry &entry = run.trainStep.entry;
     for (size_t i = 0; i < entry.arguments.size(); ++i) {
@@ -186,8 +186,8 @@ private:
                      {{"Parameters", withCommas(parameterCount(run.trainStep.entry))},
                       {"Steps", withCommas(state.step) + " of " + withCommas(schedule.totalSteps)},
                       {"Tokens in a step", withCommas(tokensPerStep)},
-                      {"Tokens of training data", withCommas(state.dataTokens)},
-                      {"Rows", state.packed ? "packed documents" : "random windows"},
+                      {"Tokens of training data", withCommas(state.data.tokens)},
+                      {"Rows", state.data.describeRows()},
                       {"Seed", std::to_string(state.seed)}},
                      run.config,
                      samples};

@@ -76,26 +76,17 @@ void addBench(CLI::App &app, const ModelLoader &loader) {
       ->type_name("FILE.json");
 }
 
-CLI::Option *addTextFiles(CLI::App &command, TextFiles &files, const char *help) {
-  command.add_option("--separator", files.separator, "In plain text, a line that ends a document")
-      ->type_name("LINE");
-  return command.add_option("--data", files.paths, help)->type_name("FILE");
-}
-
 CLI::Option *addTokenizerFile(CLI::App &command, std::string &path, const char *help) {
   return command.add_option("--tokenizer", path, help)->type_name("FILE");
 }
 
 void addTrain(CLI::App &app, const ModelLoader &loader) {
   auto [command, options] = addCommand(app, loader, "train", "Train on text", trainCommand);
-  addTextFiles(command, options.data, "Text, JSON Lines or token files")->required();
-  command.add_option("--val", options.validation, "To validate on; by default the data's tail")
-      ->type_name("FILE");
+  addDataOptions(command, options.data);
   command.add_option("--out", options.folder, "For metrics, checkpoints and the report")
       ->required()
       ->type_name("DIR");
   addTokenizerFile(command, options.tokenizer, "By default a checkpoint's, the data's, or bytes");
-  command.add_flag("--pack", options.pack, "Fill rows with whole documents, not random windows");
   addCount(command, "--seed", options.seed, "For the initial values and the windows (0)", 0);
   command.add_option("--init-from", options.initFrom, "Start from these parameters")
       ->type_name("CHECKPOINT");
@@ -124,7 +115,7 @@ void addTokenizer(CLI::App &app) {
   };
 
   CLI::App &train = add("train", "Learn a vocabulary from text", trainTokenizerCommand);
-  addTextFiles(train, options->data, "Text or JSON Lines")->required();
+  addTextFiles(train, options->data, "Text or JSON Lines");
   train.add_option("--kind", options->kind, "bpe (the default) or chars")
       ->check(CLI::IsMember({"bpe", "chars"}).description(""))
       ->type_name("NAME");
@@ -135,7 +126,7 @@ void addTokenizer(CLI::App &app) {
       ->type_name("FILE.json");
 
   CLI::App &encode = add("encode", "Turn text into a token file, or print its ids", encodeCommand);
-  addTextFiles(encode, options->data, "Text or JSON Lines")->required();
+  addTextFiles(encode, options->data, "Text or JSON Lines");
   addTokenizerFile(encode, options->tokenizer, "By default bytes");
   encode.add_option("-o,--output", options->output, "The token file")
       ->excludes(encode.add_flag("--print-ids", options->printIds, "Print the ids, with commas"))

@@ -55,18 +55,12 @@ void compareModels(const ResumePoint &point, const Artifact &artifact, const std
   }
 }
 
-void compareData(const ResumePoint &point, const LoopState &fresh) {
+void compareLoops(const ResumePoint &point, const LoopState &fresh) {
   const LoopState &old = point.state;
-  auto require = [&](bool holds, const std::string &how) {
-    if (!holds)
-      throw Error(point.checkpoint + " was trained " + how +
-                  "; resume as it was, or start a new run with --init-from");
-  };
-  require(old.seed == fresh.seed, fmt::format("with --seed {}", old.seed));
-  require(old.dataChecksum == fresh.dataChecksum, "on other data, or with another --separator");
-  require(old.dataTokens == fresh.dataTokens,
-          old.dataTokens > fresh.dataTokens ? "with --val" : "without --val");
-  require(old.packed == fresh.packed, old.packed ? "with --pack" : "without --pack");
+  if (old.seed != fresh.seed)
+    throw Error(fmt::format("{} was trained with --seed {}; resume as it was, or start a new run "
+                            "with --init-from",
+                            point.checkpoint, old.seed));
   if (old.threads != fresh.threads)
     fmt::print(stderr, "note: the run had --threads {}; with {}, sums may round differently\n",
                old.threads, fresh.threads);

@@ -20,8 +20,8 @@ std::optional<ResumePoint> findResumePoint(const RunFolder &folder);
 void compareModels(const ResumePoint &point, const Artifact &artifact, const std::string &config,
                    const std::vector<Setting> &settings);
 
-/// Throws unless `fresh`, the state that a new run would start with, leads to the same batches.
-void compareData(const ResumePoint &point, const LoopState &fresh);
+/// Throws if the seed is not the run's, and notes a change in the number of threads.
+void compareLoops(const ResumePoint &point, const LoopState &fresh);
 
 /// The config with these hyperparameters.
 std::string configWith(const std::string &config, const std::map<std::string, double> &values);

@@ -15,18 +15,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Without --val, a twentieth of the data is held out, but no more than this.
-constexpr uint64_t MaxHeldOut = 1 << 20;
-
 /// Refuses what can be refused before the wait for the compiler and the tokenizer.
 void checkFiles(TrainOptions &options, const RunFolder &folder) {
   if (folder.holdsRun() && !options.resume && !options.overwrite)
     throw Error(folder.path() + " already holds a run; go on with --resume, replace it with "
                                 "--overwrite, or choose another --out");
-  for (const auto *paths : {&options.data.paths, &options.validation})
-    for (const std::string &path : *paths)
-      if (access(path.c_str(), R_OK) != 0)
-        throw Error("cannot read " + path + ": " + std::strerror(errno));
+  for (const std::string &path : options.data.paths())
+    if (access(path.c_str(), R_OK) != 0)
+      throw Error("cannot read " + path + ": " + std::strerror(errno));
 
   std::error_code ignored;
   if (!options.initFrom.empty()) {
@@ -41,12 +37,8 @@ Tokenizer chooseTokenizer(const TrainOptions &options, const std::optional<Resum
   std::optional<Tokenizer> inherited;
   if (!checkpoint.empty())
     inherited = tokenizerOfCheckpoint(checkpoint);
-  if (options.tokenizer.empty()) {
-    for (const std::string &path : options.data.paths)
-      if (!inherited)
-        inherited = tokenizerOfFile(path);
-    return inherited.value_or(Tokenizer());
-  }
+  if (options.tokenizer.empty())
+    return inherited ? *inherited : options.data.tokenizer().value_or(Tokenizer());
   Tokenizer given = Tokenizer::load(options.tokenizer);
   if (inherited && given != *inherited) {
     std::string problem =
@@ -66,18 +58,11 @@ ModelRequest requestFor(const TrainOptions &options, const std::optional<ResumeP
   request.entries = {"train_step"};
   (resumed || !options.initFrom.empty() ? request.optionalEntries : request.entries)
       .emplace_back("init");
-  (options.validation.empty() ? request.optionalEntries : request.entries).emplace_back("loss");
+  (options.data.validation.empty() ? request.optionalEntries : request.entries)
+      .emplace_back("loss");
   if (request.model.ends_with(".ncx") && options.sampleTokens > 0)
     request.optionalEntries.emplace_back("forward");
   return request;
-}
-
-void checkVocabulary(const TokenEntry &trainStep, const Tokenizer &tokenizer, uint64_t largestId) {
-  std::optional<int64_t> vocabulary = trainStep.vocabulary();
-  if (vocabulary && static_cast<int64_t>(largestId) >= *vocabulary)
-    throw Error(fmt::format("the data has token id {}, but the model's vocabulary is {}; this "
-                            "tokenizer needs --set vocab_size={}",
-                            largestId, *vocabulary, tokenizer.size()));
 }
 
 int64_t totalStepsOf(Session &session, const Entry &entry, int64_t stopAt) {
@@ -91,20 +76,6 @@ int64_t totalStepsOf(Session &session, const Entry &entry, int64_t stopAt) {
   if (!(steps >= 1 && steps <= INT32_MAX))
     throw Error(fmt::format("total_steps must be between 1 and {}, not {}", INT32_MAX, steps));
   return static_cast<int64_t>(steps);
-}
-
-/// The tokens to train on and those to validate on, which may be none.
-std::pair<TokenRange, TokenRange> divide(const Corpus &data, const std::optional<Corpus> &given,
-                                         int64_t length, bool canValidate) {
-  if (given) {
-    if (given->size() < 2 || given->summary().uncounted == given->size())
-      throw Error("--val is too short: it has no token to predict");
-    return {{&data, 0, data.size()}, {&*given, 0, given->size()}};
-  }
-  uint64_t held = std::min(data.size() / 20, MaxHeldOut);
-  if (!canValidate || held < 2 || data.size() - held <= static_cast<uint64_t>(length))
-    held = 0;
-  return {{&data, 0, data.size() - held}, {&data, data.size() - held, data.size()}};
 }
 
 /// A checkpoint of a deeper model has every tensor that a shallower one needs.
@@ -139,13 +110,10 @@ void setStartingValues(OpenModel &model, const TrainOptions &options,
   }
 }
 
-void announce(const TrainingRun &run, const OpenModel &model, bool heldOut) {
+void announce(const TrainingRun &run, const OpenModel &model) {
   fmt::print(stderr, "{}: {} parameters, {} x {} tokens a step, ready in {:.1f} s\n", run.title,
              withCommas(parameterCount(run.trainStep.entry)), run.trainStep.rows(),
              run.trainStep.length(), model.compileSeconds());
-  fmt::print(stderr, "data: {} tokens to train on, {} {}\n", withCommas(run.state.dataTokens),
-             withCommas(run.validation.size()),
-             heldOut ? "held out from its end to validate on" : "to validate on");
 }
 
 } // namespace
@@ -169,69 +137,55 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
   std::string config = configWith(model.artifact().config, model.hyperparameters());
   if (resumed)
     compareModels(*resumed, model.artifact(), config, options.request.settings);
-  if (tokenizer.hasSpecials())
-    checkVocabulary(trainStep, tokenizer, tokenizer.idOf(Special::Bos));
-  else if (options.pack)
-    throw Error("--pack needs a BOS token, which byte tokens lack; give a --tokenizer");
   session.prepare(entries);
   for (const Entry *entry : entries)
     model.applyHyperparameters(*entry);
-  options.schedule.totalSteps = totalStepsOf(session, trainStep.entry, options.schedule.stopAt);
-  if (resumed && resumed->state.step > options.schedule.lastStep())
-    throw Error(fmt::format("{} is already past the last step, {}", resumed->checkpoint,
-                            options.schedule.lastStep()));
   int64_t seed = options.seed.value_or(resumed ? resumed->state.seed : 0);
   setStartingValues(model, options, resumed, seed);
 
   auto threads = static_cast<int>(request.threads);
-  Corpus data(options.data, tokenizer, threads);
-  checkVocabulary(trainStep, tokenizer, data.summary().largestId);
-  std::optional<Corpus> given;
-  if (!options.validation.empty()) {
-    given.emplace(TextFiles{options.validation, options.data.separator}, tokenizer, threads);
-    checkVocabulary(trainStep, tokenizer, given->summary().largestId);
-  }
-  auto [training, validation] = divide(data, given, trainStep.length(), loss.has_value());
+  TrainingData data(options.data, {.tokenizer = tokenizer,
+                                   .trainStep = trainStep,
+                                   .loss = loss ? &*loss : nullptr,
+                                   .seed = static_cast<uint64_t>(seed),
+                                   .threads = threads,
+                                   .resumed = resumed ? &resumed->state.data : nullptr,
+                                   .checkpoint = resumed ? resumed->checkpoint : ""});
+  options.schedule.totalSteps = totalStepsOf(session, trainStep.entry, options.schedule.stopAt);
+  if (resumed && resumed->state.step > options.schedule.lastStep())
+    throw Error(fmt::format("{} is already past the last step, {}", resumed->checkpoint,
+                            options.schedule.lastStep()));
 
-  // A window would cut a chat off from its question, so chats are always packed.
-  LoopState state{.seed = seed,
-                  .threads = threads,
-                  .dataChecksum = data.summary().checksum,
-                  .dataTokens = training.size(),
-                  .packed = tokenizer.hasSpecials() && (options.pack || data.summary().uncounted)};
+  LoopState state{.seed = seed, .threads = threads, .data = data.state()};
   for (const Setting &setting : request.settings)
     if (model.hyperparameters().contains(setting.key))
       state.overrides[setting.key] = setting.value;
   if (resumed) {
-    compareData(*resumed, state);
+    compareLoops(*resumed, state);
     state.step = resumed->state.step;
     state.loss = resumed->state.loss;
-    state.position = resumed->state.position;
   }
-  BatchOptions shape{trainStep.rows(), trainStep.length(), static_cast<uint64_t>(seed)};
-  if (state.packed)
-    shape.bos = tokenizer.idOf(Special::Bos);
-  BatchLoader batches(training, shape, state.position);
 
   TrainingRun run{.title = request.model,
                   .artifact = model.artifact(),
                   .config = config,
                   .trainStep = trainStep,
-                  .loss = validation.size() > 0 ? &*loss : nullptr,
+                  .loss = data.validation().size() > 0 ? &*loss : nullptr,
                   .tokenizer = tokenizer,
-                  .batches = batches,
-                  .validation = validation,
+                  .batches = data.batches(),
+                  .validation = data.validation(),
                   .schedule = options.schedule,
                   .state = state};
   std::optional<Preview> preview;
-  std::vector<uint32_t> prompt = previewPrompt(options.prompt, tokenizer, data);
+  std::vector<uint32_t> prompt = previewPrompt(options.prompt, tokenizer, data.corpus());
   if (options.sampleTokens > 0) {
     preview.emplace(loader, request, model);
     run.sample = [&] { return preview->sample(tokenizer, prompt, options.sampleTokens, seed); };
   }
 
   // Nothing in the folder has changed until here, so that a refusal costs nothing.
-  announce(run, model, !given);
+  announce(run, model);
+  data.announce();
   if (options.overwrite)
     folder.clear();
   folder.rewind(state.step);

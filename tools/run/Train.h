@@ -3,16 +3,15 @@
 
 #include "harness/Trainer.h"
 #include "tools/run/Commands.h"
+#include "tools/run/TrainingData.h"
 
 namespace nc {
 
 struct TrainOptions {
   ModelRequest request;
   CpuOptions cpu;
-  TextFiles data;
-  std::vector<std::string> validation;
+  DataOptions data;
   std::string tokenizer;
-  bool pack = false;
   std::optional<int64_t> seed;
   std::string folder;
   std::string initFrom;
