@@ -1,6 +1,7 @@
 // The back end of --target cuda.
 #include "codegen/ptx/Compile.h"
 #include "codegen/ptx/Schedules.h"
+#include "runtime/ArtifactFile.h"
 #include "runtime/cuda/Device.h"
 #include "tools/Backend.h"
 #include "tools/Messages.h"
@@ -37,7 +38,10 @@ public:
   }
 
   FailureOr<Artifact> generate(ModuleOp module) const override {
-    return ptx::compile(module, target, remarks);
+    FailureOr<Artifact> artifact = ptx::compile(module, target, remarks);
+    if (succeeded(artifact))
+      validateArtifact(*artifact);
+    return artifact;
   }
 
   void completeForFile(Artifact &artifact) const override {
@@ -70,9 +74,10 @@ const ptx::MatmulTile *tileNamed(const std::string &name, const ptx::Target &tar
   throw UsageError("unknown tile '" + name + "'; use one of " + llvm::join(names, ", "));
 }
 
-int capabilityAtHand() {
+llvm::Expected<ptx::Target> targetAtHand() {
   try {
-    return cuda::Device::first().capability;
+    cuda::Device device = cuda::Device::first();
+    return ptx::Target::forDevice(device.capability, device.driverVersion);
   } catch (const Error &error) {
     throw Error(std::string(error.what()) +
                 "; to compile without a GPU, name one with --arch, such as sm_80");
@@ -82,8 +87,8 @@ int capabilityAtHand() {
 } // namespace
 
 std::unique_ptr<Backend> createCudaBackend(const CompileOptions &options) {
-  ptx::Target target = orThrow(options.arch.empty() ? ptx::Target::forCapability(capabilityAtHand())
-                                                    : ptx::Target::create(options.arch));
+  ptx::Target target =
+      orThrow(options.arch.empty() ? targetAtHand() : ptx::Target::create(options.arch));
   if (!options.matmulTile.empty())
     target.tile = tileNamed(options.matmulTile, target);
   return std::make_unique<CudaBackend>(target, options);

@@ -94,6 +94,15 @@ private:
   std::string refusal;
 };
 
+/// Each launch has the whole GPU, so the first team takes all trips of a loop.
+void joinTeams(StepList &list) {
+  for (Step &step : list.steps)
+    if (auto *loop = std::get_if<Loop>(&step)) {
+      loop->teams = 1;
+      joinTeams(loop->body);
+    }
+}
+
 /// Runs `work` on each number below `count`, and returns the error of the first that has one.
 llvm::Error inParallel(size_t count, llvm::function_ref<llvm::Error(size_t)> work) {
   std::vector<std::string> errors(count);
@@ -137,9 +146,18 @@ llvm::Error assemble(llvm::StringRef ptxas, llvm::StringRef arch, GpuModule &mod
 
 mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target, bool remarks) {
   Artifact artifact{.target = "cuda", .arch = target.name.str(), .triple = "nvptx64-nvidia-cuda"};
+  mlir::WalkResult loops = module.walk([](LoopOp loop) -> mlir::WalkResult {
+    if (loop.getTeams() > 1 && loop.getSums() > 0)
+      return loop.emitOpError("has totals for several teams, which a GPU lacks; use teams 1");
+    return mlir::success();
+  });
+  if (loops.wasInterrupted())
+    return mlir::failure();
   auto kernels = describeLaunches(module, artifact);
   if (failed(kernels))
     return mlir::failure();
+  for (Entry &entry : artifact.entries)
+    joinTeams(entry.body);
   batchLaunches(artifact);
   std::vector<Usage> usages = findUsages(artifact);
   artifact.modules.resize(llvm::divideCeil(kernels->size(), KernelsPerModule));

@@ -25,8 +25,8 @@ KernelBuilder::KernelBuilder(mlir::func::FuncOp kernel, const Target &target, co
     bool largest = isLargestMagnitude(maker);
     pending.push_back({largest ? maker->getOperand(0) : result, {workspace++}, largest});
   }
-  if (workspace >= MaxGpuPointers)
-    refusal = llvm::formatv("it reads and writes more than {0} tensors", MaxGpuPointers - 1);
+  if (workspace >= MostAddresses)
+    refusal = llvm::formatv("it reads and writes more than {0} tensors", MostAddresses - 1);
 }
 
 void KernelBuilder::phase(int64_t blocks, int64_t threads, llvm::function_ref<void(Phase &)> body,

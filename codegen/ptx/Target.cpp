@@ -8,7 +8,7 @@ constexpr int64_t GiB = KiB * KiB * KiB;
 constexpr Target Targets[] = {
     {"sm_75", 75, 70, 64 * KiB, 40, 16 * GiB},    {"sm_80", 80, 70, 163 * KiB, 108, 40 * GiB},
     {"sm_86", 86, 71, 99 * KiB, 82, 24 * GiB},    {"sm_89", 89, 78, 99 * KiB, 128, 24 * GiB},
-    {"sm_90a", 90, 80, 227 * KiB, 132, 80 * GiB}, {"sm_90", 90, 78, 227 * KiB, 132, 80 * GiB}};
+    {"sm_90a", 90, 83, 227 * KiB, 132, 80 * GiB}, {"sm_90", 90, 78, 227 * KiB, 132, 80 * GiB}};
 
 llvm::Expected<Target> Target::create(llvm::StringRef arch) {
   std::string names;
@@ -20,7 +20,10 @@ llvm::Expected<Target> Target::create(llvm::StringRef arch) {
   return llvm::createStringError("unknown GPU architecture '" + arch + "'; use one of " + names);
 }
 
-llvm::Expected<Target> Target::forCapability(int capability) {
+llvm::Expected<Target> Target::forDevice(int capability, int driverVersion) {
+  // The fence for tensor maps came with PTX 8.3.
+  if (capability == 90 && driverVersion < 12030)
+    return create("sm_90");
   for (const Target &target : Targets)
     if (target.capability == capability)
       return target;

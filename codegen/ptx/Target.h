@@ -21,8 +21,9 @@ inline constexpr MatmulTile MatmulTiles[] = {
 struct Target {
   /// `arch` is a name such as "sm_80".
   static llvm::Expected<Target> create(llvm::StringRef arch);
-  /// The best target for a device of this compute capability, such as 86.
-  static llvm::Expected<Target> forCapability(int capability);
+  /// The best target for a device of this compute capability, such as 86, under a driver such as
+  /// 12040 for CUDA 12.4.
+  static llvm::Expected<Target> forDevice(int capability, int driverVersion);
 
   /// Whether there are bf16 tensor cores and `cp.async`.
   bool isAmpereOrLater() const { return capability >= 80; }

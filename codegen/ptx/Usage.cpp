@@ -114,7 +114,7 @@ void batchLaunches(Artifact &artifact) {
       }
       Kernel &kernel = artifact.kernels[launch->kernel];
       launch->joinsPrevious = !batch.empty() &&
-                              (batch.size() + 1) * (launch->buffers.size() + 1) <= MaxGpuPointers &&
+                              (batch.size() + 1) * (launch->buffers.size() + 1) <= MostAddresses &&
                               std::ranges::all_of(batch, [&](const Launch *member) {
                                 return member->kernel == launch->kernel &&
                                        !conflict(*member, *launch, kernel.arguments, scope);

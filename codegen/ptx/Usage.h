@@ -7,6 +7,10 @@
 
 namespace nc::ptx {
 
+/// The addresses of buffers and workspaces that fit a kernel's 4096 bytes of parameters, beside
+/// that of its tensor maps.
+constexpr size_t MostAddresses = MaxGpuPointers - 1;
+
 struct Usage {
   /// For each buffer, a power of two that its address is always a multiple of.
   std::vector<int64_t> alignments;

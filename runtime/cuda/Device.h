@@ -16,6 +16,8 @@ struct Device {
   int capability = 0;
   /// The most shared memory that a block can have.
   int sharedBytes = 0;
+  /// 12040 for CUDA 12.4.
+  int driverVersion = 0;
 };
 
 /// Why an artifact for the target "cuda" cannot run here. Nothing if it can.

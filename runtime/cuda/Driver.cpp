@@ -103,6 +103,7 @@ Device Device::first() {
   };
   device.capability = 10 * attribute(CapabilityMajor) + attribute(CapabilityMinor);
   device.sharedBytes = attribute(MaxSharedBytesOptIn);
+  driver.driverGetVersion(&device.driverVersion);
   return device;
 }
 

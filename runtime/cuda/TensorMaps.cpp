@@ -19,7 +19,7 @@ struct alignas(TensorMapBytes) Encoded {
 Encoded encode(const TensorMap &map, Address start) {
   const Driver &driver = Driver::get();
   if (!driver.encodeTensorMap.unchecked)
-    throw Error("sm_90a needs a driver for CUDA 12 or later; compile with --arch sm_90 instead");
+    throw Error("sm_90a needs a driver for CUDA 12.3 or later; compile with --arch sm_90 instead");
   uint32_t box[MaxTensorMapAxes] = {map.boxColumns, map.boxRows, 1, 1, 1};
   uint32_t steps[MaxTensorMapAxes] = {1, 1, 1, 1, 1};
   Encoded encoded{};

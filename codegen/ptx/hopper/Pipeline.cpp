@@ -118,7 +118,14 @@ void specialize(Phase &phase, int64_t producerRegisters, llvm::function_ref<void
                                    {phase.thread / GroupThreads}, code.getInt32Ty())[0]);
   code.when(group.equals(Consumers), [&] {
     code.instruction("setmaxnreg.dec.sync.aligned.u32 " + llvm::Twine(producerRegisters) + ";");
-    code.when(phase.thread.equals(Consumers * GroupThreads), produce);
+    code.when(phase.thread.equals(Consumers * GroupThreads), [&] {
+      // The host wrote the maps, and the copy engine may hold older ones from the same addresses.
+      for (size_t map = 0; map < phase.tensorMaps; ++map)
+        code.instruction("fence.proxy.tensormap::generic.acquire.sys [$0], " +
+                             llvm::Twine(TensorMapBytes) + ";",
+                         {phase.tensorMap(map)});
+      produce();
+    });
     code.instruction("exit;");
   });
   phase.lastingThreads = Consumers * GroupThreads;

@@ -80,7 +80,8 @@ private:
   int64_t total = 0, moved = 0;
 };
 
-TensorMap readTensorMap(Block &block, uint64_t address) {
+TensorMap readTensorMap(Warp &warp, unsigned lane, uint64_t address) {
+  Block &block = *warp.block;
   const char *bytes = block.global.find(address, 128);
   uint64_t offset = address - windowOf(Space::Param);
   if (spaceOf(address) == Space::Param && offset + 128 <= block.launch.parameters.size())
@@ -91,6 +92,12 @@ TensorMap readTensorMap(Block &block, uint64_t address) {
   if (map.magic != TensorMap::Magic || address % 64)
     fail(Status::IllegalAddress, "no tensor map, aligned to 64, is at the generic address {:#x}",
          address);
+  auto [first, last] = block.acquiredMaps.equal_range(address);
+  auto precedes = [&](const auto &fence) { return warp.viewer(lane).follows(fence.second); };
+  if (spaceOf(address) != Space::Param && std::none_of(first, last, precedes))
+    fail(Status::LaunchFailed,
+         "race: reads a tensor map in global memory, with no "
+         "fence.proxy.tensormap::generic.acquire.sys on it before in this block");
   return map;
 }
 
@@ -186,7 +193,7 @@ ActionPtr copy(Decoder &d) {
       Transfer transfer(warp, lane, direction, barrier.of(warp, lane));
       uint64_t near = shared.of(warp, lane), far = global.of(warp, lane);
       if (rank) {
-        TensorMap map = readTensorMap(*warp.block, far);
+        TensorMap map = readTensorMap(warp, lane, far);
         if (map.rank != rank)
           fail(Status::IllegalInstruction, "the tensor map has rank {}", map.rank);
         int64_t corner[5] = {};

@@ -196,9 +196,27 @@ ActionPtr elect(Decoder &d) {
   });
 }
 
+ActionPtr fenceTensorMap(Decoder &d) {
+  bool acquires = d.chooseOne({"acquire", "release"}) == 0;
+  // Only the host makes tensor maps here, and no narrower scope includes it.
+  bool seesHost = d.chooseOne({"sys", "gpu", "cluster", "cta"}) == 0;
+  if (!acquires)
+    return doNothing();
+  Address map = d.address();
+  if (d.immediate() != 128)
+    d.refuse("the size of a tensor map is 128");
+  return act([=](Warp &warp, Mask lanes) {
+    forLanes(seesHost ? lanes : 0, [&](unsigned lane) {
+      warp.block->acquiredMaps.emplace(map.of(warp, lane), warp.access(lane));
+    });
+  });
+}
+
 ActionPtr fence(Decoder &d) {
   if (d.take("proxy")) {
     d.requireTarget(90);
+    if (d.take("tensormap::generic"))
+      return fenceTensorMap(d);
     d.expect("async");
     if (d.space() == Space::Global)
       return doNothing();

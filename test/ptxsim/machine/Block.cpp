@@ -148,6 +148,7 @@ private:
       if (barrier.arrived)
         barrier = {};
     block.mbarriers.clear();
+    block.acquiredMaps.clear();
     block.bulkAgents = block.spareRegisters = 0;
     for (Warp &warp : block.warps) {
       Mask living = AllLanes >> (32 - std::min(32u, threads - warp.index * 32));

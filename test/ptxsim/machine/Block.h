@@ -145,6 +145,8 @@ struct Block {
   std::vector<Warp> warps;
   std::array<Barrier, 16> barriers;
   std::map<uint64_t, Mbarrier> mbarriers;
+  /// The fences that acquired a tensor map in global memory, by its address.
+  std::multimap<uint64_t, Access> acquiredMaps;
   unsigned bulkAgents = 0;
   /// For each thread of a warp, summed over warps: what setmaxnreg has given back.
   unsigned spareRegisters = 0;

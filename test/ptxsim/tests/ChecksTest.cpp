@@ -131,6 +131,39 @@ TEST_F(Simulator, FindsDeadlockAndDivergence) {
   EXPECT_THAT(complaint("shfl.sync.idx.b32 %r0, %t, 0, 31, 1;"), HasSubstr("not in the mask"));
 }
 
+TEST_F(Simulator, ATensorMapInGlobalMemoryNeedsItsFence) {
+  // Thread 0 loads a box through the map at byte 1024 of the buffer.
+  auto loadAfter = [&](const std::string &before, unsigned blocks = 1) -> std::string {
+    restart("PTXSIM_ARCH", "sm_90a");
+    alignas(64) char map[128];
+    uint64_t size[] = {16, 2}, stride = 64;
+    uint32_t box[] = {16, 2}, steps[] = {1, 1};
+    EXPECT_OK(cuTensorMapEncodeTiled(map, 7, 2, reinterpret_cast<void *>(buffer), size, &stride,
+                                     box, steps, 0, 0, 0, 0));
+    EXPECT_OK(cuMemcpyHtoDAsync_v2(buffer + 1024, map, sizeof map, nullptr));
+    Function *function = load(kernel("add.u64 %d0, %g, 1024; " + before + R"(
+        setp.ne.u32 %p0, %t, 0; @%p0 ret;
+        mbarrier.init.shared.b64 [smem+2048], 1; fence.proxy.async;
+        mbarrier.arrive.expect_tx.shared.b64 _, [smem+2048], 128;
+        cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes
+            [smem], [%d0, {%r0, %r0}], [smem+2048];
+        wait: mbarrier.try_wait.parity.shared.b64 %p1, [smem+2048], 0; @!%p1 bra wait; ret;)"));
+    EXPECT_OK(launch(function, 64, blocks));
+    return cuCtxSynchronize() == Status::Success ? "" : ptxsimLastError();
+  };
+  const std::string fence = "fence.proxy.tensormap::generic.acquire.sys [%d0], 128;";
+  const std::string byAnotherWarp = "setp.eq.u32 %p0, %t, 32; @%p0 " + fence;
+  auto isUnfenced = HasSubstr("with no fence.proxy.tensormap");
+  EXPECT_EQ(loadAfter(fence, 2), "");
+  EXPECT_EQ(loadAfter(byAnotherWarp + "bar.sync 0;"), "");
+  EXPECT_THAT(loadAfter(""), isUnfenced);
+  EXPECT_THAT(loadAfter(byAnotherWarp), isUnfenced);
+  EXPECT_THAT(loadAfter("setp.eq.u32 %p0, %ctaid.x, 0; @%p0 " + fence, 2), isUnfenced);
+  EXPECT_THAT(loadAfter("fence.proxy.tensormap::generic.acquire.sys [%d0+128], 128;"), isUnfenced);
+  EXPECT_THAT(loadAfter("fence.proxy.tensormap::generic.acquire.gpu [%d0], 128;"), isUnfenced);
+  EXPECT_THAT(loadAfter("fence.proxy.tensormap::generic.release.sys;"), isUnfenced);
+}
+
 TEST_F(Simulator, ChecksBoundsAndAlignment) {
   EXPECT_EQ(complaint("ld.global.u32 %r0, [%g+4092];"), "");
   EXPECT_THAT(complaint("ld.global.u32 %r0, [%g+4096];"),
