@@ -22,6 +22,8 @@ Bounds::Bounds(Region &region, std::optional<double> firstArgument)
       bound = operand(0);
     else if (isa<TanhOp, SinOp>(op))
       bound = std::min(operand(0), 1.0);
+    else if (auto softcap = dyn_cast<SoftcapOp>(op))
+      bound = std::min<double>(operand(0), softcap.getCap().convertToFloat());
     else if (isa<SigmoidOp, CosOp, ErfOp>(op))
       bound = 1;
     else if (isa<AddOp, SubOp>(op))

@@ -1,6 +1,7 @@
 #include "passes/decode/Timeline.h"
 
 #include "dialect/Attributes.h"
+#include "passes/graph/Mask.h"
 
 using namespace mlir;
 
@@ -79,7 +80,10 @@ LogicalResult Timeline::follow(Operation *op, OpOperand &followed) {
 
 LogicalResult Timeline::followAttention(AttentionOp op) {
   ArrayRef<int64_t> q = shapeOf(op.getQ());
-  if (!op.getCausal() || op.getOffset() != 0 || q[1] != length || shapeOf(op.getK())[1] != length)
+  // A finite mask may have stayed in the region. No step can see the keys that come after it.
+  ScoreMask mask(op);
+  bool causal = op.getCausal() || (mask.isRange() && mask.range.causal && mask.range.offset == 0);
+  if (!causal || op.getOffset() != 0 || q[1] != length || shapeOf(op.getK())[1] != length)
     return decline(op, "is not causal attention of a sequence to itself");
   if (!op.getLse().use_empty())
     return decline(op, "has its lse in use");

@@ -4,6 +4,7 @@
 #include "passes/Rules.h"
 #include "passes/Simplify.h"
 #include "passes/graph/Folds.h"
+#include "passes/graph/Mask.h"
 #include "passes/graph/RuleNames.h"
 #include "passes/graph/Term.h"
 
@@ -124,6 +125,10 @@ public:
       fuseNorm();
     }
     boundDot();
+    if (ScoreMask mask(op); rules.enabled(rule::BoundDot) && mask.isRange() && !mask.harden(op))
+      rules.declined(op, rule::BoundDot,
+                     "a large score could outweigh the finite mask, so hidden keys are not "
+                     "skipped; mask with -inf or the lowest f32");
   }
 
 private:

@@ -70,16 +70,4 @@ private:
   std::string reason;
 };
 
-/// The range of keys that each query sees, as `nc.attention` states it.
-struct KeyRange {
-  bool causal = false;
-  std::optional<int64_t> window;
-  int64_t leading = 0;
-  int64_t offset = 0;
-};
-
-/// Takes the masks out of a score region whose third argument is the query's index, and proves
-/// that `range` hides the same keys. Returns why it cannot, or an empty string.
-llvm::StringRef extractMask(mlir::Block &score, int64_t queries, int64_t keys, KeyRange &range);
-
 } // namespace nc

@@ -4,6 +4,7 @@
 // `[batch, heads, time, width]`, which the order of their elements allows, and leaves it to
 // nc-simplify to cancel its own views against the model's.
 #include "dialect/Kernels.h"
+#include "passes/graph/Mask.h"
 #include "passes/graph/Raise.h"
 
 #include "dialect/Verify.h"
@@ -158,7 +159,7 @@ static Value buildOperand(Build &b, Value x, ArrayRef<int64_t> shape, ArrayRef<i
       b.reshape(b.slice(runs, 2, 0, 1), {shape[0], shape[1] / copies, shape[2], shape[3]}), order);
 }
 
-static Value buildAttention(Build &b, Score &score, MatmulOp mixer, const KeyRange &range) {
+static Value buildAttention(Build &b, Score &score, MatmulOp mixer, ScoreMask &mask) {
   int64_t width = shapeOf(score.dot.getLhs()).back();
   int64_t valueWidth = shapeOf(mixer).back();
   int64_t keyHeads = batchesOf(mixer) / score.batch;
@@ -175,20 +176,10 @@ static Value buildAttention(Build &b, Score &score, MatmulOp mixer, const KeyRan
   Type out = typeOf(q).clone({score.batch, score.queries, score.heads, valueWidth});
   Type lse = typeOf(q).clone({score.batch, score.heads, score.queries});
   auto op = b.op<AttentionOp>(TypeRange{out, lse}, ValueRange{q, k, v});
-  op.setCausal(range.causal);
-  op.setWindow(range.window);
-  op.setLeading(range.leading);
-  op.setOffset(range.offset);
   op.setReads(mixer.getReads());
   op.getScore().takeBody(score.function.region());
-
-  // The region was written for the query's index, and is given its position.
-  if (range.offset != 0) {
-    OpBuilder builder = OpBuilder::atBlockBegin(&op.getScore().front());
-    Value position = op.getScore().getArgument(2);
-    Value index = Build(builder, b.loc).add(position, static_cast<double>(-range.offset));
-    position.replaceAllUsesExcept(index, index.getDefiningOp());
-  }
+  // A finite mask may have to wait for the bound that nc-fuse-composites finds.
+  mask.harden(op);
   return b.transpose(op.getOut(), swap);
 }
 
@@ -229,21 +220,21 @@ bool raiseAttention(SoftmaxOp softmax, const Rules &rules) {
   if (rankOf(softmax) == 3 && !score->function.refusal().empty())
     score = std::make_unique<Score>(softmax, 1);
 
-  KeyRange range;
+  std::optional<ScoreMask> mask;
   StringRef why = checkMatmuls(*score, mixer);
   if (why.empty())
     why = score->function.refusal();
   if (why.empty())
-    why = extractMask(score->function.region().front(), score->queries, score->keys, range);
+    why = mask.emplace(score->function.region(), score->queries, score->keys).refusal;
   if (!why.empty()) {
     rules.declined(softmax, rule::RaiseAttention, why);
     return false;
   }
   if (rules.wantsRemarks())
-    rules.fired(softmax, rule::RaiseAttention, describe(range));
+    rules.fired(softmax, rule::RaiseAttention, describe(mask->range));
   replaceWith(mixer, [&](Build &b) {
     Build atSoftmax(b.builder, softmax.getLoc());
-    return buildAttention(atSoftmax, *score, mixer, range);
+    return buildAttention(atSoftmax, *score, mixer, *mask);
   });
   return true;
 }

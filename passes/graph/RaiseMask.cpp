@@ -4,10 +4,15 @@
 // Each comparison in a mask must be a threshold on the query i, the key j, or i - j. These draw
 // straight lines across the scores, and the mask is constant between them. So two masks are equal
 // if they agree next to each point where two lines meet.
-#include "passes/graph/Raise.h"
+#include "passes/graph/Mask.h"
 
 #include "passes/Simplify.h"
+#include "passes/graph/Term.h"
 
+#include "dialect/Bounds.h"
+#include "mlir/IR/IRMapping.h"
+
+#include <cfloat>
 #include <cmath>
 #include <set>
 
@@ -15,8 +20,7 @@ using namespace mlir;
 
 namespace nc {
 
-/// A score this low stands for minus infinity: beside any score that a model gives, its weight is
-/// 0.
+/// A constant this low is taken for a mask.
 static constexpr double Hidden = -1e7;
 static constexpr size_t MaxLines = 32;
 
@@ -26,6 +30,8 @@ namespace {
 struct Mask {
   Value condition;
   bool seen;
+  /// What the score loses elsewhere.
+  double depth = 0;
 };
 
 /// `query * i + key * j + constant`.
@@ -224,7 +230,8 @@ static void takeMasks(OpOperand &use, double scale, SmallVectorImpl<Mask> &masks
     bool seen = isHidden(select.getOnFalse(), scale);
     if (!seen && !isHidden(select.getOnTrue(), scale))
       return;
-    masks.push_back({select.getCondition(), seen});
+    double low = *splatValue(seen ? select.getOnFalse() : select.getOnTrue());
+    masks.push_back({select.getCondition(), seen, -low * scale});
     use.set(seen ? select.getOnTrue() : select.getOnFalse());
     if (select->use_empty())
       select.erase();
@@ -243,13 +250,13 @@ static void takeMasks(OpOperand &use, double scale, SmallVectorImpl<Mask> &masks
   std::optional<Mask> mask = matchIndicator(op->getOperand(0));
   if (!mask || !std::isfinite(scaled->factor) || scaled->factor * scale > Hidden)
     return takeMasks(op->getOpOperand(0), scaled->factor * scale, masks);
-  masks.push_back(*mask);
+  masks.push_back({mask->condition, mask->seen, -scaled->factor * scale});
   OpBuilder builder(op);
   use.set(Build(builder, op->getLoc()).like(use.get(), 0));
 }
 
-/// Whether a constant like minus infinity may still reach the score. A row of such scores would
-/// lose its sum's logarithm to rounding, or be NaN.
+/// Whether a constant like minus infinity may still reach the score. A row of such scores may be
+/// NaN, where nc.attention gives 0.
 static bool holdsHiddenScore(Block &score) {
   DenseSet<Value> huge;
   for (Operation &op : score.without_terminator()) {
@@ -297,14 +304,9 @@ static KeyRange guessRange(Visibility &visibility, int64_t keys) {
   return range;
 }
 
-StringRef extractMask(Block &score, int64_t queries, int64_t keys, KeyRange &range) {
-  simplify(score);
-  SmallVector<Mask> masks;
-  takeMasks(score.back().getOpOperand(0), 1, masks);
-  if (holdsHiddenScore(score))
-    return "a mask is applied in a form that is not known";
-  if (masks.empty())
-    return "";
+/// Proves that `range` hides the same keys as `masks`. Returns why it cannot, or an empty string.
+static StringRef findRange(Block &score, ArrayRef<Mask> masks, int64_t queries, int64_t keys,
+                           KeyRange &range) {
   Visibility visibility(score, queries, keys);
   if (!llvm::all_of(masks, [&](Mask mask) { return visibility.add(mask); }))
     return "the mask is not made of comparisons of the query's and the key's position";
@@ -326,6 +328,53 @@ StringRef extractMask(Block &score, int64_t queries, int64_t keys, KeyRange &ran
   if (rows != rowsWithKeys)
     return "a query sees no key";
   return agrees ? "" : "the mask is not a causal range, a window and leading keys";
+}
+
+ScoreMask::ScoreMask(Region &score, int64_t queries, int64_t keys) {
+  extract(score, queries, keys);
+}
+
+ScoreMask::ScoreMask(AttentionOp op) {
+  if (!op.getCausal() && !op.getWindow() && op.getOffset() == 0)
+    extract(op.getScore(), shapeOf(op.getQ())[1], shapeOf(op.getK())[1]);
+}
+
+void ScoreMask::extract(Region &score, int64_t queries, int64_t keys) {
+  IRMapping mapping;
+  score.cloneInto(&rest, mapping);
+  Block &block = rest.front();
+  simplify(block);
+  SmallVector<Mask> masks;
+  takeMasks(block.back().getOpOperand(0), 1, masks);
+  if (holdsHiddenScore(block)) {
+    refusal = "a mask is applied in a form that is not known";
+  } else if (!masks.empty()) {
+    refusal = findRange(block, masks, queries, keys, range);
+    depth = std::ranges::min(masks, {}, &Mask::depth).depth;
+  }
+}
+
+bool ScoreMask::harden(AttentionOp op) {
+  // Scores within +-b leave a hidden key `depth - 2 b` behind, and half of any mask gives it the
+  // weight 0. Only scores whose difference overflows could make up for the lowest f32.
+  std::optional<APFloat> dots = op.getDotBound();
+  Bounds bounds(rest, dots ? std::optional<double>(dots->convertToFloat()) : std::nullopt);
+  if (depth < FLT_MAX && 4 * bounds.ofResult() > depth)
+    return false;
+  op.setCausal(range.causal);
+  op.setWindow(range.window);
+  op.setLeading(range.leading);
+  op.setOffset(range.offset);
+  op.getScore().takeBody(rest);
+
+  // The region was written for the query's index, and is given its position.
+  if (range.offset != 0) {
+    OpBuilder builder = OpBuilder::atBlockBegin(&op.getScore().front());
+    Value position = op.getScore().getArgument(2);
+    Value index = Build(builder, op.getLoc()).add(position, static_cast<double>(-range.offset));
+    position.replaceAllUsesExcept(index, index.getDefiningOp());
+  }
+  return true;
 }
 
 } // namespace nc

@@ -79,7 +79,7 @@ func.func @window_as_a_bias(%q: !q, %k: !q, %v: !q) -> !q {
   %past = call @past() : () -> !mask
   %seen = nc.and %past, %kept : !mask
   %none = nc.constant dense<0.0> : !s
-  %low = nc.constant dense<-1.0e9> : !s
+  %low = nc.constant dense<-3.40282347e38> : !s
   %bias = nc.select %seen, %none, %low : !s
   %dots = call @dots(%q, %k) : (!q, !q) -> !s
   %scores = nc.add %dots, %bias : !s

@@ -1,0 +1,41 @@
+// Finds the range of keys that the masks in a score function leave visible.
+#pragma once
+
+#include "dialect/Ops.h"
+
+namespace nc {
+
+/// The range of keys that each query sees, as `nc.attention` states it.
+struct KeyRange {
+  bool causal = false;
+  std::optional<int64_t> window;
+  int64_t leading = 0;
+  int64_t offset = 0;
+};
+
+/// The masks of a score region whose third argument is the query's index.
+class ScoreMask {
+public:
+  ScoreMask(mlir::Region &score, int64_t queries, int64_t keys);
+  /// Finds none in an op that has a range already.
+  explicit ScoreMask(AttentionOp op);
+
+  /// Why the masks are not known to hide the same keys as `range`, or an empty string.
+  llvm::StringRef refusal;
+  KeyRange range;
+
+  bool isRange() const { return refusal.empty() && (range.causal || range.window); }
+  /// Moves the masks from the region to the op's range, so that kernels skip the hidden keys.
+  /// Declines, with false, if a score could be large enough to outweigh a finite mask.
+  bool harden(AttentionOp op);
+
+private:
+  void extract(mlir::Region &score, int64_t queries, int64_t keys);
+
+  /// The score function without its masks.
+  mlir::Region rest;
+  /// The least that a mask takes from a score.
+  double depth = 0;
+};
+
+} // namespace nc
