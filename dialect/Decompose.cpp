@@ -1,6 +1,7 @@
 #include "dialect/Decompose.h"
 
 #include "dialect/Decoding.h"
+#include "dialect/LogSumExp.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -244,12 +245,15 @@ template <typename Op> static Values score(Build &b, Op op, Value dots) {
   return applyRegion(b, region, arguments);
 }
 
+static Value hide(Build &b, Value visible, Value scores) {
+  return visible ? b.select(visible, scores, b.like(scores, -INFINITY)) : scores;
+}
+
 static Values attention(Build &b, AttentionOp op) {
   Value q = Prologue(b, op, op.getQ()).result(), k = Prologue(b, op, op.getK()).result();
   Heads heads(b, q, k, op.getReads());
   Value scores = score(b, op, heads.dots(q, k)).front();
-  if (Value mask = visibleKeys(b, op, shapeOf(scores)))
-    scores = b.select(mask, scores, b.like(scores, -INFINITY));
+  scores = hide(b, visibleKeys(b, op, shapeOf(scores)), scores);
 
   // A row that sees no key takes 0 as its maximum and 1 as its sum.
   Value peak = maxLast(b, scores);
@@ -267,9 +271,23 @@ static Values attentionGrad(Build &b, AttentionGradOp op) {
   Heads heads(b, op.getQ(), op.getK(), op.getReads());
   Values scores = score(b, op, heads.dots(q.result(), k.result()));
   Value mask = visibleKeys(b, op, shapeOf(scores[0]));
-  Value weights = orZero(b, mask, b.op<ExpOp>(subtractFromRows(b, scores[0], op.getLse())));
+  Value dweights = heads.dots(op.getDout(), op.getV());
   Value mean = b.transpose(b.sumLast(b.mul(op.getDout(), op.getOut())), {0, 2, 1});
-  Value dscores = b.mul(weights, subtractFromRows(b, heads.dots(op.getDout(), op.getV()), mean));
+  auto powersAbove = [&](Value shift) {
+    return orZero(b, mask, b.op<ExpOp>(subtractFromRows(b, scores[0], shift)));
+  };
+  Value lse = op.getLse(), weights;
+  if (scoreBounds(op).ofResult() <= SafeExponent) {
+    weights = powersAbove(lse);
+  } else {
+    Value isLarge = b.compare(Predicate::Gt, b.op<AbsOp>(lse), b.like(lse, LargestLse));
+    Value peak = maxLast(b, hide(b, mask, scores[0]));
+    Value powers = powersAbove(b.select(isLarge, peak, lse));
+    weights =
+        scaleRows(b, powers, b.select(isLarge, reciprocal(b, b.sumLast(powers)), b.like(lse, 1)));
+    mean = b.select(isLarge, b.sumLast(b.mul(weights, dweights)), mean);
+  }
+  Value dscores = b.mul(weights, subtractFromRows(b, dweights, mean));
   // The derivative of a hidden score need not be finite.
   Value ddots = orZero(b, mask, b.mul(dscores, scores[1]));
   return {q.gradient(heads.sumKeys(ddots, k.result())),

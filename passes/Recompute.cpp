@@ -54,11 +54,22 @@ private:
 
   static bool isSaved(Value value) { return llvm::any_of(value.getUsers(), isBackward); }
 
+  /// A copy of such an op may round differently, as part of an FMA. A large maximum would then not
+  /// cancel its own element, and exp() of the rest could overflow.
+  static bool feedsMaximum(Operation *op) {
+    return llvm::any_of(op->getUsers(), [](Operation *user) {
+      if (isa<ReshapeOp, TransposeOp>(user))
+        return feedsMaximum(user);
+      auto reduce = dyn_cast<ReduceOp>(user);
+      return reduce && reduce.getKind() == Reduction::Max;
+    });
+  }
+
   /// Collects the ops between `op` and the one saved tensor that it can be built from. That is the
   /// earliest such tensor, so that `h * relu(h)` comes from `h` even if `relu(h)` is saved too.
   static bool collect(Operation *op, llvm::SetVector<Operation *> &chain, Value &source,
                       unsigned depth) {
-    if (!op || !isCheap(op) || depth == MostOps)
+    if (!op || !isCheap(op) || depth == MostOps || feedsMaximum(op))
       return false;
     for (Value operand : op->getOperands()) {
       if (isSlight(operand) || operand == source)

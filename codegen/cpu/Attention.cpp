@@ -22,57 +22,22 @@ Index lseRow(AttentionTask &task, const Rows &queries) {
   return (task.batch * task.plan.heads + queries.head) * task.plan.queries;
 }
 
-class Forward {
+/// The online softmax of a block of queries, over one block of keys after another.
+class Softmax {
 public:
-  Forward(Phase &phase, const AttentionPlan &plan, AttentionOp op)
-      : task(phase, plan), code(phase.code), maths(code), plan(plan), op(op),
-        scores(task.allocate(ScoreRows, plan.queryBlock)),
-        mixed(task.allocate(plan.queryBlock, plan.strideOf(op.getV()))),
-        totals(phase.scratch(plan.queryBlock)), maxima(phase.scratch(plan.queryBlock)),
-        factors(phase.scratch(plan.queryBlock)) {}
+  Softmax(AttentionTask &task, Matrix scores)
+      : totals(task.phase.scratch(task.plan.queryBlock)),
+        maxima(task.phase.scratch(task.plan.queryBlock)),
+        factors(task.phase.scratch(task.plan.queryBlock)), task(task), code(task.code), maths(code),
+        plan(task.plan), scores(scores) {}
 
-  void build() {
-    Matrix q = task.allocate(plan.queryBlock, plan.strideOf(op.getQ()));
-    Matrix transposed = task.allocate(q.stride, plan.queryBlock);
-    Matrix k = task.keysPairedAlong(task.keys);
-    Matrix v = task.pairedAcross(task.values, plan.keys);
-    task.forQueryBlocks([&](const Rows &queries) {
-      task.stage(op.getQ(), queries, q);
-      task.transpose(q, transposed);
-      Matrix qColumns = task.pairedAcross(transposed, shapeOf(op.getQ())[3]);
-      code.zero(mixed.base, plan.queryBlock * mixed.stride);
-      code.zero(totals, plan.queryBlock);
-      // A finite start keeps the difference of two maxima finite while all keys are hidden.
-      code.forVectors(plan.queryBlock, [&](const Index &column) {
-        code.store(llvm::ConstantFP::get(code.getFloatTy(), plan.bounded() ? 0 : -FLT_MAX), maxima,
-                   column);
-      });
-      task.forKeyBlocks(queries, [&](const Rows &keys) {
-        task.multiplyScores(task.from(k, keys.begin), keys.count, qColumns, shapeOf(op.getQ())[3],
-                            scores);
-        task.splitByMask(queries, keys, [&](bool masks) {
-          code.forVectors(plan.queryBlock,
-                          [&](const Index &column) { weigh(queries, keys, column, masks); });
-        });
-        if (!plan.bounded())
-          scaleRows();
-        task.addToQueries(mixed, scores, task.from(v, keys.begin), keys.count);
-      });
-      finish(queries);
+  void start() {
+    code.zero(totals, plan.queryBlock);
+    // A finite start keeps the difference of two maxima finite while all keys are hidden.
+    code.forVectors(plan.queryBlock, [&](const Index &column) {
+      code.store(llvm::ConstantFP::get(code.getFloatTy(), plan.bounded() ? 0 : -FLT_MAX), maxima,
+                 column);
     });
-  }
-
-private:
-  Value *load(Value *base, const Index &index) { return code.load(code.getFloatTy(), base, index); }
-
-  /// Folds `step` over the block's keys, for one vector of queries.
-  Value *overKeys(const Rows &keys, Value *initial,
-                  llvm::function_ref<Value *(Value *, Value *, Value *)> step) {
-    return code.loop(
-        code.number(0), keys.count, 1, {initial},
-        [&](Value *row, const Code::Values &carried) -> Code::Values {
-          return {step(task.from(scores, row).base, code.CreateAdd(keys.begin, row), carried[0])};
-        })[0];
   }
 
   /// Turns dot products into weights that are not yet divided by their sum.
@@ -105,9 +70,69 @@ private:
     code.store(code.CreateFAdd(total, added), totals, column);
   }
 
+  /// One number for each query. `factors` rescale the sums over earlier keys to the new maxima.
+  Value *totals, *maxima, *factors;
+
+private:
+  Value *load(Value *base, const Index &index) { return code.load(code.getFloatTy(), base, index); }
+
+  /// Folds `step` over the block's keys, for one vector of queries.
+  Value *overKeys(const Rows &keys, Value *initial,
+                  llvm::function_ref<Value *(Value *, Value *, Value *)> step) {
+    return code.loop(
+        code.number(0), keys.count, 1, {initial},
+        [&](Value *row, const Code::Values &carried) -> Code::Values {
+          return {step(task.from(scores, row).base, code.CreateAdd(keys.begin, row), carried[0])};
+        })[0];
+  }
+
+  AttentionTask &task;
+  Code &code;
+  Maths maths;
+  const AttentionPlan &plan;
+  Matrix scores;
+};
+
+class Forward {
+public:
+  Forward(Phase &phase, const AttentionPlan &plan, AttentionOp op)
+      : task(phase, plan), code(phase.code), maths(code), plan(plan), op(op),
+        scores(task.allocate(ScoreRows, plan.queryBlock)),
+        mixed(task.allocate(plan.queryBlock, plan.strideOf(op.getV()))), softmax(task, scores) {}
+
+  void build() {
+    Matrix q = task.allocate(plan.queryBlock, plan.strideOf(op.getQ()));
+    Matrix transposed = task.allocate(q.stride, plan.queryBlock);
+    Matrix k = task.keysPairedAlong(task.keys);
+    Matrix v = task.pairedAcross(task.values, plan.keys);
+    task.forQueryBlocks([&](const Rows &queries) {
+      task.stage(op.getQ(), queries, q);
+      task.transpose(q, transposed);
+      Matrix qColumns = task.pairedAcross(transposed, shapeOf(op.getQ())[3]);
+      code.zero(mixed.base, plan.queryBlock * mixed.stride);
+      softmax.start();
+      task.forKeyBlocks(queries, [&](const Rows &keys) {
+        task.multiplyScores(task.from(k, keys.begin), keys.count, qColumns, shapeOf(op.getQ())[3],
+                            scores);
+        task.splitByMask(queries, keys, [&](bool masks) {
+          code.forVectors(plan.queryBlock, [&](const Index &column) {
+            softmax.weigh(queries, keys, column, masks);
+          });
+        });
+        if (!plan.bounded())
+          scaleRows();
+        task.addToQueries(mixed, scores, task.from(v, keys.begin), keys.count);
+      });
+      finish(queries);
+    });
+  }
+
+private:
+  Value *load(Value *base, const Index &index) { return code.load(code.getFloatTy(), base, index); }
+
   void scaleRows() {
     code.forEach(plan.queryBlock, [&](const Index &query) {
-      Value *factor = code.widen(load(factors, query));
+      Value *factor = code.widen(load(softmax.factors, query));
       code.forVectors(mixed.stride, [&](const Index &channel) {
         Index index = query * mixed.stride + channel;
         code.store(code.CreateFMul(load(mixed.base, index), factor), mixed.base, index);
@@ -116,8 +141,9 @@ private:
   }
 
   void finish(const Rows &queries) {
+    Value *maxima = softmax.maxima, *factors = softmax.factors;
     code.forVectors(plan.queryBlock, [&](const Index &column) {
-      Value *total = load(totals, column);
+      Value *total = load(softmax.totals, column);
       Value *seesKeys = code.CreateFCmpUNE(total, Maths::like(total, 0));
       Value *lse = code.CreateFAdd(maths.log(total), load(maxima, column));
       Value *inverse = code.CreateFDiv(Maths::like(total, 1), total);
@@ -145,8 +171,7 @@ private:
   const AttentionPlan &plan;
   AttentionOp op;
   Matrix scores, mixed;
-  /// One number for each query.
-  Value *totals, *maxima, *factors;
+  Softmax softmax;
 };
 
 /// Stores one row of a gradient, after whatever the kernel holds to carry it back through the norm
@@ -171,9 +196,9 @@ public:
   Backward(Phase &phase, const AttentionPlan &plan, AttentionGradOp op)
       : task(phase, plan), phase(phase), code(phase.code), maths(code), plan(plan), op(op),
         weights(task.allocate(ScoreRows, plan.queryBlock)),
-        slopes(task.allocate(ScoreRows, plan.queryBlock)), lses(phase.scratch(plan.queryBlock)),
-        centres(phase.scratch(plan.queryBlock)), kAlong(task.keysPairedAlong(task.keys)),
-        vAlong(task.keysPairedAlong(task.values)),
+        slopes(task.allocate(ScoreRows, plan.queryBlock)), shifts(phase.scratch(plan.queryBlock)),
+        scales(phase.scratch(plan.queryBlock)), centres(phase.scratch(plan.queryBlock)),
+        kAlong(task.keysPairedAlong(task.keys)), vAlong(task.keysPairedAlong(task.values)),
         kAcross(task.pairedAcross(task.keys, plan.keys)) {}
 
   void build() {
@@ -214,11 +239,16 @@ private:
     doutTransposed = task.pairedAcross(doutTransposed, shapeOf(plan.v)[3]);
     q = task.pairedAcross(q, queries.count, plan.queryBlock);
     dout = task.pairedAcross(dout, queries.count, plan.queryBlock);
-    task.forKeyBlocks(queries, [&](const Rows &keys) {
+    auto multiply = [&](const Rows &keys) {
       task.multiplyScores(task.from(kAlong, keys.begin), keys.count, qTransposed,
                           shapeOf(plan.k)[3], weights);
       task.multiplyScores(task.from(vAlong, keys.begin), keys.count, doutTransposed,
                           shapeOf(plan.v)[3], slopes);
+    };
+    if (!plan.bounded())
+      code.when(hasLargeRow(queries), [&] { redoLargeRows(queries, multiply); });
+    task.forKeyBlocks(queries, [&](const Rows &keys) {
+      multiply(keys);
       task.splitByMask(queries, keys, [&](bool masks) {
         code.forVectors(plan.queryBlock,
                         [&](const Index &column) { derive(queries, keys, column, masks); });
@@ -242,13 +272,13 @@ private:
     Emitter elements = phase.elements();
     code.loop(code.number(0), queries.count, 1, [&](Value *row) {
       Index query = code.atom(code.CreateAdd(queries.begin, row), plan.queries - 1);
-      code.store(elements.get(op.getLse(), lseRow(task, queries) + query), code.advance(lses, row),
-                 0);
+      code.store(elements.get(op.getLse(), lseRow(task, queries) + query),
+                 code.advance(shifts, row), 0);
     });
     code.forVectors(plan.queryBlock, [&](const Index &column) {
-      Value *lse = load(lses, column);
-      if (plan.bounded())
-        code.store(maths.exp(code.CreateFNeg(lse)), lses, column);
+      Value *lse = load(shifts, column);
+      code.store(plan.bounded() ? maths.exp(code.CreateFNeg(lse)) : Maths::like(lse, 1), scales,
+                 column);
       Code::Values centre = code.loop(
           code.number(0), code.number(shapeOf(plan.v)[3]), 1, {Maths::like(lse, 0)},
           [&](Value *channel, const Code::Values &sum) -> Code::Values {
@@ -259,10 +289,57 @@ private:
     });
   }
 
+  Value *isLarge(Value *lse) {
+    return code.CreateFCmpOGT(code.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, lse),
+                              Maths::like(lse, LargestLse));
+  }
+
+  Value *hasLargeRow(const Rows &queries) {
+    return code.loop(code.number(0), queries.count, 1, {code.getFalse()},
+                     [&](Value *row, const Code::Values &found) -> Code::Values {
+                       return {
+                           code.CreateOr(found[0], isLarge(load(code.advance(shifts, row), 0)))};
+                     })[0];
+  }
+
+  /// Takes the softmax again for the queries whose lse is too large, from the very products that
+  /// `derive` will see. A key that has all the weight then gives dq and dk exactly 0.
+  void redoLargeRows(const Rows &queries, llvm::function_ref<void(const Rows &)> multiply) {
+    Softmax softmax(task, weights);
+    softmax.start();
+    Value *sums = phase.scratch(plan.queryBlock);
+    code.zero(sums, plan.queryBlock);
+    task.forKeyBlocks(queries, [&](const Rows &keys) {
+      multiply(keys);
+      code.forVectors(plan.queryBlock, [&](const Index &column) {
+        softmax.weigh(queries, keys, column, /*masks=*/true);
+        Value *before = code.CreateFMul(load(sums, column), load(softmax.factors, column));
+        Code::Values sum = code.loop(code.number(0), keys.count, 1, {before},
+                                     [&](Value *row, const Code::Values &old) -> Code::Values {
+                                       Value *weight = load(task.from(weights, row).base, column);
+                                       Value *slope = load(task.from(slopes, row).base, column);
+                                       return {maths.fma(weight, slope, old[0])};
+                                     });
+        code.store(sum[0], sums, column);
+      });
+    });
+    code.forVectors(plan.queryBlock, [&](const Index &column) {
+      Value *large = isLarge(load(shifts, column));
+      auto replace = [&](Value *base, Value *value) {
+        code.store(code.CreateSelect(large, value, load(base, column)), base, column);
+      };
+      Value *total = load(softmax.totals, column);
+      replace(shifts, load(softmax.maxima, column));
+      replace(scales, code.CreateFDiv(Maths::like(total, 1), total));
+      replace(centres, code.CreateFDiv(load(sums, column), total));
+    });
+  }
+
   /// Turns dot products into weights, and the weights' gradients into the dot products'.
   void derive(const Rows &queries, const Rows &keys, const Index &column, bool masks) {
     Value *positions = task.positionsOf(queries, column);
-    Value *lse = load(lses, column);
+    Value *shift = load(shifts, column);
+    Value *scale = load(scales, column);
     Value *centre = load(centres, column);
     code.loop(code.number(0), keys.count, 1, [&](Value *row) {
       Value *weightRow = task.from(weights, row).base;
@@ -270,8 +347,8 @@ private:
       Value *key = code.CreateAdd(keys.begin, row);
       Code::Values values = task.score(load(weightRow, column), queries.head, positions, key);
       Value *visible = masks ? task.isVisible(positions, key) : nullptr;
-      Value *weight = plan.bounded() ? code.CreateFMul(values[0], lse)
-                                     : maths.exp(code.CreateFSub(values[0], lse));
+      Value *weight = code.CreateFMul(
+          plan.bounded() ? values[0] : maths.exp(code.CreateFSub(values[0], shift)), scale);
       Value *slope = code.CreateFMul(code.CreateFSub(load(slopeRow, column), centre), values[1]);
       slope = code.CreateFMul(slope, weight);
       code.store(unlessHidden(code, visible, weight, 0), weightRow, column);
@@ -286,8 +363,8 @@ private:
   const AttentionPlan &plan;
   AttentionGradOp op;
   Matrix weights, slopes;
-  /// For each query. With bounded scores `lses` holds exp(-lse).
-  Value *lses, *centres;
+  /// For each query. A weight is exp(score - shift) * scale; bounded scores take no shift.
+  Value *shifts, *scales, *centres;
   Matrix kAlong, vAlong, kAcross;
 };
 

@@ -9,6 +9,7 @@
 #include "codegen/ScoreCurves.h"
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Tiles.h"
+#include "dialect/LogSumExp.h"
 
 namespace nc::cpu {
 
@@ -16,12 +17,10 @@ struct AttentionPlan {
   template <typename Op>
   AttentionPlan(KernelBuilder &builder, Op op)
       : target(builder.target), k(op.getK()), v(op.getV()), score(op.getScore()),
-        bounds(score, op.getDotBound() ? std::optional<double>(op.getDotBound()->convertToFloat())
-                                       : std::nullopt),
-        batches(shapeOf(k)[0]), queries(shapeOf(op.getQ())[1]), keys(shapeOf(k)[1]),
-        heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(k)[2]), causal(op.getCausal()),
-        window(op.getWindow()), leading(op.getLeading()), offset(op.getOffset()),
-        threads(builder.threads) {
+        bounds(scoreBounds(op)), batches(shapeOf(k)[0]), queries(shapeOf(op.getQ())[1]),
+        keys(shapeOf(k)[1]), heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(k)[2]),
+        causal(op.getCausal()), window(op.getWindow()), leading(op.getLeading()),
+        offset(op.getOffset()), threads(builder.threads) {
     bool even = (queries | keys | offset | shapeOf(k)[3] | shapeOf(v)[3]) % 2 == 0;
     perUnit = readsPairs(target, op.getReads()) && even ? 2 : 1;
     divideWork();

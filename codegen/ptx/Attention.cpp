@@ -41,6 +41,10 @@ static std::optional<double> findScale(mlir::Region &region) {
     scale *= llvm::isa<MulOp>(op) ? *factor : 1 / *factor;
     value = op->getOperand(1 - side);
   }
+  // A gradient's region also yields the derivative, which need not be the true one.
+  for (mlir::Value derivative : region.front().getTerminator()->getOperands().drop_front())
+    if (!(std::abs(splatValue(derivative).value_or(NAN) - scale) <= 1e-6 * scale))
+      return std::nullopt;
   return scale > 1e-6 && scale < 1e6 ? std::optional(scale) : std::nullopt;
 }
 

@@ -7,6 +7,7 @@
 
 #include "codegen/ptx/Operand.h"
 #include "codegen/ptx/WarpProduct.h"
+#include "dialect/LogSumExp.h"
 
 namespace nc::ptx {
 
@@ -52,12 +53,10 @@ struct AttentionProblem {
   AttentionProblem(KernelBuilder &builder, Op op)
       : q(builder, op.getQ(), op.getReads()), k(builder, op.getK(), op.getReads()),
         v(builder, op.getV(), op.getReads()), tensorCores(q.operand.elementBytes == 2),
-        region(op.getScore()),
-        bounds(region, op.getDotBound() ? std::optional<double>(op.getDotBound()->convertToFloat())
-                                        : std::nullopt),
-        batches(shapeOf(op.getQ())[0]), heads(shapeOf(op.getQ())[2]),
-        keyHeads(shapeOf(op.getK())[2]), causal(op.getCausal()), window(op.getWindow()),
-        leading(std::min(op.getLeading(), k.length)), offset(op.getOffset()) {
+        region(op.getScore()), bounds(scoreBounds(op)), batches(shapeOf(op.getQ())[0]),
+        heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(op.getK())[2]), causal(op.getCausal()),
+        window(op.getWindow()), leading(std::min(op.getLeading(), k.length)),
+        offset(op.getOffset()) {
     simplify();
     builder.info.tensorCores = tensorCores;
   }

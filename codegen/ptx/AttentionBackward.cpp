@@ -3,7 +3,10 @@
 // blocks own keys and sum dk and dv over all heads of a group.
 #include "codegen/ptx/AttentionGradient.h"
 #include "codegen/ptx/Schedules.h"
+#include "codegen/ptx/Softmax.h"
 #include "codegen/ptx/hopper/Schedules.h"
+
+#include <numbers>
 
 using llvm::ArrayRef;
 using llvm::Value;
@@ -37,7 +40,7 @@ struct Side {
 struct Layout {
   Layout(const GradientProblem &problem, const AttentionTiling &tiling, bool ownsKeys)
       : own(problem, ownsKeys, tiling.owned()), streamed(problem, !ownsKeys, tiling.streamed),
-        statistics(ownsKeys ? 2 : 0, tiling.streamed, 4),
+        statistics(ownsKeys ? problem.statisticsRows() : 0, tiling.streamed, 4),
         scratch(problem.tensorCores ? 0 : tiling.owned(), tiling.streamed, 4) {}
 
   int64_t stageBytes() const { return streamed.bytes() + statistics.bytes(); }
@@ -96,7 +99,64 @@ public:
       store(weighedSums, 2);
   }
 
+  /// For a block that owns queries: takes the softmax again for those whose lse is too large, from
+  /// the products that the other phases will see. Most blocks have none, and end at once.
+  void redoLargeRows() {
+    code.when(hasLargeRow(), [&] {
+      own.copy(phase, batch, head, first, nullptr);
+      fetch(code.integer(0));
+      Softmax softmax(phase, problem, head, first + warpRow, tiling.warpRows);
+      Code::Values sums(tiling.warpRows / 8, code.real(0));
+      auto resume = [&](ArrayRef<Value *> values) {
+        softmax.restore(values.drop_front(sums.size()));
+        sums.assign(values.take_front(sums.size()));
+      };
+      resume(code.repeat(
+          steps, joined({sums, softmax.state()}), [&](Int step, const Code::Values &before) {
+            resume(before);
+            awaitCopies(code, 0);
+            fetch(step + 1);
+            auto [weights, slopes] = multiply(step);
+            for (auto [row, factor] : llvm::enumerate(softmax.weigh(weights, firstOf(step)))) {
+              sums[row] = code.CreateFMul(sums[row], factor);
+              for (int64_t column = 0; column < weights.ownColumns; ++column)
+                sums[row] =
+                    Maths(code).fma(weights.at(row, column), slopes.at(row, column), sums[row]);
+            }
+            return joined({sums, softmax.state()});
+          }));
+      awaitCopies(code, 0);
+      for (int64_t row = 0; row < std::ssize(sums); ++row) {
+        Value *total = softmax.totalOf(row);
+        Value *bias = code.CreateFMul(Maths(code).log(total), code.real(-std::numbers::log2e));
+        Value *centre = code.CreateFDiv(softmax.overRow(sums[row]), total);
+        Int query = softmax.queryOf(row);
+        Value *stores = code.both(query < problem.q.length, warp.firstColumn.equals(0));
+        code.when(code.both(stores, isLarge(query)), [&] {
+          problem.storeStatistics(phase, batch, head, code.indexOf(query, problem.q.length),
+                                  {bias, centre, softmax.maximumOf(row)});
+        });
+      }
+    });
+  }
+
 private:
+  Value *isLarge(Int query) {
+    int64_t queries = problem.q.length;
+    Value *lse =
+        problem.lseOf(phase, batch, head, code.indexOf(query.atMost(queries - 1), queries));
+    return code.CreateFCmpOGT(code.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, lse),
+                              code.real(LargestLse));
+  }
+
+  /// Each warp looks at all the block's queries, so that they agree without a barrier.
+  Value *hasLargeRow() {
+    Value *found = code.getFalse();
+    for (int64_t row = 0; row < tiling.owned(); row += WarpSize)
+      found = code.CreateOr(found, isLarge(first + (phase.lane + row).atMost(tiling.owned() - 1)));
+    return code.instruction("vote.sync.any.pred $0, $1, -1;", {found}, code.getInt1Ty())[0];
+  }
+
   Code::Values state() const { return joined({dottedSums.values, weighedSums.values}); }
   void restore(ArrayRef<Value *> values) {
     dottedSums.values.assign(values.take_front(dottedSums.values.size()));
@@ -128,13 +188,20 @@ private:
     commitCopies(code);
   }
 
+  /// A step's dot products, and the gradients of its weights.
+  std::pair<Fragment, Fragment> multiply(Int step) {
+    Side tiles = layout.streamed.at(stageOf(step));
+    Fragment dots(code, tiling.warpRows, tiling.streamed);
+    Fragment dweights = dots;
+    warp.add(dots, {own.dottedTile, warpRow}, {tiles.dottedTile, code.integer(0)});
+    warp.add(dweights, {own.weighedTile, warpRow}, {tiles.weighedTile, code.integer(0)});
+    return {dots, dweights};
+  }
+
   void addStep(Int step, ScoreGradient &gradient) {
     Side tiles = layout.streamed.at(stageOf(step));
     Int zero = code.integer(0);
-    Fragment weights(code, tiling.warpRows, tiling.streamed);
-    Fragment slopes = weights;
-    warp.add(weights, {own.dottedTile, warpRow}, {tiles.dottedTile, zero});
-    warp.add(slopes, {own.weighedTile, warpRow}, {tiles.weighedTile, zero});
+    auto [weights, slopes] = multiply(step);
     SharedTile statistics = statisticsOf(step);
     gradient.derive(weights, slopes, firstOf(step), code.narrow(ownsKeys ? headOf(step) : head),
                     statistics.base, statistics.stride);
@@ -162,30 +229,38 @@ private:
   TileRange range;
 };
 
+void addPhase(KernelBuilder &builder, const GradientProblem &problem, bool ownsKeys,
+              llvm::function_ref<void(Backward &)> body) {
+  int64_t length = ownsKeys ? problem.k.length : problem.q.length;
+  // The sums and two tiles of scores must fit a thread's registers.
+  int64_t summed = problem.k.padded + (ownsKeys ? problem.v.padded : 0);
+  bool crowded = summed > (problem.scale ? 256 : 128);
+  AttentionTiling tiling{problem.tensorCores ? 8 : 4, 16,
+                         problem.tensorCores && !crowded ? 64 : 32};
+  tiling.fit(length, ownsKeys ? problem.q.length : problem.k.length, builder.target.sharedBytes,
+             [&](const AttentionTiling &own) { return Layout(problem, own, ownsKeys).bytes(); });
+  int64_t heads = ownsKeys ? problem.keyHeads : problem.heads;
+  builder.phase(problem.batches * heads * ceilDiv(length, tiling.owned()), tiling.warps * WarpSize,
+                [&](Phase &phase) {
+                  Backward backward(phase, problem, tiling, ownsKeys);
+                  body(backward);
+                });
+}
+
 } // namespace
 
 void buildAttentionGrad(KernelBuilder &builder, AttentionGradOp op) {
   GradientProblem problem(builder, op);
   buildStatistics(builder, problem);
+  if (!problem.bounded())
+    addPhase(builder, problem, /*ownsKeys=*/false, [](Backward &block) { block.redoLargeRows(); });
   auto results = llvm::map_to_vector(
       op.getResults(), [&](mlir::Value result) { return builder.placeFor(storedForm(result)); });
   if (builder.tryHopper(problem.tensorCores,
                         [&] { return hopper::buildAttentionGrad(builder, problem, results); }))
     return;
-  for (bool ownsKeys : {false, true}) {
-    int64_t length = ownsKeys ? problem.k.length : problem.q.length;
-    // The sums and two tiles of scores must fit a thread's registers.
-    int64_t summed = problem.k.padded + (ownsKeys ? problem.v.padded : 0);
-    bool crowded = summed > (problem.scale ? 256 : 128);
-    AttentionTiling tiling{problem.tensorCores ? 8 : 4, 16,
-                           problem.tensorCores && !crowded ? 64 : 32};
-    tiling.fit(length, ownsKeys ? problem.q.length : problem.k.length, builder.target.sharedBytes,
-               [&](const AttentionTiling &own) { return Layout(problem, own, ownsKeys).bytes(); });
-    int64_t heads = ownsKeys ? problem.keyHeads : problem.heads;
-    builder.phase(problem.batches * heads * ceilDiv(length, tiling.owned()),
-                  tiling.warps * WarpSize,
-                  [&](Phase &phase) { Backward(phase, problem, tiling, ownsKeys).build(results); });
-  }
+  for (bool ownsKeys : {false, true})
+    addPhase(builder, problem, ownsKeys, [&](Backward &block) { block.build(results); });
 }
 
 } // namespace nc::ptx

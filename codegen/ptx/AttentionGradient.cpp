@@ -9,6 +9,19 @@ using llvm::Value;
 
 namespace nc::ptx {
 
+void GradientProblem::storeStatistics(Phase &phase, const Index &batch, const Index &head,
+                                      const Index &query, ArrayRef<Value *> values) const {
+  for (int64_t which = 0; which < statisticsRows(); ++which)
+    phase.code.store(values[which], phase.pointer(statistics),
+                     statisticsOf(batch, head) + query + which * statisticsStride);
+}
+
+Value *GradientProblem::lseOf(Phase &phase, const Index &batch, const Index &head,
+                              const Index &query) const {
+  return phase.elements().get(AttentionGradOp(op).getLse(),
+                              (batch * heads + head) * q.length + query);
+}
+
 void buildStatistics(KernelBuilder &builder, const GradientProblem &problem) {
   AttentionGradOp op = problem.op;
   int64_t width = problem.v.width;
@@ -33,15 +46,16 @@ void buildStatistics(KernelBuilder &builder, const GradientProblem &problem) {
           });
       auto [upper, head] = code.divide(row, problem.heads);
       auto [batch, query] = code.divide(upper, problem.q.length);
-      Value *lse =
-          elements.get(op.getLse(), (batch * problem.heads + head) * problem.q.length + query);
-      if (problem.fusesShift)
-        lse = code.CreateFMul(lse, code.real(-std::numbers::log2e));
-      code.when(team.member.equals(0), [&] {
-        Index index = problem.statisticsOf(batch, head) + query;
-        code.store(lse, phase.pointer(problem.statistics), index);
-        code.store(centre, phase.pointer(problem.statistics), index + problem.statisticsStride);
-      });
+      Value *lse = problem.lseOf(phase, batch, head, query);
+      Value *shift = nullptr;
+      if (!problem.bounded()) {
+        double scale = problem.scale.value_or(1);
+        shift = code.CreateFMul(lse, code.real(1 / scale));
+        lse = Maths(code).fma(shift, code.real(-scale), lse);
+      }
+      Value *bias = code.CreateFMul(lse, code.real(-std::numbers::log2e));
+      code.when(team.member.equals(0),
+                [&] { problem.storeStatistics(phase, batch, head, query, {bias, centre, shift}); });
     });
   });
 }
@@ -52,7 +66,7 @@ ScoreGradient::ScoreGradient(Phase &phase, const GradientProblem &problem, bool 
       firstOwn(firstOwn) {
   for (int64_t row = 0; !ownsKeys && row < lines / 8; ++row) {
     Index query = code.indexOf(ownLine(row).atMost(problem.q.length - 1), problem.q.length);
-    for (int64_t which : {0, 1})
+    for (int64_t which = 0; which < problem.statisticsRows(); ++which)
       statistics[which].push_back(
           code.load(code.getFloatTy(), phase.pointer(problem.statistics),
                     problem.statisticsOf(batch, head) + query + which * problem.statisticsStride));
@@ -61,24 +75,24 @@ ScoreGradient::ScoreGradient(Phase &phase, const GradientProblem &problem, bool 
 
 void ScoreGradient::derive(Fragment &weights, Fragment &slopes, Int firstStreamed, Int queryHead,
                            Int rows, int64_t stride) {
-  Value *scale = code.real(problem.scale.value_or(1));
   Value *toPower = code.real(problem.scale.value_or(1) * std::numbers::log2e);
   for (int64_t column = 0; column < weights.ownColumns; ++column) {
-    for (int64_t which = 0; ownsKeys && column % 2 == 0 && which < 2; ++which) {
-
+    for (int64_t which = 0; ownsKeys && column % 2 == 0 && which < problem.statisticsRows();
+         ++which) {
       statistics[which] = code.loadShared(
           code.getFloatTy(),
           rows + warp.firstColumn * 4 + (which * stride + Fragment::columnOffset(column) * 4), 2);
     }
     for (int64_t row = 0; row < weights.ownRows; ++row) {
       auto [query, key] = pairAt(firstStreamed, row, column);
-      Value *lse = statistics[0][ownsKeys ? column % 2 : row];
-      Value *centre = statistics[1][ownsKeys ? column % 2 : row];
+      auto own = [&](GradientProblem::Statistic which) {
+        return statistics[which][ownsKeys ? column % 2 : row];
+      };
+      Value *centre = own(GradientProblem::Centre);
       Code::Values score = problem.score(code, weights.at(row, column), queryHead, query, key);
-      Value *weight = code.exp2(
-          problem.fusesShift ? maths.fma(score[0], toPower, lse)
-                             : code.CreateFMul(maths.fma(score[0], scale, code.CreateFNeg(lse)),
-                                               code.real(std::numbers::log2e)));
+      Value *shifted =
+          problem.bounded() ? score[0] : code.CreateFSub(score[0], own(GradientProblem::Shift));
+      Value *weight = code.exp2(maths.fma(shifted, toPower, own(GradientProblem::Bias)));
       Value *slope = code.CreateFMul(weight, code.CreateFSub(slopes.at(row, column), centre));
       weights.at(row, column) = weight;
       slopes.at(row, column) = problem.scale ? slope : code.CreateFMul(slope, score[1]);

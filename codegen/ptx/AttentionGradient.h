@@ -9,24 +9,29 @@ struct GradientProblem : AttentionProblem {
   GradientProblem(KernelBuilder &builder, AttentionGradOp op)
       : AttentionProblem(builder, op), op(op), dout(builder, op.getDout(), op.getReads()),
         statisticsStride(roundUp(q.length, 8)),
-        statistics(builder.allocate(4 * batches * heads * 2 * statisticsStride)),
-        fusesShift(tensorCores && scale) {}
+        statistics(builder.allocate(4 * batches * heads * statisticsRows() * statisticsStride)) {}
 
-  /// The first of a head's two rows of statistics.
+  /// A query's weights are 2^((score - Shift) * scale * log2(e) + Bias), and `Centre` is the mean
+  /// of their gradients. Bounded scores take no shift.
+  enum Statistic : uint8_t { Bias, Centre, Shift };
+  int64_t statisticsRows() const { return bounded() ? 2 : 3; }
+  /// The first of a head's rows of statistics.
   Index statisticsOf(const Index &batch, const Index &head) const {
-    return (batch * heads + head) * (2 * statisticsStride);
+    return (batch * heads + head) * (statisticsRows() * statisticsStride);
   }
+  /// Stores one query's, in the order of `Statistic`.
+  void storeStatistics(Phase &phase, const Index &batch, const Index &head, const Index &query,
+                       llvm::ArrayRef<Value *> values) const;
+  Value *lseOf(Phase &phase, const Index &batch, const Index &head, const Index &query) const;
 
   AttentionGradOp op;
   Heads dout;
   int64_t statisticsStride;
-  /// For each head, a row of lse and a row of out . dout, the mean of the weights' gradients.
+  /// For each head, a row of each `Statistic`.
   Memory statistics;
-  /// Whether lse is stored as the term that one FMA adds to a scaled dot product.
-  bool fusesShift;
 };
 
-/// Adds the phase that fills `problem.statistics`.
+/// Adds the phase that fills `problem.statistics` from lse and out.
 void buildStatistics(KernelBuilder &builder, const GradientProblem &problem);
 
 /// The softmax's gradient for a warp's own queries, or keys, against tiles of the other side.
@@ -36,7 +41,7 @@ public:
                 const Index &head, Int firstOwn, int64_t lines);
 
   /// Turns dot products into weights, and the weights' gradients into the dot products'. A warp
-  /// that owns keys finds the tile's two rows of statistics in shared memory, `stride` bytes apart.
+  /// that owns keys finds the tile's rows of statistics in shared memory, `stride` bytes apart.
   void derive(Fragment &weights, Fragment &slopes, Int firstStreamed, Int queryHead, Int rows,
               int64_t stride);
 
@@ -55,8 +60,8 @@ private:
   const GradientProblem &problem;
   bool ownsKeys;
   Int firstOwn;
-  /// lse and the centre, for the thread's own queries or the two that it is at.
-  std::array<Code::Values, 2> statistics;
+  /// For the thread's own queries or the two that it is at.
+  std::array<Code::Values, 3> statistics;
 };
 
 } // namespace nc::ptx

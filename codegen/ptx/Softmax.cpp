@@ -10,11 +10,10 @@ namespace nc::ptx {
 Softmax::Softmax(Phase &phase, const AttentionProblem &problem, const Index &head, Int firstQuery,
                  int64_t queries)
     : phase(phase), code(phase.code), maths(code), warp(phase), problem(problem), head(head),
-      firstQuery(firstQuery), totals(queries / 8, code.real(0)), scale(problem.scale.value_or(1)),
-      fusesShift(problem.tensorCores && problem.scale) {
+      firstQuery(firstQuery), totals(queries / 8, code.real(0)), scale(problem.scale.value_or(1)) {
   // A finite start keeps the difference of two maxima finite while all keys are hidden.
   if (!problem.bounded())
-    maxima.assign(totals.size(), code.real(fusesShift ? -1e30 : -FLT_MAX));
+    maxima.assign(totals.size(), code.real(-FLT_MAX));
 }
 
 /// Turns dot products into scores, which are -inf where they are hidden.
@@ -67,23 +66,23 @@ Code::Values Softmax::weigh(Fragment &scores, Int firstKey) {
     }
     for (int64_t column = 0; column < scores.ownColumns; ++column) {
       Value *&own = scores.at(row, column);
-      if (maximum && fusesShift)
-        own = maths.fma(own, toPower, code.CreateFNeg(code.CreateFMul(maximum, toPower)));
-      else
-        own = code.CreateFMul(maximum ? code.CreateFSub(own, maximum) : own, toPower);
-      own = code.exp2(own);
+      // The maximum goes first: scaled and rounded, a large one would not cancel.
+      own = code.exp2(code.CreateFMul(maximum ? code.CreateFSub(own, maximum) : own, toPower));
       totals[row] = code.CreateFAdd(totals[row], own);
     }
   }
   return factors;
 }
 
+Value *Softmax::overRow(Value *part) {
+  return code.foldLanes(part, 4, [&](Value *a, Value *b) { return code.CreateFAdd(a, b); });
+}
+
 void Softmax::finish(Fragment &mixed, Memory lse, const Index &batch) {
   int64_t queries = problem.q.length;
   Value *logs = code.advance(phase.pointer(lse), (batch * problem.heads + head) * queries);
   for (int64_t row = 0; row < mixed.ownRows; ++row) {
-    Value *total =
-        code.foldLanes(totals[row], 4, [&](Value *a, Value *b) { return code.CreateFAdd(a, b); });
+    Value *total = totalOf(row);
     Value *seesKeys = code.CreateFCmpUNE(total, code.real(0));
     Value *factor = code.CreateSelect(seesKeys, code.CreateFDiv(code.real(1), total), code.real(0));
     for (int64_t column = 0; column < mixed.ownColumns; ++column)

@@ -23,8 +23,14 @@ public:
     totals.assign(values.take_front(totals.size()));
   }
 
-private:
+  // Of one of the thread's rows.
   Int queryOf(int64_t row) const { return firstQuery + warp.firstRow + Fragment::rowOffset(row); }
+  llvm::Value *maximumOf(int64_t row) const { return maxima[row]; }
+  llvm::Value *totalOf(int64_t row) { return overRow(totals[row]); }
+  /// Adds up what the lanes that share a row hold.
+  llvm::Value *overRow(llvm::Value *part);
+
+private:
   void score(Fragment &scores, Int firstKey);
 
   Phase &phase;
@@ -37,8 +43,6 @@ private:
   /// For each of the thread's rows. Bounded scores have no maxima.
   Code::Values totals, maxima;
   double scale;
-  /// Whether one FMA scales a score and subtracts the maximum, which rounds a little more.
-  bool fusesShift;
 };
 
 } // namespace nc::ptx

@@ -6,7 +6,7 @@ namespace nc::ptx::hopper {
 namespace {
 
 constexpr int64_t StreamedRows = 64;
-constexpr int64_t StatisticsBytes = 2 * StreamedRows * 4;
+constexpr int64_t StatisticBytes = StreamedRows * 4;
 
 /// One side of the scores: q and dout, or k and v.
 struct Side {
@@ -44,10 +44,11 @@ struct Plan {
       all.push_back({.pointer = problem.statistics.pointer,
                      .offset = count(problem.statistics.offset),
                      .elementBytes = 4,
-                     .sizes = {count(problem.q.length), count(2 * problem.batches * problem.heads)},
+                     .sizes = {count(problem.q.length),
+                               count(problem.statisticsRows() * problem.batches * problem.heads)},
                      .strides = {count(4 * problem.statisticsStride)},
                      .boxColumns = StreamedRows,
-                     .boxRows = 2});
+                     .boxRows = static_cast<uint32_t>(problem.statisticsRows())});
     return all;
   }
 
@@ -62,7 +63,8 @@ public:
   Backward(Phase &phase, const Plan &plan, llvm::ArrayRef<Memory> results)
       : phase(phase), code(phase.code), plan(plan), problem(plan.problem), results(results),
         ownsKeys(plan.ownsKeys), group(problem.heads / problem.keyHeads),
-        streamedBytes(plan.streamed.bytes() + (ownsKeys ? StatisticsBytes : 0)),
+        streamedBytes(plan.streamed.bytes() +
+                      (ownsKeys ? problem.statisticsRows() * StatisticBytes : 0)),
         own(phase, plan.own.bytes() > 32 << 10 && ownsKeys ? 1 : 2, plan.own.bytes(), Consumers),
         streamed(phase, plan.own.bytes() > 32 << 10 && !ownsKeys ? 3 : 4, streamedBytes, Consumers),
         dots(code, "dots", StreamedRows), pulls(code, "pulls", StreamedRows),
@@ -120,7 +122,7 @@ private:
       load(2, plan.streamed, stage, barrier, first, head);
       if (ownsKeys)
         loadBox(phase, 4, stage + plan.streamed.bytes(), barrier,
-                {first, (batch * problem.heads + head) * 2});
+                {first, (batch * problem.heads + head) * problem.statisticsRows()});
     };
     // With one stage of own rows, the first tiles can arrive while the last run still holds it.
     Int ahead = work.steps.atMost(ownsKeys ? 2 : 0);
@@ -157,7 +159,7 @@ private:
       Fragment ownSlopes = pulls.read();
       gradient.derive(ownWeights, ownSlopes, firstOf(work, step),
                       ownsKeys ? headOf(work, step) : code.narrow(work.head),
-                      stage + plan.streamed.bytes(), StatisticsBytes / 2);
+                      stage + plan.streamed.bytes(), StatisticBytes);
       if (ownsKeys)
         weights.set(ownWeights);
       slopes.set(ownSlopes);
