@@ -114,6 +114,9 @@ public:
     return nullptr;
   }
 
+  /// Whether arithmetic and comparisons read and write denormal numbers as zero.
+  virtual bool flushesDenormals() const { return true; }
+
   const int64_t lanes;
 
 private:

@@ -1,9 +1,7 @@
 #include "codegen/Maths.h"
 
 #include "codegen/Fp8.h"
-
-#include <bit>
-#include <numbers>
+#include "dialect/Attributes.h"
 
 using llvm::ArrayRef;
 using llvm::isa;
@@ -13,10 +11,6 @@ namespace Intrinsic = llvm::Intrinsic;
 namespace nc {
 
 using Value = llvm::Value;
-
-/// Adding this to a small number leaves the nearest integer in the low bits of the sum.
-constexpr double IntegerMagic = 0x1.8p23;
-constexpr double HalfLn2 = 0.35;
 
 llvm::Type *Maths::elementType(mlir::Value tensor) {
   mlir::Type element = typeOf(tensor).getElementType();
@@ -64,6 +58,10 @@ static std::optional<double> reciprocalOfDivisor(Operation *op) {
   return exact || smooth ? std::optional(1 / *divisor) : std::nullopt;
 }
 
+bool Maths::servesComposite(Operation *op) {
+  return op->hasAttr(attr::Origin) || op->getParentOp()->hasTrait<Composite>();
+}
+
 Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
   llvm::SmallVector<Value *, 3> in(inputs);
   if (llvm::any_of(in, [](Value *input) { return input->getType()->isVectorTy(); }))
@@ -92,7 +90,12 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
                subtracts && *side == 0 ? code.CreateFNeg(in[2]) : in[2]);
   }
   auto call = [&](Intrinsic::ID id) { return code.CreateUnaryIntrinsic(id, x); };
-  auto inverse = [&](Value *value) { return code.CreateFDiv(like(x, 1), value); };
+  bool keepsDenormals = !servesComposite(op);
+  // Where arithmetic flushes, it also gives no denormal.
+  bool mayMisread =
+      keepsDenormals && code.flushesDenormals() &&
+      !llvm::isa_and_nonnull<AddOp, SubOp, MulOp, DivOp>(op->getOperand(0).getDefiningOp());
+  auto root = [&] { return mayMisread ? sqrt(x) : call(Intrinsic::sqrt); };
   return llvm::TypeSwitch<Operation *, Value *>(op)
       .Case([&](AddOp) { return code.CreateFAdd(x, y); })
       .Case([&](SubOp) { return code.CreateFSub(x, y); })
@@ -106,17 +109,21 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
       .Case([&](PowOp) { return pow(x, y); })
       .Case([&](NegOp) { return code.CreateFNeg(x); })
       .Case([&](AbsOp) { return call(Intrinsic::fabs); })
-      .Case([&](ExpOp) { return exp(x, bound); })
+      .Case([&](ExpOp) { return keepsDenormals ? expToDenormals(x) : exp(x, bound); })
       .Case([&](LogOp) { return log(x); })
-      .Case([&](TanhOp) { return tanh(x, bound); })
-      .Case(
-          [&](SigmoidOp) { return inverse(code.CreateFAdd(exp(code.CreateFNeg(x)), like(x, 1))); })
+      .Case([&](TanhOp) {
+        Value *result = tanh(x, bound);
+        return keepsDenormals && std::isinf(bound) ? identityNearZero(x, result) : result;
+      })
+      .Case([&](SigmoidOp) { return sigmoid(x); })
       .Case([&](ErfOp) { return erf(x); })
-      .Case([&](SqrtOp) { return call(Intrinsic::sqrt); })
-      .Case([&](RsqrtOp) { return inverse(call(Intrinsic::sqrt)); })
-      .Case([&](SinOp) { return sine(x, 0); })
+      .Case([&](SqrtOp) { return root(); })
+      .Case([&](RsqrtOp) { return code.CreateFDiv(like(x, 1), root()); })
+      .Case([&](SinOp) { return identityNearZero(x, sine(x, 0)); })
       .Case([&](CosOp) { return sine(x, 1); })
-      .Case([&](FloorOp) { return call(Intrinsic::floor); })
+      .Case([&](FloorOp) {
+        return code.CreateUnaryIntrinsic(Intrinsic::floor, mayMisread ? raiseDenormal(x) : x);
+      })
       .Case([&](RoundOp) { return call(Intrinsic::roundeven); })
       .Case([&](StopGradientOp) { return x; })
       .DefaultUnreachable("a pointwise op without code");
@@ -184,7 +191,7 @@ Value *Maths::convert(Value *x, llvm::Type *element) {
     return code.CreateBitCast(
         code.CreateShl(code.CreateZExt(x, to->getWithNewType(code.getInt32Ty())), 16), to);
   if (element->isIntegerTy(1))
-    return compare(Predicate::Ne, x, like(x, 0));
+    return code.CreateIsNotNull(from->isFloatTy() ? magnitudeBits(x) : x);
   if (from->isIntegerTy(1))
     return code.CreateSelect(x, constantOf(to, 1), constantOf(to, 0));
   if (element->isFloatTy())
@@ -213,121 +220,8 @@ Value *Maths::evaluate(const Polynomial &polynomial, Value *x) {
   return sum;
 }
 
-/// Clamps, and lets a NaN through.
-Value *Maths::limit(Value *x, double low, double high) {
-  x = code.CreateSelect(code.CreateFCmpOGT(like(x, low), x), like(x, low), x);
-  return code.CreateSelect(code.CreateFCmpOLT(like(x, high), x), like(x, high), x);
-}
-
 Value *Maths::bitsOf(Value *x) {
   return code.CreateBitCast(x, x->getType()->getWithNewType(code.getInt32Ty()));
-}
-
-/// With x = n ln 2 + r for the nearest n, gives 2^(n + bias) and r.
-std::pair<Value *, Value *> Maths::splitExponent(Value *x, int bias) {
-  constexpr double Ln2High = 0x1.62e4p-1;
-  Value *magic = like(x, IntegerMagic + 127 + bias);
-  Value *sum = fma(x, like(x, std::numbers::log2e), magic);
-  Value *n = code.CreateFSub(sum, magic);
-  Value *r = fma(n, like(x, Ln2High - std::numbers::ln2), fma(n, like(x, -Ln2High), x));
-  return {code.CreateBitCast(code.CreateShl(bitsOf(sum), 23), x->getType()), r};
-}
-
-Value *Maths::exp(Value *x, double bound) {
-  if (bound > 0 && bound < 2) {
-    Polynomial direct = fitPolynomial([](double r) { return std::exp(r); }, -bound, bound, 10);
-    if (!direct.empty())
-      return evaluate(direct, x);
-  }
-  // The power is halved and the rest doubled, so that n = 128 can still give a finite result. At
-  // the lower limit the power's bits are all zero.
-  static const Polynomial Doubled =
-      fitPolynomial([](double r) { return 2 * std::exp(r); }, -HalfLn2, HalfLn2, 12);
-  auto [power, r] = splitExponent(bound < 80 ? x : limit(x, -87.3, 89), -1);
-  return code.CreateFMul(evaluate(Doubled, r), power);
-}
-
-/// f(sqrt(u)) / sqrt(u), which is smooth in u for an odd f.
-static auto oddPart(double (*f)(double)) {
-  return [f](double u) {
-    double x = std::sqrt(std::max(u, 1e-30));
-    return f(x) / x;
-  };
-}
-
-Value *Maths::tanh(Value *x, double bound) {
-  if (bound > 0 && bound < 2) {
-    Polynomial direct = fitPolynomial(oddPart(std::tanh), 0, bound * bound, 10);
-    if (!direct.empty())
-      return code.CreateFMul(x, evaluate(direct, code.CreateFMul(x, x)));
-  }
-  // tanh x = e / (e + 2) for e = exp(2x) - 1, which is formed without cancellation near 0.
-  static const Polynomial Slope = fitPolynomial(
-      [](double r) { return std::abs(r) < 1e-12 ? 1 : std::expm1(r) / r; }, -HalfLn2, HalfLn2, 12);
-  auto [power, r] = splitExponent(limit(code.CreateFAdd(x, x), -20, 20), 0);
-  Value *e = fma(code.CreateFMul(power, r), evaluate(Slope, r), code.CreateFSub(power, like(x, 1)));
-  return code.CreateFDiv(e, code.CreateFAdd(e, like(x, 2)));
-}
-
-Value *Maths::log(Value *x) {
-  static const Polynomial Slope = fitPolynomial(
-      [](double f) { return std::abs(f) < 1e-12 ? 1 : std::log1p(f) / f; }, -0.293, 0.415, 14);
-  // Splits x into 2^n and a factor between sqrt(1/2) and sqrt(2).
-  Value *bits = bitsOf(x);
-  Value *lowest = like(bits, std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2));
-  Value *n = code.CreateAShr(code.CreateSub(bits, lowest), 23);
-  Value *factor = code.CreateBitCast(code.CreateSub(bits, code.CreateShl(n, 23)), x->getType());
-  Value *f = code.CreateFSub(factor, like(x, 1));
-  Value *result = fma(code.CreateSIToFP(n, x->getType()), like(x, std::numbers::ln2),
-                      code.CreateFMul(f, evaluate(Slope, f)));
-  result = code.CreateSelect(code.CreateFCmpOEQ(x, like(x, INFINITY)), x, result);
-  result = code.CreateSelect(code.CreateFCmpOEQ(x, like(x, 0)), like(x, -INFINITY), result);
-  return code.CreateSelect(code.CreateFCmpULT(x, like(x, 0)), like(x, NAN), result);
-}
-
-/// sin(x + quarterTurns * pi / 2). The angle is reduced in f64, which holds up to about 1e9.
-Value *Maths::sine(Value *x, int quarterTurns) {
-  static const Polynomial Sine = fitPolynomial(oddPart(std::sin), 0, 0.62, 12);
-  static const Polynomial Cosine =
-      fitPolynomial([](double u) { return std::cos(std::sqrt(u)); }, 0, 0.62, 12);
-  Value *wide = code.CreateFPExt(x, x->getType()->getWithNewType(code.getDoubleTy()));
-  Value *turns = code.CreateFMul(wide, like(wide, 2 / std::numbers::pi));
-  Value *whole = code.CreateUnaryIntrinsic(Intrinsic::roundeven, turns);
-  Value *r = code.CreateFMul(code.CreateFSub(turns, whole), like(wide, std::numbers::pi / 2));
-  r = code.CreateFPTrunc(r, x->getType());
-  Value *sum = code.CreateFAdd(whole, like(wide, 0x1.8p52 + quarterTurns));
-  Value *quarter = code.CreateBitCast(sum, x->getType()->getWithNewType(code.getInt64Ty()));
-  auto has = [&](uint64_t bit) { return code.CreateIsNotNull(code.CreateAnd(quarter, bit)); };
-  Value *square = code.CreateFMul(r, r);
-  Value *result = code.CreateSelect(has(1), evaluate(Cosine, square),
-                                    code.CreateFMul(r, evaluate(Sine, square)));
-  return code.CreateSelect(has(2), code.CreateFNeg(result), result);
-}
-
-Value *Maths::erf(Value *x) {
-  static const Polynomial Near = fitPolynomial(oddPart(std::erf), 0, 1, 14);
-  static const Polynomial Far =
-      fitPolynomial([](double t) { return std::log(std::erfc(t + 2.5)); }, -1.5, 1.5, 14);
-  Value *size = code.CreateUnaryIntrinsic(Intrinsic::fabs, x);
-  Value *tail = exp(evaluate(Far, code.CreateFSub(limit(size, 1, 4), like(x, 2.5))), 20);
-  Value *far = code.CreateCopySign(code.CreateFSub(like(x, 1), tail), x);
-  Value *near = code.CreateFMul(x, evaluate(Near, code.CreateFMul(x, x)));
-  return code.CreateSelect(code.CreateFCmpULT(size, like(x, 1)), near, far);
-}
-
-Value *Maths::pow(Value *x, Value *y) {
-  auto isWhole = [&](Value *value) {
-    return code.CreateFCmpOEQ(code.CreateUnaryIntrinsic(Intrinsic::floor, value), value);
-  };
-  Value *size = code.CreateUnaryIntrinsic(Intrinsic::fabs, x);
-  Value *result = exp(code.CreateFMul(y, log(size)));
-  Value *isOne =
-      code.CreateOr(code.CreateFCmpOEQ(y, like(x, 0)), code.CreateFCmpOEQ(x, like(x, 1)));
-  Value *ofNegative =
-      code.CreateSelect(isWhole(code.CreateFMul(y, like(y, 0.5))), result, code.CreateFNeg(result));
-  ofNegative = code.CreateSelect(isWhole(y), ofNegative, like(x, NAN));
-  result = code.CreateSelect(code.CreateFCmpOLT(x, like(x, 0)), ofNegative, result);
-  return code.CreateSelect(isOne, like(x, 1), result);
 }
 
 Value *Maths::roundToBf16(Value *x) {

@@ -23,12 +23,17 @@ public:
   /// bits wherever it is recomputed.
   static llvm::SmallVector<mlir::Value, 3> inputsOf(mlir::Operation *op);
 
+  /// Whether `op` is a step of a composite, such as a softmax or a softcap. Its result then meets
+  /// numbers near 1, beside which a denormal or the last digits of a tiny number do not count.
+  static bool servesComposite(mlir::Operation *op);
+
   /// `bound` limits the size of the first input, and may allow a shorter polynomial.
   Value *apply(mlir::Operation *op, llvm::ArrayRef<Value *> inputs, double bound = INFINITY);
 
   /// Runs a score region, and returns what it yields.
   Code::Values apply(mlir::Region &region, llvm::ArrayRef<Value *> arguments, const Bounds &bounds);
 
+  /// Gives 0 below about 1.6e-38, as suits a softmax.
   Value *exp(Value *x, double bound = INFINITY);
   Value *log(Value *x);
   Value *evaluate(const Polynomial &polynomial, Value *x);
@@ -45,12 +50,28 @@ private:
   Value *applyToIntegers(mlir::Operation *op, llvm::ArrayRef<Value *> inputs);
   Value *compare(Predicate predicate, Value *a, Value *b);
   Value *convert(Value *x, llvm::Type *element);
-  Value *limit(Value *x, double low, double high);
   Value *bitsOf(Value *x);
-  std::pair<Value *, Value *> splitExponent(Value *x, int bias);
+
+  // Elementary.cpp has the rest, and `exp` and `log`.
+
+  Value *limit(Value *x, double low, double high);
+  Value *magnitudeBits(Value *x);
+  Value *isBelowNormal(Value *x);
+  Value *scaleUpDenormal(Value *x);
+  Value *raiseDenormal(Value *x);
+  Value *denormalOf(Value *steps);
+  Value *identityNearZero(Value *x, Value *elsewhere);
+  std::pair<Value *, Value *> splitExponent(Value *x, Value *bias);
+  std::pair<Value *, Value *> splitMantissa(Value *x);
+  Value *logOfEnds(Value *x, Value *elsewhere);
+  std::pair<Value *, Value *> splitAngle(Value *x);
+  Value *expToDenormals(Value *x);
+  Value *sigmoid(Value *x);
   Value *tanh(Value *x, double bound);
+  Value *sqrt(Value *x);
   Value *sine(Value *x, int quarterTurns);
   Value *erf(Value *x);
+  Value *powOfMagnitude(Value *size, Value *y);
   Value *pow(Value *x, Value *y);
 
   Code &code;

@@ -30,9 +30,8 @@ static Polynomial interpolate(llvm::function_ref<double(double)> f, double low, 
 }
 
 Polynomial fitPolynomial(llvm::function_ref<double(double)> f, double low, double high,
-                         int maxTerms) {
+                         int maxTerms, double tolerance) {
   constexpr int Samples = 64;
-  constexpr double Tolerance = 0x1p-24;
   for (int terms = 1; terms <= maxTerms; ++terms) {
     Polynomial candidate = interpolate(f, low, high, terms);
     bool fits = true;
@@ -41,7 +40,7 @@ Polynomial fitPolynomial(llvm::function_ref<double(double)> f, double low, doubl
       double sum = 0;
       for (double coefficient : llvm::reverse(candidate))
         sum = sum * x + coefficient;
-      fits = std::abs(sum / f(x) - 1) < Tolerance;
+      fits = std::abs(sum / f(x) - 1) < tolerance;
     }
     if (fits)
       return candidate;

@@ -10,8 +10,9 @@ namespace nc {
 using Polynomial = llvm::SmallVector<double, 12>;
 
 /// The shortest polynomial through Chebyshev points of [low, high] whose relative error is below
-/// half a unit of f32. Empty if that takes more than `maxTerms` terms. `f` has no zero there.
+/// `tolerance`, by default half a unit of f32. Empty if that takes more than `maxTerms` terms. `f`
+/// has no zero there.
 Polynomial fitPolynomial(llvm::function_ref<double(double)> f, double low, double high,
-                         int maxTerms);
+                         int maxTerms, double tolerance = 0x1p-24);
 
 } // namespace nc

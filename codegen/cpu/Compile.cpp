@@ -2,6 +2,7 @@
 #include "codegen/Compile.h"
 
 #include "codegen/Launches.h"
+#include "codegen/cpu/Denormals.h"
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Link.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -43,7 +44,8 @@ ThreadsByKernel countThreads(mlir::ModuleOp module, int64_t threads) {
 /// Some kernels, with an LLVM context and back end of their own.
 class Unit {
 public:
-  explicit Unit(const cpu::Target &target) : target(target), module("kernels", context) {
+  Unit(const cpu::Target &target, bool keepsDenormals)
+      : target(target), keepsDenormals(keepsDenormals), module("kernels", context) {
     llvm::Triple triple(target.triple);
     std::string error;
     std::string features = "+" + llvm::join(target.features, ",+");
@@ -59,6 +61,9 @@ public:
     cpu::KernelBuilder builder{kernel, target, threads.lookup_or(kernel.getNameAttr(), 1), module,
                                info};
     cpu::buildKernel(builder);
+    if (keepsDenormals)
+      for (const auto &phase : info.phases)
+        cpu::keepDenormalsIn(*module.getFunction(phase.symbol));
   }
 
   /// Gives LLVM IR if no file type is asked for.
@@ -82,6 +87,7 @@ public:
 
 private:
   const cpu::Target &target;
+  bool keepsDenormals;
   llvm::LLVMContext context;
   llvm::Module module;
   std::unique_ptr<llvm::TargetMachine> machine;
@@ -125,6 +131,7 @@ mlir::FailureOr<Artifact> compileForCpu(mlir::ModuleOp module, const cpu::Target
   if (failed(kernels))
     return mlir::failure();
   ThreadsByKernel threads = countThreads(module, target.threads);
+  bool keepsDenormals = cpu::countsOnDenormals(module);
 
   llvm::DefaultThreadPool pool(llvm::hardware_concurrency());
   size_t units = std::clamp<size_t>(kernels->size() / 4, 1, pool.getMaxConcurrency());
@@ -134,7 +141,7 @@ mlir::FailureOr<Artifact> compileForCpu(mlir::ModuleOp module, const cpu::Target
   std::vector<std::string> errors(dealt.size());
   for (size_t index = 0; index < dealt.size(); ++index)
     pool.async([&, index] {
-      Unit unit(target);
+      Unit unit(target, keepsDenormals);
       for (size_t kernel : dealt[index])
         unit.add((*kernels)[kernel], threads, artifact.kernels[kernel]);
       if (llvm::Error error =
@@ -156,7 +163,7 @@ mlir::FailureOr<std::string> printCpuCode(llvm::ArrayRef<FuncOp> kernels, const 
     return std::string();
   auto module = kernels.front()->getParentOfType<mlir::ModuleOp>();
   ThreadsByKernel threads = countThreads(module, target.threads);
-  Unit unit(target);
+  Unit unit(target, cpu::countsOnDenormals(module));
   for (FuncOp kernel : kernels) {
     Kernel info{.name = kernel.getName().str()};
     unit.add(kernel, threads, info);

@@ -195,9 +195,11 @@ Value *GpuCode::native(mlir::Operation *op, ArrayRef<Value *> inputs, double bou
     Value *power = exp2(CreateFMul(y, like(factor * std::numbers::log2e)));
     return eachLane("rcp.approx.ftz.f32", CreateFAdd(power, like(1)));
   };
-  if (isa<ExpOp>(op))
+  // Rounding the exponent costs a unit in the last place for each unit of |x|.
+  auto isRough = [&] { return Maths::servesComposite(op) || hasBf16Noise(op); };
+  if (isa<ExpOp>(op) && isRough())
     return exp2(CreateFMul(x, like(std::numbers::log2e)));
-  if (isa<SigmoidOp>(op))
+  if (isa<SigmoidOp>(op) && isRough())
     return logistic(x, -1);
   if (isa<RsqrtOp>(op))
     return eachLane("rsqrt.approx.f32", x);

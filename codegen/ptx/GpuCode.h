@@ -100,6 +100,7 @@ public:
   /// Two numbers rounded to bf16, in an i32.
   Value *packBf16(Value *low, Value *high);
   Value *native(mlir::Operation *op, llvm::ArrayRef<Value *> inputs, double bound) override;
+  bool flushesDenormals() const override { return false; }
   Value *vectorFrom(llvm::ArrayRef<Value *> elements);
 
   /// Inline PTX that keeps its place among the others. The results are $0 on, then the inputs.

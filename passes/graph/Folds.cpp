@@ -93,11 +93,19 @@ static bool isPowerOfTwo(double number) {
   return std::abs(std::frexp(number, &exponent)) == 0.5 && std::abs(exponent) < 100;
 }
 
+/// Whether a user of `op` tells -0 from 0, as 1 / x does by the sign of its infinity.
+static bool showsSignOfZero(Operation *op) {
+  return isFloat(op->getResult(0)) && llvm::any_of(op->getUses(), [](OpOperand &use) {
+           return use.getOperandNumber() == 0 ? isa<RsqrtOp, PowOp>(use.getOwner())
+                                              : isa<DivOp>(use.getOwner());
+         });
+}
+
 /// Identities of a binary op whose right operand is the splat `number`.
 static Value foldRightSplat(Build &build, Operation *op, double number) {
   Value x = op->getOperand(0);
   if (isa<AddOp, SubOp, OrOp>(op) && number == 0)
-    return x;
+    return showsSignOfZero(op) ? nullptr : x;
   if (isa<MulOp, DivOp, PowOp, AndOp>(op) && number == 1)
     return x;
   if (isa<AndOp, OrOp>(op))
@@ -122,7 +130,7 @@ static Value foldBinary(Build &build, Operation *op) {
     return isa<AddOp>(op) ? build.sub(a, negated.getInput()) : build.add(a, negated.getInput());
   if (auto negated = a.getDefiningOp<NegOp>(); negated && isa<AddOp>(op))
     return build.sub(b, negated.getInput());
-  if (isa<SubOp>(op) && splatValue(a) == 0.0)
+  if (isa<SubOp>(op) && splatValue(a) == 0.0 && !showsSignOfZero(op))
     return build.op<NegOp>(b);
   return nullptr;
 }
