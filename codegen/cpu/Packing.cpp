@@ -130,8 +130,11 @@ void Operand::copyPanels(Span lines, Span k, int64_t maxDepth, Value *to, int64_
         llvm::erase_if(first.terms, [](Index::Term term) { return term.atom->kind == Atom::Lane; });
         Value *units = unitAcross(elements, line, unit);
         // The tiles read whole vectors; what lies past the last line is zero.
-        if (Value *mask = line.varies() ? line.mask() : nullptr)
-          units = code.CreateSelect(mask, units, llvm::Constant::getNullValue(units->getType()));
+        Value *zeros = llvm::Constant::getNullValue(units->getType());
+        if (!line.varies())
+          units = code.CreateInsertElement(zeros, code.CreateExtractElement(units, 0UL), 0UL);
+        else if (line.mask())
+          units = code.CreateSelect(line.mask(), units, zeros);
         code.store(units, code.advance(columnOf(code.valueOf(first)), row), code.lane(lanes));
       });
     });
@@ -178,12 +181,39 @@ void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision 
   });
 }
 
+/// Copies the task's panel element by element, which suits any width.
+static void packElements(Phase &phase, PackOp op) {
+  Code &code = phase.code;
+  llvm::ArrayRef<int64_t> matrix = shapeOf(op.getInput());
+  int64_t groups = shapeOf(op)[1], width = shapeOf(op)[2], depth = shapeOf(op)[3];
+  Emitter elements = phase.elements();
+  code.forEach(groups * width * depth, [&](const Index &place) {
+    auto [unit, half] = code.divide(place, depth);
+    auto [group, column] = code.divide(unit, width);
+    Index k = group * depth + half;
+    Index n = phase.task * width + column;
+    Value *element = elements.get(op.getInput(), code.clamp(k, matrix[0] - 1) * matrix[1] +
+                                                     code.clamp(n, matrix[1] - 1));
+    Value *inside = code.CreateAnd(code.CreateICmpSLT(code.valueOf(k), code.number(matrix[0])),
+                                   code.CreateICmpSLT(code.valueOf(n), code.number(matrix[1])));
+    element = code.CreateSelect(inside, element, Maths::like(element, 0));
+    if (op.getReads() == Precision::BF16)
+      element = Maths(code).roundToBf16(element);
+    if (depth == 2)
+      element = code.CreateTrunc(code.CreateLShr(element, 16), code.getInt16Ty());
+    code.store(element, phase.outputs[0], phase.task * (groups * width * depth) + place);
+  });
+}
+
 void buildPack(KernelBuilder &builder, PackOp op) {
   // Decoding keeps pairs on any processor, since it is bound by the memory.
   Target target = builder.target;
   target.pairsBf16 = typeOf(op).getElementType().isBF16();
   builder.phase(shapeOf(op)[0], [&](Phase &phase) {
-    packPanel(phase, target, op.getInput(), op.getReads(), shapeOf(op)[2], phase.outputs[0]);
+    if (int64_t width = shapeOf(op)[2]; width % target.lanes == 0)
+      packPanel(phase, target, op.getInput(), op.getReads(), width, phase.outputs[0]);
+    else
+      packElements(phase, op);
   });
 }
 

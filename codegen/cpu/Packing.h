@@ -79,6 +79,7 @@ private:
 };
 
 /// Copies the task's panel of a matrix to its place in `packed`, as `nc.pack` lays it out.
+/// `width` is a multiple of the lanes.
 void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision reads,
                int64_t width, llvm::Value *packed);
 

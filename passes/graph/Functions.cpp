@@ -2,11 +2,13 @@
 #include "passes/graph/Functions.h"
 
 #include "dialect/Verify.h"
+#include "passes/Marks.h"
 #include "passes/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using func::FuncOp;
@@ -85,6 +87,13 @@ void rewriteReached(ModuleOp module, const SymbolTable &symbols,
       function.erase();
 }
 
+/// Code that trusted a false claim would be wrong. Later passes prove these again where they can.
+static void dropUnprovedClaims(Operation *op) {
+  llvm::TypeSwitch<Operation *>(op).Case<AttentionOp, AttentionGradOp>(
+      [](auto attention) { attention.removeDotBoundAttr(); });
+  op->removeDiscardableAttr(Alongside);
+}
+
 namespace {
 
 struct InlinePass : impl::InlinePassBase<InlinePass> {
@@ -96,6 +105,7 @@ struct InlinePass : impl::InlinePassBase<InlinePass> {
       return signalPassFailure();
     SymbolTable symbols(module);
     rewriteReached(module, symbols, [&](FuncOp function) { inlineCallsIn(function, symbols); });
+    module.walk(dropUnprovedClaims);
   }
 
   LogicalResult hideOtherEntries() {
