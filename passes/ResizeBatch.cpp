@@ -1,5 +1,6 @@
 #include "dialect/Attributes.h"
 #include "passes/Axes.h"
+#include "passes/BatchConstants.h"
 #include "passes/Passes.h"
 #include "passes/Simplify.h"
 
@@ -31,7 +32,7 @@ public:
       if (size == 0 && llvm::any_of(axes, [](int64_t axis) { return axis != NoAxis; }))
         return entry.emitError("the inputs of @") << entry.getName() << " differ in batch size";
       found |= size > 0;
-      if (size > 0 && failed(resize(entry, axes, size)))
+      if (size > 0 && failed(resizeEntry(entry, axes, size)))
         return failure();
     }
     if (!found)
@@ -42,6 +43,20 @@ public:
   }
 
 private:
+  LogicalResult resizeEntry(func::FuncOp entry, const Shape &axes, int64_t length) {
+    FailureOr<Resized> resized = resize(entry, axes, length);
+    if (failed(resized))
+      return failure();
+    for (auto [index, axis] : llvm::enumerate(resized->resultAxes)) {
+      auto declared = entry.getResultAttrOfType<IntegerAttr>(index, attr::BatchAxis);
+      if (declared && declared.getInt() != axis)
+        return refuse(entry.front().getTerminator(), "gives result " + Twine(index) +
+                                                         ", whose nc.batch_axis does not run "
+                                                         "over the inputs' rows");
+    }
+    return length == rows ? success() : refuseBatchConstants(entry, symbols);
+  }
+
   FailureOr<Resized> resize(func::FuncOp original, const Shape &argumentAxes, int64_t length) {
     auto key = std::tuple(original.getOperation(), argumentAxes, length);
     if (auto known = done.find(key); known != done.end())
@@ -82,6 +97,9 @@ private:
   };
 
   LogicalResult resize(Operation *op, Walk &walk) {
+    // Its body may read the batch without naming it as an operand.
+    if (isa<LoopOp>(op))
+      return refuse(op, "has a fixed number of trips");
     AxisMap cut{walk.axesOf(op->getOperands()), Shape(op->getNumResults(), NoAxis)};
     auto *carrier = llvm::find_if(cut.operands, [](int64_t axis) { return axis != NoAxis; });
     func::FuncOp callee;
@@ -105,8 +123,6 @@ private:
         if (has != needs && (has != NoAxis || !AxisResizer::isUniform(operand, needs, walk.length)))
           return refuse(op, "has an operand that is tied to the old batch size");
       cut = *found;
-      if (isa<ReduceOp>(op) && cut.results[0] == NoAxis && isFixedMean(op))
-        return refuse(op, "is a mean with the old batch size in its constant");
     } else if (auto sum = dyn_cast<ReduceOp>(op); sum && countsRows(sum, walk.length)) {
       return refuse(op, "may count the rows of the old batch; count the elements of an input");
     }
@@ -118,35 +134,13 @@ private:
     return success();
   }
 
-  /// Whether a sum's terms or result are scaled by a constant. That is how a mean is spelled, and
-  /// nothing says which part of the constant is the batch size.
-  static bool isFixedMean(Operation *sum) {
-    auto scales = [](Operation *op) {
-      return isa_and_nonnull<MulOp, DivOp>(op) &&
-             llvm::any_of(op->getOperands(), [](Value operand) {
-               while (isa_and_nonnull<BroadcastOp, ReshapeOp>(operand.getDefiningOp()))
-                 operand = operand.getDefiningOp()->getOperand(0);
-               return splatValue(operand).has_value();
-             });
-    };
-    if (scales(sum->getOperand(0).getDefiningOp()))
-      return true;
-    SmallVector<Operation *> users(sum->getUsers());
-    while (!users.empty()) {
-      Operation *user = users.pop_back_val();
-      if (scales(user))
-        return true;
-      if (isa<ReshapeOp, ReduceOp, NegOp, BroadcastOp>(user))
-        llvm::append_range(users, user->getUsers());
-    }
-    return false;
-  }
-
-  /// Whether `sum` adds up a constant along an axis as long as the batch.
+  /// Whether `sum` adds up copies of one value, along an axis as long as the batch.
   static bool countsRows(ReduceOp sum, int64_t length) {
-    return sum.getKind() == Reduction::Sum && length > 1 && splatValue(sum.getInput()) &&
-           llvm::any_of(sum.getAxes(),
-                        [&](int64_t axis) { return shapeOf(sum.getInput())[axis] == length; });
+    return sum.getKind() == Reduction::Sum && length > 1 &&
+           llvm::any_of(sum.getAxes(), [&](int64_t axis) {
+             return shapeOf(sum.getInput())[axis] == length &&
+                    AxisResizer::isUniform(sum.getInput(), axis, length);
+           });
   }
 
   static LogicalResult refuse(Operation *op, const Twine &why) {

@@ -27,12 +27,22 @@ func.func @mixes(%x: tensor<4xf32> {nc.batch_axis = 0}) -> tensor<4xf32> {
 
 // -----
 
-func.func @fixed_mean(%x: tensor<4xf32> {nc.batch_axis = 0}) -> tensor<f32> {
-  // expected-error@+1 {{nc.reduce is a mean with the old batch size in its constant}}
-  %sum = nc.reduce sum %x axes [0] : tensor<4xf32> -> tensor<f32>
-  %rows = nc.constant dense<4.0> : tensor<f32>
-  %mean = nc.div %sum, %rows : tensor<f32>
-  return %mean : tensor<f32>
+func.func @declared_axis(%x: tensor<4xf32> {nc.batch_axis = 0}, %w: tensor<4xf32>)
+    -> (tensor<4xf32> {nc.batch_axis = 0}) {
+  // expected-error@+1 {{gives result 0, whose nc.batch_axis does not run over the inputs' rows}}
+  return %w : tensor<4xf32>
+}
+
+// -----
+
+func.func @loops(%x: tensor<4xf32> {nc.batch_axis = 0}) -> tensor<4xf32> {
+  // expected-error@+1 {{nc.loop has a fixed number of trips}}
+  %sum = nc.loop() trips 2 teams 1 sums 1 : () -> tensor<4xf32> {
+  ^bb0(%total: tensor<4xf32>):
+    %next = nc.add %total, %x : tensor<4xf32>
+    nc.yield %next : tensor<4xf32>
+  }
+  return %sum : tensor<4xf32>
 }
 
 // -----
