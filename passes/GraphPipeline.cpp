@@ -1,7 +1,6 @@
 #include "passes/GraphPipeline.h"
 
 #include "passes/Passes.h"
-#include "passes/graph/RuleNames.h"
 
 using namespace mlir;
 
@@ -33,15 +32,6 @@ void addGradientPipeline(PassManager &manager, const GraphPipelineOptions &optio
 void addReferencePipeline(PassManager &manager, const GraphPipelineOptions &options) {
   addInlining(manager, options);
   manager.addPass(createAutodiffPass());
-}
-
-ArrayRef<llvm::StringLiteral> graphRuleNames() {
-  using namespace rule;
-  static constexpr std::array Names = {RaiseRmsNorm, RaiseL2Norm,     RaiseSoftcap,   RaiseSoftmax,
-                                       RaiseShift,   RaiseRope,       RaiseAttention, RaiseLoss,
-                                       FuseSoftcap,  FuseLossSoftcap, FuseGain,       FuseQkNorm,
-                                       FuseRope,     BoundDot};
-  return Names;
 }
 
 } // namespace nc

@@ -29,7 +29,4 @@ void addGradientPipeline(mlir::PassManager &manager, const GraphPipelineOptions 
 /// Of the options it reads only `entries`.
 void addReferencePipeline(mlir::PassManager &manager, const GraphPipelineOptions &options = {});
 
-/// The names of this half's rules.
-llvm::ArrayRef<llvm::StringLiteral> graphRuleNames();
-
 } // namespace nc

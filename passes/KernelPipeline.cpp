@@ -44,14 +44,4 @@ void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &
   manager.addPass(createPlan({off, remarks, gpu ? gpu->alignment : 0, gpu ? 3 : 0}));
 }
 
-llvm::ArrayRef<llvm::StringLiteral> kernelRuleNames() {
-  static constexpr llvm::StringLiteral Names[] = {
-      "symmetric-square", "recompute",        "slice-batch", "chunk-loss",    "bounded-loss",
-      "pack-weights",     "defer-sums",       "fuse-map",    "fuse-epilogue", "fuse-prologue",
-      "fuse-sibling",     "deduplicate",      "interleave",  "reuse-buffers", "in-place",
-      "store-bf16",       "round-results",    "share-bf16",  "merge-maps",    "batch-updates",
-      "shard-optimizer",  "bucket-exchanges", "skip-zeros"};
-  return Names;
-}
-
 } // namespace nc

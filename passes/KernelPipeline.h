@@ -49,7 +49,4 @@ struct KernelPipelineOptions {
 
 void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &options);
 
-/// The names of this half's rules.
-llvm::ArrayRef<llvm::StringLiteral> kernelRuleNames();
-
 } // namespace nc

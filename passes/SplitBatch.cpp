@@ -29,6 +29,8 @@ public:
   }
 
   LogicalResult analyze() {
+    if (rows == 0 && !axes.empty())
+      return decline(block.getParentOp(), "has inputs that differ in batch size");
     if (rows < 2 || failed(followBatch()))
       return failure();
     findEarlyOps();
@@ -71,11 +73,15 @@ public:
   int64_t rowBytes = 0;
   int64_t widestBytes = 0;
   int64_t totalBytes = 0;
+  /// The op that keeps the batch whole, and why.
+  Operation *obstacle = nullptr;
+  std::string reason;
 
 private:
   LogicalResult decline(Operation *op, const Twine &why) {
-    rules.declined(op, Rule,
-                   op->getName().getStringRef() + " " + why + ", so the batch stays whole");
+    obstacle = op;
+    reason = (op->getName().getStringRef() + " " + why).str();
+    rules.declined(op, Rule, reason + ", so the batch stays whole");
     return failure();
   }
 
@@ -208,8 +214,16 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
     Rules rules(disable, remarks);
     for (auto entry : getOperation().getOps<func::FuncOp>()) {
       BatchLoop loop(entry, rules);
-      if (!entry.isPublic() || failed(loop.analyze()))
+      if (!entry.isPublic())
         continue;
+      if (failed(loop.analyze())) {
+        if (!loop.obstacle || keepsToMicroBatch(entry, loop.rows))
+          continue;
+        emitError(loop.obstacle->getLoc())
+            << "micro_batch_size=" << microBatch.getValue() << " cannot be honoured in @"
+            << entry.getName() << ": " << loop.reason;
+        return signalPassFailure();
+      }
       Slicing slicing = choose(loop, rules.enabled(Rule) && cacheBytes > 0);
       if (slicing.sliceRows >= loop.rows) {
         rules.declined(entry, Rule,
@@ -226,6 +240,20 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
       loop.build(slicing);
       shard::startEarly(entry.front());
     }
+  }
+
+  /// Whether an entry that stays as it is has short enough passes, as the dump of a split one has.
+  bool keepsToMicroBatch(func::FuncOp entry, int64_t rows) const {
+    auto isBatch = [&](Value input) {
+      auto argument = dyn_cast<BlockArgument>(storageOf(input).first);
+      return argument && entry.getArgAttr(argument.getArgNumber(), attr::BatchAxis);
+    };
+    // The last slice may stand after the loop.
+    auto slicesRows = [&](LoopOp loop) {
+      return llvm::any_of(loop.getInputs(), isBatch) && (loop.getTrips() + 1) * microBatch >= rows;
+    };
+    return microBatch == 0 ||
+           (rows > 0 && (rows <= microBatch || llvm::any_of(entry.getOps<LoopOp>(), slicesRows)));
   }
 
   Slicing choose(const BatchLoop &loop, bool forCache) const {

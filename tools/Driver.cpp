@@ -5,6 +5,7 @@
 #include "dialect/Collectives.h"
 #include "passes/GraphPipeline.h"
 #include "passes/KernelPipeline.h"
+#include "passes/PassOptions.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
 #include "passes/decode/Passes.h"
@@ -350,13 +351,6 @@ Artifact Driver::build(const Model &model, Source source) {
     stopwatch().lap("writing to the cache");
   }
   return std::move(*artifact);
-}
-
-std::vector<std::string> builtinRuleNames() {
-  std::vector<std::string> names;
-  for (StringRef name : llvm::concat<const StringLiteral>(graphRuleNames(), kernelRuleNames()))
-    names.push_back(name.str());
-  return names;
 }
 
 } // namespace nc

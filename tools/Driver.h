@@ -62,7 +62,4 @@ private:
   std::unique_ptr<State> state;
 };
 
-/// The rules that --disable knows, without those of rule files.
-std::vector<std::string> builtinRuleNames();
-
 } // namespace nc

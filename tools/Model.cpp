@@ -93,6 +93,9 @@ private:
     } else {
       config.set(key, parseCompileKey(key, value, prefix));
     }
+    if (!isArgument && key.ends_with("batch_size") && !canHonourRows(config.get(key)))
+      throw Error(prefix + "no input of " + name + " has nc.batch_axis, so it has no batch to " +
+                  (key == "batch_size" ? "resize" : "split"));
     if (isCompiled && llvm::is_contained(CompileKeys, key))
       throw Error(llvm::formatv("{0} was fixed when {1} was compiled; apply it with `ncc trace {1} "
                                 "-o model.mlir && ncc model.mlir --set {2}`",
@@ -100,6 +103,17 @@ private:
     for (auto [at, end] = hyperparameters.equal_range(key.str()); at != end; ++at)
       if (auto number = numberOf(config.get(key)))
         setDefault(at->second, *number, prefix);
+  }
+
+  bool canHonourRows(Attribute rows) {
+    // Sampling asks any `forward` for one row, and makes do with what it gets.
+    if (!numberOf(rows) || (numberOf(rows) == 1 && module.lookupSymbol("forward")))
+      return true;
+    return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp entry) {
+      return entry.isPublic() && llvm::any_of(llvm::seq(entry.getNumArguments()), [&](unsigned i) {
+               return entry.getArgAttr(i, attr::BatchAxis) != nullptr;
+             });
+    });
   }
 
   Attribute parseCompileKey(StringRef key, StringRef value, const std::string &prefix) {

@@ -81,8 +81,9 @@ private:
     Flags fused{"--threads", std::to_string(Threads[module % 5])};
     Flags unfused{"--threads", std::to_string(Threads[(module + 2) % 5]), "--disable", "all",
                   "--no-finite-differences"};
+    // Unlike a micro_batch_size, a budget leaves alone the graphs whose rows mix.
     if (module % 4 == 1)
-      fused.insert(fused.end(), {"--set", "micro_batch_size=2"});
+      fused.insert(fused.end(), {"--memory-budget", module % 8 == 1 ? "4KB" : "1"});
     if (module % 3 == 2 && options.flags.empty() && llvm::sys::getHostCPUFeatures().lookup("avx2"))
       fused.insert(fused.end(), {"--arch", "haswell"});
     llvm::append_range(fused, options.flags);

@@ -1,5 +1,6 @@
 // ncc: the command line.
 #include "dialect/Verify.h"
+#include "passes/PassOptions.h"
 #include "runtime/ArtifactFile.h"
 #include "tools/CompileCommand.h"
 #include "tools/Doctor.h"

@@ -1,4 +1,5 @@
 // ncc-opt: every pass, with mlir-opt's flags.
+#include "passes/PassOptions.h"
 #include "passes/Passes.h"
 #include "passes/decode/Passes.h"
 #include "runtime/Files.h"
@@ -30,6 +31,18 @@ MlirOptMainConfig withRules(const MlirOptMainConfig &plain, const std::vector<nc
   });
 }
 
+MlirOptMainConfig withCheckedOptions(const MlirOptMainConfig &plain) {
+  return MlirOptMainConfig(plain).setPassPipelineSetupFn([=](PassManager &manager) {
+    if (failed(plain.setupPassPipeline(manager)))
+      return failure();
+    llvm::Error error = nc::verifyPassOptions(manager);
+    if (!error)
+      return success();
+    llvm::errs() << "ncc-opt: error: " << llvm::toString(std::move(error)) << "\n";
+    return failure();
+  });
+}
+
 int run(int argc, char **argv) {
   cl::list<std::string> ruleFiles("rules", cl::desc("Apply the rules of a file"),
                                   cl::value_desc("FILE.pdll"));
@@ -48,6 +61,9 @@ int run(int argc, char **argv) {
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));
+  config = withCheckedOptions(config);
+  if (ruleRemarks && ruleFiles.empty())
+    throw nc::Error("--rule-remarks needs --rules; a pass has its own option `remarks`");
   std::vector<nc::RuleFile> rules;
   llvm::transform(ruleFiles, std::back_inserter(rules), nc::readRuleFile);
   if (!rules.empty())

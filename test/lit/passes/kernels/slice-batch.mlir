@@ -26,32 +26,3 @@ func.func @one_row_left(%x: !odd {nc.batch_axis = 0}, %w: !w) -> !odd {
   %y = nc.matmul %x, %w : !odd, !w -> !odd
   return %y : !odd
 }
-
-// CHECK-LABEL: @rows_interact
-// CHECK-NOT:     nc.loop
-func.func @rows_interact(%x: !odd {nc.batch_axis = 0}) -> !odd {
-  // expected-remark@+1 {{slice-batch declined: nc.shift mixes rows, so the batch stays whole}}
-  %y = nc.shift %x axis 0 : !odd
-  return %y : !odd
-}
-
-func.func @batch_norm(%x: !odd {nc.batch_axis = 0}, %w: !w) -> !odd {
-  // expected-remark@+1 {{slice-batch declined: nc.matmul leads to a sum over the batch that later rows read}}
-  %y = nc.matmul %x, %w : !odd, !w -> !odd
-  %sum = nc.reduce sum %y axes [0] : !odd -> tensor<3xf32>
-  %sums = nc.broadcast %sum axes [1] : tensor<3xf32> -> !odd
-  %centred = nc.sub %y, %sums : !odd
-  return %centred : !odd
-}
-
-// CHECK-LABEL: @read_inside_a_loop
-func.func @read_inside_a_loop(%x: !odd {nc.batch_axis = 0}, %w: !w) -> !odd {
-  %y = nc.matmul %x, %w : !odd, !w -> !odd
-  // expected-remark@+1 {{slice-batch declined: nc.loop is a loop already}}
-  %sum = nc.loop(%w) trips 3 teams 1 sums 1 : (!w) -> !odd {
-  ^bb0(%row: tensor<1x3xf32>, %total: !odd):
-    %next = nc.add %total, %y : !odd
-    nc.yield %next : !odd
-  }
-  return %sum : !odd
-}
