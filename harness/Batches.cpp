@@ -5,11 +5,11 @@
 #include "runtime/Random.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace nc {
 namespace {
 
-constexpr size_t WaitingDocuments = 1000;
 /// Starting a thread costs as much as a tiny step, so each makes batches of about this many tokens.
 constexpr int64_t TokensAhead = 1 << 16;
 
@@ -20,81 +20,103 @@ Batch::Batch(int64_t rows, int64_t length)
   std::ranges::fill(targets.as<int32_t>(), -1);
 }
 
-void Batch::setRow(int64_t row, std::span<const uint32_t> ids) {
-  int32_t *inputs = tokens.as<int32_t>().data() + row * tokens.shape[1];
-  int32_t *outputs = targets.as<int32_t>().data() + row * tokens.shape[1];
+void Batch::setRow(int64_t row, std::span<const uint32_t> ids, uint64_t column) {
+  int32_t *inputs = tokens.as<int32_t>().data() + row * tokens.shape[1] + column;
+  int32_t *outputs = targets.as<int32_t>().data() + row * tokens.shape[1] + column;
   for (size_t i = 0; i + 1 < ids.size(); ++i) {
     inputs[i] = static_cast<int32_t>(ids[i] & ~Uncounted);
     outputs[i] = ids[i + 1] & Uncounted ? -1 : static_cast<int32_t>(ids[i + 1]);
   }
 }
 
-BatchLoader::BatchLoader(TokenRange range, const BatchOptions &options, DataPosition start)
-    : range(range), options(options), consumed(std::move(start)), made(consumed.batches),
-      cursor(consumed.cursor) {
+BatchLoader::BatchLoader(const Corpus &corpus, Split split, const BatchOptions &options,
+                         DataPosition start)
+    : corpus(corpus), end(split.text), options(options), consumed(std::move(start)),
+      made(consumed) {
   uint64_t rowTokens = options.length + 1;
-  if (range.size() < rowTokens)
-    throw Error("the data is too short: it has " + withCommas(range.size()) +
+  if (options.mode == RowMode::Packed) {
+    packer.emplace(corpus, split, options.length, options.seed);
+    if (made.row >= packer->rowsPerEpoch())
+      throw Error("the checkpoint's position lies past the end of the data");
+  } else if (end < rowTokens) {
+    throw Error("the data is too short: it has " + withCommas(end) +
                 " tokens to train on, and one row takes " + withCommas(rowTokens));
-  const CorpusSummary &summary = range.corpus->summary();
-  if (options.bos && summary.tokens / std::max<uint64_t>(summary.documents, 1) > 64 * rowTokens)
-    throw Error("packing would drop nearly all of the data: its " + withCommas(summary.documents) +
-                " documents average over 64 rows each; split them with --separator");
-  for (uint64_t offset : consumed.waiting)
-    waiting.push_back(documentAt(offset));
+  } else if (options.mode == RowMode::Cropped) {
+    const CorpusSummary &summary = corpus.summary();
+    if (summary.tokens / std::max<uint64_t>(summary.documents, 1) > 64 * rowTokens)
+      throw Error("cropping would drop nearly all of the data, whose documents average over 64 "
+                  "rows each; use --pack, or split them with --separator");
+    cropper.emplace(corpus, end, made.cropped);
+    kept = Cropper::keptShare(corpus, end, rowTokens);
+  }
   startBatches();
 }
 
-BatchLoader::Document BatchLoader::documentAt(uint64_t start) const {
-  uint32_t block[256];
-  for (uint64_t at = start + 1; at < range.size(); at += std::size(block)) {
-    std::span ids(block, std::min<uint64_t>(std::size(block), range.size() - at));
-    range.corpus->read(range.begin + at, ids);
-    auto bos = std::ranges::find(ids, options.bos, [](uint32_t id) { return id & ~Uncounted; });
-    if (bos != ids.end())
-      return {start, at + (bos - ids.begin()) - start};
-  }
-  return {start, range.size() - start};
+uint64_t BatchLoader::batchesLeftInEpoch(uint64_t row) const {
+  return (packer->rowsPerEpoch() - row + options.rows - 1) / options.rows;
 }
 
-/// Takes the longest document that fits, or else the start of the shortest.
-void BatchLoader::packRow(std::span<uint32_t> row) {
-  while (!row.empty()) {
-    while (waiting.size() < WaitingDocuments) {
-      waiting.push_back(documentAt(cursor));
-      cursor = (cursor + waiting.back().length) % range.size();
+double BatchLoader::batchesForEpochs(double epochs) const {
+  // A product such as 0.1 * 30 lies a little above the whole number that is meant.
+  auto roundUp = [](double batches) { return std::ceil(batches * (1 - 1e-15)); };
+  if (!packer) {
+    auto perBatch = static_cast<double>(options.rows * (options.length + cropper.has_value()));
+    return roundUp(epochs * kept * static_cast<double>(end) / perBatch);
+  }
+  // The batches so far may have been of another size.
+  uint64_t perEpoch = batchesPerEpoch();
+  uint64_t done = (consumed.epoch + 1) * perEpoch - batchesLeftInEpoch(consumed.row);
+  return roundUp(epochs * static_cast<double>(perEpoch)) - static_cast<double>(done) +
+         static_cast<double>(consumed.batches);
+}
+
+void BatchLoader::addPackedRows(Batch &batch) {
+  // Nearly empty, an epoch's last batch would give its few tokens the weight of a whole step.
+  uint64_t batches = batchesLeftInEpoch(made.row);
+  uint64_t count = (packer->rowsPerEpoch() - made.row + batches - 1) / batches;
+  std::vector<uint32_t> ids;
+  for (int64_t row = 0; std::cmp_less(row, count); ++row) {
+    uint64_t column = 0;
+    for (const Packer::Piece &piece : packer->row(made.epoch, made.row++)) {
+      ids.resize(piece.length + !piece.endsDocument);
+      corpus.read(piece.start, ids);
+      if (piece.endsDocument)
+        ids.push_back(corpus.bos() | (piece.isChat ? Uncounted : 0));
+      ids.resize(std::min<uint64_t>(ids.size(), options.length + 1 - column));
+      batch.setRow(row, ids, column);
+      column += piece.length;
     }
-    auto best = std::ranges::min_element(waiting, {}, [&](const Document &document) {
-      return document.length <= row.size() ? row.size() - document.length : document.length;
-    });
-    size_t taken = std::min(best->length, row.size());
-    range.corpus->read(range.begin + best->start, row.first(taken));
-    row = row.subspan(taken);
-    waiting.erase(best);
+  }
+  if (made.row == packer->rowsPerEpoch()) {
+    made.row = 0;
+    ++made.epoch;
   }
 }
 
 BatchLoader::Prepared BatchLoader::makeBatch() {
   Batch batch(options.rows, options.length);
-  Random random(options.seed, made++);
+  Random random(options.seed, made.batches++);
+  if (packer) {
+    addPackedRows(batch);
+    return {std::move(batch), made};
+  }
   std::vector<uint32_t> ids(options.length + 1);
   for (int64_t row = 0; row < options.rows; ++row) {
-    if (options.bos)
-      packRow(ids);
+    if (cropper)
+      cropper->fill(ids);
     else
-      range.corpus->read(range.begin + random.below(range.size() - options.length), ids);
+      corpus.read(random.below(end - options.length), ids);
     batch.setRow(row, ids);
   }
-  range.corpus->release();
-  DataPosition after{made, cursor};
-  for (const Document &document : waiting)
-    after.waiting.push_back(document.start);
-  return {std::move(batch), std::move(after)};
+  if (cropper)
+    made.cropped = cropper->position();
+  return {std::move(batch), made};
 }
 
 void BatchLoader::startBatches() {
   pending = std::async(std::launch::async, [this] {
     size_t count = std::clamp<int64_t>(TokensAhead / (options.rows * options.length), 1, 32);
+    corpus.verify();
     std::deque<Prepared> batches;
     while (batches.size() < count)
       batches.push_back(makeBatch());

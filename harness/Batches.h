@@ -1,7 +1,8 @@
 // Rows of tokens and their targets, drawn from a corpus.
 #pragma once
 
-#include "harness/Corpus.h"
+#include "harness/Cropper.h"
+#include "harness/Packer.h"
 #include "runtime/HostTensor.h"
 
 #include <deque>
@@ -9,75 +10,79 @@
 
 namespace nc {
 
-/// The tokens [begin, end) of a corpus.
-struct TokenRange {
-  const Corpus *corpus = nullptr;
-  uint64_t begin = 0;
-  uint64_t end = 0;
-
-  uint64_t size() const { return end - begin; }
-};
-
 /// Both are i32 [rows, length]. A target of -1 is ignored.
 struct Batch {
   /// With every target ignored.
   Batch(int64_t rows, int64_t length);
   /// Each id but the last is an input, and each but the first a target.
-  void setRow(int64_t row, std::span<const uint32_t> ids);
+  void setRow(int64_t row, std::span<const uint32_t> ids, uint64_t column = 0);
 
   HostTensor tokens;
   HostTensor targets;
 };
 
+/// How rows are made: at random offsets, by a `Packer`, or by a `Cropper`.
+enum class RowMode : uint8_t { Windows, Packed, Cropped };
+
 /// All that decides which batches are yet to come, beside the seed.
 struct DataPosition {
   uint64_t batches = 0;
-  /// When packing: the offset of the next document, and those of the documents that wait for a row.
-  uint64_t cursor = 0;
-  std::vector<uint64_t> waiting;
+  /// Of the next packed row.
+  uint64_t epoch = 0;
+  uint64_t row = 0;
+  Cropper::Position cropped;
 };
 
 struct BatchOptions {
   int64_t rows = 1;
   int64_t length = 1;
   uint64_t seed = 0;
-  /// If set, rows are packed from documents that start with this id. Otherwise each is a window at
-  /// a random offset.
-  std::optional<uint32_t> bos;
+  RowMode mode = RowMode::Windows;
 };
 
 /// Makes batches on another thread, while those before them are in use.
 class BatchLoader {
 public:
-  /// Throws if the range cannot fill a row.
-  BatchLoader(TokenRange range, const BatchOptions &options, DataPosition start);
+  /// Of all that lies before `split`. Only packed rows may hold chats. Throws if no row can be
+  /// made.
+  BatchLoader(const Corpus &corpus, Split split, const BatchOptions &options, DataPosition start);
 
+  /// Throws if a token file has changed. A packed batch holds rows of one epoch alone, which are
+  /// spread evenly over its batches. Any other row is empty.
   Batch next();
   /// After the batches that `next` has returned.
   const DataPosition &position() const { return consumed; }
 
+  /// How many there are to train on.
+  uint64_t tokens() const { return packer ? packer->tokens() : end; }
+  /// Of packed rows.
+  uint64_t batchesPerEpoch() const { return batchesLeftInEpoch(0); }
+  /// Of the tokens that are read. Only cropping drops any.
+  double keptShare() const { return kept; }
+  /// The value of `position().batches` after so many passes over the data.
+  double batchesForEpochs(double epochs) const;
+
 private:
-  struct Document {
-    uint64_t start;
-    uint64_t length;
-  };
   struct Prepared {
     Batch batch;
     DataPosition after;
   };
-  Document documentAt(uint64_t start) const;
-  void packRow(std::span<uint32_t> row);
+  uint64_t batchesLeftInEpoch(uint64_t row) const;
+  void addPackedRows(Batch &batch);
   Prepared makeBatch();
   void startBatches();
 
-  TokenRange range;
+  const Corpus &corpus;
+  /// Of the text.
+  uint64_t end;
   BatchOptions options;
+  double kept = 1;
   DataPosition consumed;
   std::deque<Prepared> ready;
-  // Only the thread that makes a batch uses these.
-  uint64_t made;
-  uint64_t cursor;
-  std::vector<Document> waiting;
+  // Only the thread that makes a batch changes these.
+  DataPosition made;
+  std::optional<Packer> packer;
+  std::optional<Cropper> cropper;
   /// Last, so that its thread has ended before the rest is destroyed.
   std::future<std::deque<Prepared>> pending;
 };

@@ -1,6 +1,7 @@
 #include "harness/Corpus.h"
 
 #include "runtime/Error.h"
+#include "runtime/Files.h"
 #include "runtime/cpu/ThreadPool.h"
 
 #include <algorithm>
@@ -15,6 +16,7 @@ constexpr std::string_view Magic{"\x89NCT\r\n\x1A\n", 8};
 constexpr uint32_t FormatVersion = 1;
 /// How much text is held and tokenized at a time.
 constexpr size_t RoundBytes = 4 << 20;
+constexpr uint64_t MaxTokenizerBytes = 1 << 30;
 
 /// Follows the magic. Then come the tokenizer, the tokens and the summary.
 struct Header {
@@ -41,6 +43,15 @@ template <typename Stored> void unpack(const char *from, std::span<uint32_t> ids
     from += sizeof stored;
     id = sizeof stored == 2 ? (stored & 0x7FFFU) | (stored & 0x8000U) << 16 : stored;
   }
+}
+
+void unpack(const char *from, uint32_t width, std::span<uint32_t> ids) {
+  if (width == 1)
+    unpack<uint8_t>(from, ids);
+  else if (width == 2)
+    unpack<uint16_t>(from, ids);
+  else
+    unpack<uint32_t>(from, ids);
 }
 
 template <typename Stored> std::string pack(std::span<const uint32_t> ids) {
@@ -73,8 +84,10 @@ public:
         throw Error(path + " holds chats, whose markers byte tokens lack; give a --tokenizer");
       // Without a BOS token, a blank line parts the documents of a file.
       if (!std::exchange(first, false) && passage.startsDocument && !tokenizer.hasSpecials())
-        passage.text.insert(0, "\n\n");
-      waitingBytes += passage.text.size() + sizeof(Job);
+        passage.parts[0].text.insert(0, "\n\n");
+      waitingBytes += sizeof(Job);
+      for (const Part &part : passage.parts)
+        waitingBytes += part.text.size() + sizeof part;
       jobs.push_back({std::move(passage)});
       if (waitingBytes >= RoundBytes)
         finishRound();
@@ -92,22 +105,30 @@ private:
     std::exception_ptr failure;
   };
 
-  /// Of a chat, only what the assistant says and its end are counted.
+  /// Of a chat, only what the assistant writes and its end are counted.
   std::vector<uint32_t> idsOf(const Passage &passage) const {
-    std::vector<uint32_t> ids = tokenizer.encode(passage.text);
-    uint32_t bosMark = 0;
-    if (passage.speaker == Passage::Speaker::User) {
-      ids.insert(ids.begin(), tokenizer.idOf(Special::UserStart));
-      ids.push_back(tokenizer.idOf(Special::UserEnd));
-      for (uint32_t &id : ids)
-        id |= Uncounted;
-      bosMark = Uncounted;
-    } else if (passage.speaker == Passage::Speaker::Assistant) {
-      ids.insert(ids.begin(), tokenizer.idOf(Special::AssistantStart) | Uncounted);
-      ids.push_back(tokenizer.idOf(Special::AssistantEnd));
-    }
+    std::vector<uint32_t> ids;
+    auto mark = [&](Special token, bool counts) {
+      ids.push_back(tokenizer.idOf(token) | (counts ? 0 : Uncounted));
+    };
+    bool isTurn = passage.speaker != Passage::Speaker::Nobody;
+    bool asks = passage.speaker == Passage::Speaker::User;
     if (passage.startsDocument && tokenizer.hasSpecials())
-      ids.insert(ids.begin(), tokenizer.idOf(Special::Bos) | bosMark);
+      mark(Special::Bos, !isTurn);
+    if (isTurn)
+      mark(asks ? Special::UserStart : Special::AssistantStart, false);
+    for (const Part &part : passage.parts) {
+      bool isOutput = part.kind == Part::Kind::PythonOutput;
+      bool counts = passage.counts && !isOutput;
+      if (part.kind != Part::Kind::Text)
+        mark(isOutput ? Special::OutputStart : Special::PythonStart, counts);
+      for (uint32_t id : tokenizer.encode(part.text))
+        ids.push_back(id | (counts ? 0 : Uncounted));
+      if (part.kind != Part::Kind::Text)
+        mark(isOutput ? Special::OutputEnd : Special::PythonEnd, counts);
+    }
+    if (isTurn)
+      mark(asks ? Special::UserEnd : Special::AssistantEnd, passage.counts);
     return ids;
   }
 
@@ -155,9 +176,9 @@ private:
 };
 
 struct TokenFile {
-  std::unique_ptr<MappedFile> file;
   Tokenizer tokenizer;
-  std::string_view tokens;
+  /// Of the first token.
+  uint64_t offset = 0;
   CorpusSummary summary;
 };
 
@@ -166,52 +187,109 @@ std::optional<TokenFile> openTokenFile(const std::string &path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored))
     return std::nullopt;
-  TokenFile opened{std::make_unique<MappedFile>(path)};
-  std::string_view rest = opened.file->bytes();
-  if (!rest.starts_with(Magic))
+  InputFile file(path);
+  if (file.read(0, Magic.size()) != Magic)
     return std::nullopt;
   auto require = [&](bool holds) {
     if (!holds)
       throw Error(path + ": the token file is cut off or damaged");
   };
+  auto load = [&](uint64_t offset, auto &value) {
+    std::string bytes = file.read(offset, sizeof value);
+    require(bytes.size() == sizeof value);
+    std::memcpy(&value, bytes.data(), sizeof value);
+  };
   Header header{};
-  require(rest.size() >= Magic.size() + sizeof header + sizeof opened.summary);
-  std::memcpy(&header, rest.data() + Magic.size(), sizeof header);
+  TokenFile opened{.offset = Magic.size() + sizeof header};
+  uint64_t size = file.size();
+  require(size >= opened.offset + sizeof opened.summary);
+  load(Magic.size(), header);
   if (header.version != FormatVersion)
     throw Error(path + ": the token file has version " + std::to_string(header.version) +
                 ", but this program reads " + std::to_string(FormatVersion));
-  rest.remove_prefix(Magic.size() + sizeof header);
-  rest.remove_suffix(sizeof opened.summary);
-  std::memcpy(&opened.summary, rest.data() + rest.size(), sizeof opened.summary);
-  require(header.tokenizerBytes <= rest.size());
-  opened.tokenizer = Tokenizer::parse(rest.substr(0, header.tokenizerBytes), path);
-  opened.tokens = rest.substr(header.tokenizerBytes);
-  require(header.width == widthFor(opened.tokenizer) && opened.tokens.size() % header.width == 0 &&
-          opened.tokens.size() / header.width == opened.summary.tokens &&
-          opened.summary.tokens > 0 && opened.summary.largestId < opened.tokenizer.size());
+  uint64_t end = size - sizeof opened.summary;
+  load(end, opened.summary);
+  require(header.tokenizerBytes <= std::min(end - opened.offset, MaxTokenizerBytes));
+  opened.tokenizer = Tokenizer::parse(file.read(opened.offset, header.tokenizerBytes), path);
+  opened.offset += header.tokenizerBytes;
+  uint64_t bytes = end - opened.offset;
+  require(header.width == widthFor(opened.tokenizer) && bytes % header.width == 0 &&
+          bytes / header.width == opened.summary.tokens && opened.summary.tokens > 0 &&
+          opened.summary.largestId < opened.tokenizer.size());
   return opened;
 }
 
 } // namespace
 
-Corpus::Corpus(const TextFiles &files, const Tokenizer &tokenizer, int threads) {
+Corpus::Corpus(const TextFiles &files, const Tokenizer &tokenizer, int threads)
+    : width(widthFor(tokenizer)),
+      bosId(tokenizer.hasSpecials() ? tokenizer.idOf(Special::Bos) : tokenizer.size()) {
   for (const std::string &path : files.paths) {
-    Shard &shard = shards.emplace_back(Shard{.width = widthFor(tokenizer), .start = total.tokens});
+    Shard &shard = shards.emplace_back(Shard{.start = size()});
+    CorpusSummary stated;
     if (std::optional<TokenFile> opened = openTokenFile(path)) {
       if (opened->tokenizer != tokenizer)
         throw Error(path + " was made with another tokenizer than this run's");
-      shard.file = std::move(opened->file);
-      shard.tokens = opened->tokens;
-      accumulate(total, opened->summary);
-      continue;
+      stated = opened->summary;
+      shard.file = std::make_unique<GuardedFile>(path, opened->offset, stated.tokens * width,
+                                                 [&](std::string_view stored) { scan(stored); });
+      if (total.largestId >= tokenizer.size())
+        throw Error(path + ": the token file is damaged: it has the id " +
+                    std::to_string(total.largestId) + ", which its tokenizer lacks");
+    } else {
+      Encoder encoder(tokenizer, threads, [&](std::string_view stored) { shard.memory += stored; });
+      encoder.addFile(path, files.separator);
+      stated = encoder.summary;
+      scan(shard.memory);
     }
-    Encoder encoder(tokenizer, threads, [&](std::string_view tokens) {
-      shard.memory.insert(shard.memory.end(), tokens.begin(), tokens.end());
-    });
-    encoder.addFile(path, files.separator);
-    shard.tokens = {shard.memory.data(), shard.memory.size()};
-    accumulate(total, encoder.summary);
+    shard.end = size();
+    accumulate(total, {.documents = stated.documents, .checksum = stated.checksum});
   }
+}
+
+void Corpus::scan(std::string_view stored) {
+  std::vector<uint32_t> ids;
+  while (!stored.empty()) {
+    std::string_view block = stored.substr(0, GuardedFile::BlockBytes);
+    stored.remove_prefix(block.size());
+    contentSum = checksum(block, contentSum);
+    ids.resize(block.size() / width);
+    unpack(block.data(), width, ids);
+    auto isBos = [bos = bosId](uint32_t id) { return (id & ~Uncounted) == bos; };
+    for (auto from = ids.begin(); from != ids.end();) {
+      bool opens = isBos(*from) || size() == shards.back().start;
+      if (opens) {
+        starts.push_back(size());
+        traits.push_back({.hasBos = isBos(*from)});
+      }
+      auto to = std::find_if(from + 1, ids.end(), isBos);
+      uint32_t uncounted = 0;
+      int32_t largest = 0;
+      for (uint32_t id : std::span(from, to)) {
+        uncounted += id >> 31;
+        largest = std::max(largest, static_cast<int32_t>(id & ~Uncounted));
+      }
+      traits.back().isChat |= uncounted > 0;
+      traits.back().hasTarget |= to - from - uncounted > (opens && *from < Uncounted);
+      total.tokens += to - from;
+      total.uncounted += uncounted;
+      total.largestId = std::max<uint64_t>(total.largestId, largest);
+      from = to;
+    }
+  }
+}
+
+Document Corpus::document(size_t index) const {
+  uint64_t end = index + 1 < starts.size() ? starts[index + 1] : size();
+  Traits its = traits[index];
+  return {starts[index], end - starts[index], its.hasBos, its.isChat, its.hasTarget};
+}
+
+uint64_t Corpus::nextBos(uint64_t offset) const {
+  for (size_t i = std::ranges::upper_bound(starts, offset) - starts.begin(); i < starts.size(); ++i)
+    if (traits[i].hasBos)
+      return starts[i];
+  return size();
 }
 
 void Corpus::read(uint64_t start, std::span<uint32_t> ids) const {
@@ -219,26 +297,21 @@ void Corpus::read(uint64_t start, std::span<uint32_t> ids) const {
     throw Error("a read passes the end of the data");
   for (auto shard = std::ranges::upper_bound(shards, start, {}, &Shard::start) - 1; !ids.empty();
        ++shard) {
-    std::string_view tokens = shard->tokens.substr((start - shard->start) * shard->width);
-    std::span<uint32_t> part = ids.first(std::min(ids.size(), tokens.size() / shard->width));
-    if (shard->width == 1)
-      unpack<uint8_t>(tokens.data(), part);
-    else if (shard->width == 2)
-      unpack<uint16_t>(tokens.data(), part);
+    std::span<uint32_t> part = ids.first(std::min(ids.size(), shard->end - start));
+    uint64_t offset = (start - shard->start) * width;
+    if (shard->file)
+      unpack(shard->file->read(offset, part.size() * width).data(), width, part);
     else
-      unpack<uint32_t>(tokens.data(), part);
+      unpack(&shard->memory[offset], width, part);
     start += part.size();
     ids = ids.subspan(part.size());
   }
 }
 
-void Corpus::release() const {
-  // Mapping the pages again costs more than a small corpus is worth.
-  if (size() < 4 << 20)
-    return;
+void Corpus::verify() const {
   for (const Shard &shard : shards)
     if (shard.file)
-      shard.file->release();
+      shard.file->verify();
 }
 
 CorpusSummary writeTokenFile(const std::string &path, const TextFiles &files,

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "harness/Documents.h"
+#include "harness/GuardedFile.h"
 #include "harness/Tokenizer.h"
-#include "runtime/Files.h"
 
 #include <span>
 
@@ -21,28 +21,66 @@ struct CorpusSummary {
   uint64_t checksum = 0;
 };
 
+/// The tokens from a BOS, or from the start of a file, up to the next.
+struct Document {
+  uint64_t start;
+  uint64_t length;
+  bool hasBos;
+  /// Whether any of its tokens does not count.
+  bool isChat;
+  /// Whether any but its first counts.
+  bool hasTarget;
+
+  uint64_t end() const { return start + length; }
+};
+
 class Corpus {
 public:
-  /// Token files are mapped. Text is tokenized into memory.
+  /// Token files are read through once, and then stay on disk. Text is tokenized into memory.
   Corpus(const TextFiles &files, const Tokenizer &tokenizer, int threads);
 
+  /// Its `documents` and `checksum` are as token files state them, and the rest is counted.
   const CorpusSummary &summary() const { return total; }
   uint64_t size() const { return total.tokens; }
-  /// The ids from `start` on, each perhaps with `Uncounted`.
+  bool hasChats() const { return total.uncounted > 0; }
+  /// A checksum of the tokens themselves.
+  uint64_t contents() const { return contentSum; }
+  /// With byte tokens, an id that none has.
+  uint32_t bos() const { return bosId; }
+
+  size_t documentCount() const { return starts.size(); }
+  Document document(size_t index) const;
+  /// The offset of the first BOS past `offset`, or else `size()`.
+  uint64_t nextBos(uint64_t offset) const;
+
+  /// The ids from `start` on, each perhaps with `Uncounted`. Throws if they have changed.
   void read(uint64_t start, std::span<uint32_t> ids) const;
-  /// Hands the pages read so far back to the system's cache, so that they do not pile up.
-  void release() const;
+  /// Throws if any token file has changed.
+  void verify() const;
 
 private:
   struct Shard {
-    std::unique_ptr<MappedFile> file;
-    std::vector<char> memory;
-    std::string_view tokens;
-    uint32_t width = 1;
+    std::unique_ptr<GuardedFile> file;
+    std::string memory;
     uint64_t start = 0;
+    uint64_t end = 0;
   };
+  struct Traits {
+    bool hasBos : 1;
+    bool isChat : 1;
+    bool hasTarget : 1;
+  };
+  /// Counts and indexes more tokens of the last shard.
+  void scan(std::string_view stored);
+
+  uint32_t width;
+  uint32_t bosId;
   std::vector<Shard> shards;
   CorpusSummary total;
+  uint64_t contentSum = 0;
+  /// Of each document.
+  std::vector<uint64_t> starts;
+  std::vector<Traits> traits;
 };
 
 /// Tokenizes text into a token file, in memory that does not grow with it.

@@ -1,6 +1,8 @@
 // Reads documents and chats from text files and JSON Lines.
 #pragma once
 
+#include "harness/TextInput.h"
+
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -15,21 +17,33 @@ struct TextFiles {
   std::optional<std::string> separator;
 };
 
+/// Text, or in the assistant's turn, a call of its tool or the tool's answer.
+struct Part {
+  enum class Kind : uint8_t { Text, Python, PythonOutput };
+  std::string text;
+  Kind kind = Kind::Text;
+};
+
 /// A turn of a chat, or a stretch of a document that can be tokenized by itself.
 struct Passage {
   enum class Speaker : uint8_t { Nobody, User, Assistant };
-  std::string text;
+  /// At least one.
+  std::vector<Part> parts;
   bool startsDocument = false;
   Speaker speaker = Speaker::Nobody;
+  /// Whether the model is taught to write it.
+  bool counts = true;
 };
 
-/// The name or the first line tells JSON Lines from text. A byte order mark is dropped, UTF-16
-/// becomes UTF-8, and in plain text CRLF becomes LF. Throws if the file holds no text.
+using TakePassage = std::function<void(Passage)>;
+
+/// The name or the first value tells JSON from text. In plain text CRLF becomes LF. Says on
+/// standard error what it has skipped, and throws if the file holds no text.
 void readPassages(const std::string &path, const std::optional<std::string> &separator,
-                  const std::function<void(Passage)> &take);
-/// The same for a file that is in memory already.
-void parsePassages(std::string_view text, const std::string &path,
-                   const std::optional<std::string> &separator,
-                   const std::function<void(Passage)> &take);
+                  const TakePassage &take);
+/// The same for an open file, whose format goes by `name`. Returns the notes instead.
+std::vector<std::string> parsePassages(TextInput &input, const std::string &name,
+                                       const std::optional<std::string> &separator,
+                                       const TakePassage &take);
 
 } // namespace nc

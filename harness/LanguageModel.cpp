@@ -68,32 +68,29 @@ uint64_t parameterCount(const Entry &entry) {
   return count;
 }
 
-std::optional<Evaluation> evaluate(TokenEntry &loss, TokenRange range, const Tokenizer &tokenizer,
-                                   uint64_t maxBatches, const std::function<bool()> &cancelled) {
+std::optional<Evaluation> evaluate(TokenEntry &loss, const ValidationRows &data,
+                                   const Tokenizer &tokenizer, uint64_t maxBatches,
+                                   const std::function<bool()> &cancelled) {
   uint64_t rows = loss.rows();
   uint64_t length = loss.length();
   std::optional<size_t> each = findTensor(loss.entry.results, "token_losses");
   if (each && byteCount(loss.entry.results[*each]) != rows * length * sizeof(float))
     each.reset();
-  uint64_t windows = (range.size() + length - 2) / length;
-  uint64_t chosen = maxBatches >= windows ? windows : std::min(windows, maxBatches * rows);
+  uint64_t chosen =
+      maxBatches >= data.size() ? data.size() : std::min(data.size(), maxBatches * rows);
 
   double nats = 0;
   double textNats = 0;
   uint64_t counted = 0;
   uint64_t bytes = 0;
-  std::vector<uint32_t> ids;
   for (uint64_t first = 0; first < chosen; first += rows) {
     if (cancelled())
       return std::nullopt;
     Batch batch(loss.rows(), loss.length());
     for (uint64_t row = 0; row < std::min(rows, chosen - first); ++row) {
-      auto start = static_cast<uint64_t>(__uint128_t{first + row} * windows / chosen * length);
-      ids.resize(std::min(length + 1, range.size() - start));
-      range.corpus->read(range.begin + start, ids);
-      batch.setRow(static_cast<int64_t>(row), ids);
+      auto index = static_cast<uint64_t>(__uint128_t{first + row} * data.size() / chosen);
+      batch.setRow(static_cast<int64_t>(row), data.read(index));
     }
-    range.corpus->release();
     float mean = loss.run(batch)[0];
     const float *losses =
         each ? loss.session.result(loss.entry, *each).as<float>().data() : nullptr;
@@ -111,6 +108,7 @@ std::optional<Evaluation> evaluate(TokenEntry &loss, TokenRange range, const Tok
   }
   if (counted == 0)
     return std::nullopt;
+  data.verify();
   return Evaluation{nats / static_cast<double>(counted),
                     textNats / std::numbers::ln2 /
                         static_cast<double>(std::max<uint64_t>(bytes, 1))};

@@ -39,11 +39,11 @@ struct Evaluation {
   double bitsPerByte = 0;
 };
 
-/// Cuts the range into consecutive windows, so that each token but the first is predicted once. If
-/// they do not fit in `maxBatches`, it takes an even spread of them. Gives nothing if `cancelled`
-/// says so between two batches, or if no target counts.
-std::optional<Evaluation> evaluate(TokenEntry &loss, TokenRange range, const Tokenizer &tokenizer,
-                                   uint64_t maxBatches, const std::function<bool()> &cancelled);
+/// If the rows do not fit in `maxBatches`, it takes an even spread of them. Gives nothing if
+/// `cancelled` says so between two batches, or if there is no row.
+std::optional<Evaluation> evaluate(TokenEntry &loss, const ValidationRows &data,
+                                   const Tokenizer &tokenizer, uint64_t maxBatches,
+                                   const std::function<bool()> &cancelled);
 
 /// Continues the prompt by running all of `forward` for each token. It ends after `maxTokens` or
 /// `maxSeconds`, or at a BOS or the end of the assistant's turn. Returns the prompt's text too.

@@ -54,4 +54,8 @@ std::string withCommas(unsigned long number) {
   return digits;
 }
 
+std::string countOf(unsigned long number, const std::string &noun) {
+  return withCommas(number) + " " + noun + (number == 1 ? "" : "s");
+}
+
 } // namespace nc

@@ -17,5 +17,7 @@ std::string escapeHtml(std::string_view bytes);
 
 /// Such as "1,234,567".
 std::string withCommas(unsigned long number);
+/// Such as "1 chat" and "2,000 chats".
+std::string countOf(unsigned long number, const std::string &noun);
 
 } // namespace nc

@@ -9,7 +9,17 @@
 namespace nc {
 
 /// nanochat's special tokens, in the order of their ids, which follow the ordinary ones.
-enum class Special : uint8_t { Bos, UserStart, UserEnd, AssistantStart, AssistantEnd };
+enum class Special : uint8_t {
+  Bos,
+  UserStart,
+  UserEnd,
+  AssistantStart,
+  AssistantEnd,
+  PythonStart,
+  PythonEnd,
+  OutputStart,
+  OutputEnd
+};
 constexpr uint32_t SpecialCount = 9;
 constexpr uint32_t MaxVocabulary = 1 << 24;
 

@@ -146,19 +146,21 @@ Tokenizer trainTokenizer(Tokenizer::Kind kind, uint32_t size, const TextFiles &f
     throw Error("this kind of tokenizer needs a vocabulary of at least " + std::to_string(least));
   Counts counts;
   WordSplitter splitter;
-  for (const std::string &path : files.paths) {
+  auto count = [&](std::string_view text) {
+    if (isBpe)
+      return splitter.split(text, [&](std::string_view word) { ++counts[std::string(word)]; });
+    while (!text.empty()) {
+      size_t length = characterLength(text);
+      if (length > 0)
+        ++counts[std::string(text.substr(0, length))];
+      text.remove_prefix(std::max<size_t>(length, 1));
+    }
+  };
+  for (const std::string &path : files.paths)
     readPassages(path, files.separator, [&](const Passage &passage) {
-      std::string_view text = passage.text;
-      if (isBpe)
-        return splitter.split(text, [&](std::string_view word) { ++counts[std::string(word)]; });
-      while (!text.empty()) {
-        size_t length = characterLength(text);
-        if (length > 0)
-          ++counts[std::string(text.substr(0, length))];
-        text.remove_prefix(std::max<size_t>(length, 1));
-      }
+      for (const Part &part : passage.parts)
+        count(part.text);
     });
-  }
   size_t limit = size - SpecialCount;
   return {kind, isBpe ? Merger(counts).run(limit) : commonestCharacters(std::move(counts), limit)};
 }

@@ -7,11 +7,15 @@
 
 namespace nc {
 
+bool isUtf16(std::string_view bytes) {
+  return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+}
+
 std::string_view asUtf8(std::string_view bytes, const std::string &origin, std::string &converted) {
   using namespace std::string_view_literals;
   if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv))
     throw Error(origin + " is UTF-32 text; save it as UTF-8");
-  if (!bytes.starts_with("\xFF\xFE") && !bytes.starts_with("\xFE\xFF"))
+  if (!isUtf16(bytes))
     return withoutBom(bytes);
 
   converted.resize(bytes.size() / 2 * 3);

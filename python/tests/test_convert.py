@@ -114,6 +114,18 @@ def test_parquet_shards(bpe, refuses):
     refuses("parquet shards -o out", "cannot read shards/c.parquet")
 
 
+def test_parquet_chats_beside_text(bpe, capsys):
+    arrow = pytest.importorskip("pyarrow")
+    chat = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
+    table = arrow.table({"text": ["x", None, None], "messages": [None, chat, None]})
+    pytest.importorskip("pyarrow.parquet").write_table(table, "a.parquet")
+    convert(f"parquet a.parquet -o out --tokenizer {bpe}")
+    assert "skipped rows with no text: 1" in capsys.readouterr().err
+    assert run_compiler(["tokenizer", "decode", "out/train/a.tokens"]) == (
+        "<|bos|>x<|bos|><|user_start|>q<|user_end|><|assistant_start|>a<|assistant_end|>"
+    )
+
+
 def write_hdf5(ids, name="tokens"):
     with pytest.importorskip("h5py").File("in.h5", "w") as file:
         file[name] = np.asarray(ids)

@@ -46,11 +46,16 @@ void tokenizer(std::string_view bytes) {
   require(decoded == bytes || read.kind() == Tokenizer::Kind::Characters);
 }
 
-void tokens(std::string_view bytes) {
+/// The path of a file that holds them.
+std::string fileWith(std::string_view bytes) {
   static int file = memfd_create("fuzz", 0);
   require(ftruncate(file, 0) == 0 &&
           pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes));
-  std::string path = "/proc/self/fd/" + std::to_string(file);
+  return "/proc/self/fd/" + std::to_string(file);
+}
+
+void tokens(std::string_view bytes) {
+  std::string path = fileWith(bytes);
   std::optional<Tokenizer> own = tokenizerOfFile(path);
   if (!own)
     return;
@@ -63,8 +68,10 @@ void tokens(std::string_view bytes) {
 
 /// As plain text, and as JSON Lines.
 void documents(std::string_view bytes) {
-  for (const char *name : {"fuzz.txt", "fuzz.jsonl"})
-    parsePassages(bytes, name, "", [](const Passage &) {});
+  for (const char *name : {"fuzz.txt", "fuzz.jsonl"}) {
+    TextInput input(fileWith(bytes));
+    parsePassages(input, name, "", [](const Passage &) {});
+  }
 }
 
 } // namespace nc::fuzz

@@ -1,8 +1,9 @@
 // `ncc eval`: the loss of the model as it decodes, which shows what int8 or bf16 costs.
-#include "harness/Corpus.h"
+#include "harness/Split.h"
 #include "tools/infer/Infer.h"
 
 #include <cmath>
+#include <fmt/core.h>
 #include <numbers>
 #include <numeric>
 
@@ -23,18 +24,20 @@ struct Totals {
   double nats = 0, textNats = 0;
   uint64_t tokens = 0, bytes = 0;
 
-  /// Each id but the first is a target.
-  void addWindow(Decoder &decoder, const Tokenizer &tokenizer, std::span<const uint32_t> ids) {
+  /// Each id but the first is a target. It stops once there are `maxTokens`.
+  void addRow(Decoder &decoder, const Tokenizer &tokenizer, std::span<const uint32_t> ids,
+              uint64_t maxTokens) {
     const DecoderLimits &limits = decoder.limits();
     std::vector<int32_t> pages(pagesFor(limits.context));
     std::iota(pages.begin(), pages.end(), 0);
-    for (int64_t first = 0, end = std::ssize(ids) - 1; first < end; first += limits.decodeRows) {
+    for (int64_t first = 0, end = std::ssize(ids) - 1; first < end && tokens < maxTokens;
+         first += limits.decodeRows) {
       std::vector<TokenRow> rows;
       for (int64_t at = first; at < std::min(first + limits.decodeRows, end); ++at)
         rows.push_back({ids[at] & ~Uncounted, at, pages});
       std::span<const float> logits = decoder.decode(rows);
       for (const TokenRow &row : rows)
-        if (uint32_t target = ids[row.position + 1]; target < Uncounted)
+        if (uint32_t target = ids[row.position + 1]; target < Uncounted && tokens < maxTokens)
           add(lossOf(logits.subspan((row.position - first) * limits.logits, limits.logits), target),
               tokenizer.bytesOf(target).size());
     }
@@ -59,15 +62,17 @@ void evalCommand(const InferOptions &model, const EvalOptions &options) {
     throw Error("the data has the token " + std::to_string(corpus.summary().largestId) +
                 ", but the model's vocabulary has " + std::to_string(known));
 
+  ValidationRows rows(corpus, {}, limits.context);
+  if (rows.size() == 0)
+    throw Error(rows.leftOut().explain("the data has no token to predict", limits.context));
+  for (const std::string &line : rows.leftOut().describe(limits.context))
+    fmt::print(stderr, "warning: leaving out {}\n", line);
+
   Totals totals;
-  uint64_t end = std::min<uint64_t>(corpus.size(), options.maxTokens + 1);
-  for (uint64_t start = 0; start + 1 < end; start += limits.context) {
-    std::vector<uint32_t> ids(std::min<uint64_t>(limits.context + 1, end - start));
-    corpus.read(start, ids);
-    totals.addWindow(checkpoint.decoder(), checkpoint.tokenizer, ids);
-  }
-  if (totals.tokens == 0)
-    throw Error("the data has no token to predict");
+  uint64_t maxTokens = options.maxTokens;
+  for (uint64_t row = 0; row < rows.size() && totals.tokens < maxTokens; ++row)
+    totals.addRow(checkpoint.decoder(), checkpoint.tokenizer, rows.read(row), maxTokens);
+  rows.verify();
   if (!std::isfinite(totals.nats))
     throw Error("the model's logits are not finite");
   std::printf("{\"loss\":%.6f,\"bpb\":%.6f,\"tokens\":%lu}\n",

@@ -61,7 +61,7 @@ std::vector<uint32_t> previewPrompt(const std::optional<std::string> &text,
   std::vector<uint32_t> ids;
   if (text && !text->empty()) {
     ids = tokenizer.encode(*text);
-    if (data.summary().uncounted > 0 && tokenizer.hasSpecials()) {
+    if (data.hasChats()) {
       ids.insert(ids.begin(), tokenizer.idOf(Special::UserStart));
       ids.push_back(tokenizer.idOf(Special::UserEnd));
       ids.push_back(tokenizer.idOf(Special::AssistantStart));
@@ -70,7 +70,7 @@ std::vector<uint32_t> previewPrompt(const std::optional<std::string> &text,
       ids.insert(ids.begin(), tokenizer.idOf(Special::Bos));
     return ids;
   }
-  ids.resize(std::min<uint64_t>(data.size(), 512));
+  ids.resize(std::min<uint64_t>(data.document(0).length, 1 << 16));
   data.read(0, ids);
   // Of a chat, all that comes before the first answer.
   size_t given =

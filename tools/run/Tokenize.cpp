@@ -4,6 +4,7 @@
 #include "harness/Text.h"
 #include "harness/TokenizerTraining.h"
 #include "runtime/Error.h"
+#include "runtime/Files.h"
 
 #include <filesystem>
 #include <fmt/core.h>
@@ -26,7 +27,6 @@ template <typename Show> void printTokens(const Corpus &corpus, const Show &show
   for (uint64_t start = 0; start < corpus.size() && !std::ferror(stdout); start += ids.size()) {
     ids.resize(std::min<uint64_t>(corpus.size() - start, 1 << 16));
     corpus.read(start, ids);
-    corpus.release();
     std::string text;
     for (size_t i = 0; i < ids.size(); ++i)
       text += show(ids[i] & ~Uncounted, start + i);

@@ -9,9 +9,6 @@
 namespace nc {
 namespace {
 
-/// Without --val, a twentieth of the data is held out, but no more than this.
-constexpr uint64_t MaxHeldOut = 1 << 20;
-
 void checkVocabulary(const DataRequest &request, uint64_t largestId) {
   std::optional<int64_t> vocabulary = request.trainStep.vocabulary();
   if (vocabulary && static_cast<int64_t>(largestId) >= *vocabulary)
@@ -25,36 +22,21 @@ Corpus load(const DataOptions &options, const std::vector<std::string> &paths,
             const DataRequest &request) {
   if (request.tokenizer.hasSpecials())
     checkVocabulary(request, request.tokenizer.idOf(Special::Bos));
-  else if (options.pack)
-    throw Error("--pack needs a BOS token, which byte tokens lack; give a --tokenizer");
+  else if (options.pack || options.crop)
+    throw Error(fmt::format("--{} needs a BOS token, which byte tokens lack; give a --tokenizer",
+                            options.pack ? "pack" : "crop"));
   Corpus corpus({paths, options.files.separator}, request.tokenizer, request.threads);
   checkVocabulary(request, corpus.summary().largestId);
   return corpus;
 }
 
-/// The tokens to train on and those to validate on, which may be none.
-std::pair<TokenRange, TokenRange> divide(const Corpus &data, const std::optional<Corpus> &given,
-                                         int64_t length, bool canValidate) {
-  if (given) {
-    if (given->size() < 2 || given->summary().uncounted == given->size())
-      throw Error("--val is too short: it has no token to predict");
-    return {{&data, 0, data.size()}, {&*given, 0, given->size()}};
-  }
-  uint64_t held = std::min(data.size() / 20, MaxHeldOut);
-  if (!canValidate || held < 2 || data.size() - held <= static_cast<uint64_t>(length))
-    held = 0;
-  return {{&data, 0, data.size() - held}, {&data, data.size() - held, data.size()}};
-}
-
-void compare(const DataState &old, const DataState &fresh, const std::string &checkpoint) {
-  auto require = [&](bool holds, const std::string &how) {
-    if (!holds)
-      throw Error(checkpoint + " was trained " + how +
-                  "; resume as it was, or start a new run with --init-from");
-  };
-  require(old.checksum == fresh.checksum, "on other data, or with another --separator");
-  require(old.tokens == fresh.tokens, old.tokens > fresh.tokens ? "with --val" : "without --val");
-  require(old.packed == fresh.packed, old.packed ? "with --pack" : "without --pack");
+RowMode modeFor(const DataOptions &options, const Corpus &data) {
+  if (options.crop && data.hasChats())
+    throw Error("--crop would cut chats off from their answers; leave it out");
+  if (options.crop)
+    return RowMode::Cropped;
+  // A window would cut a chat off from its question.
+  return options.pack || data.hasChats() ? RowMode::Packed : RowMode::Windows;
 }
 
 } // namespace
@@ -80,41 +62,100 @@ void addTextFiles(CLI::App &command, TextFiles &files, const char *help) {
 
 void addDataOptions(CLI::App &command, DataOptions &options) {
   addTextFiles(command, options.files, "Text, JSON Lines or token files");
-  command.add_option("--val", options.validation, "To validate on; by default the data's tail")
+  command.add_option("--val", options.validation, "To validate on; by default the last documents")
       ->type_name("FILE");
-  command.add_flag("--pack", options.pack, "Fill rows with whole documents, not random windows");
+  command.add_flag("--crop", options.crop, "Pack as nanochat does, which drops what does not fit")
+      ->excludes(command.add_flag("--pack", options.pack,
+                                  "Fill rows with documents, each token once in an epoch"));
 }
 
 TrainingData::TrainingData(const DataOptions &options, const DataRequest &request)
-    : data(load(options, options.files.paths, request)),
-      tokensPerStep(request.trainStep.rows() * request.trainStep.length()) {
-  if (!options.validation.empty())
-    given.emplace(load(options, options.validation, request));
-  TokenRange training;
-  std::tie(training, held) = divide(data, given, request.trainStep.length(), request.loss);
-  // A window would cut a chat off from its question, so chats are always packed.
+    : data(load(options, options.files.paths, request)) {
+  int64_t length = request.trainStep.length();
   start = {.checksum = data.summary().checksum,
-           .tokens = training.size(),
-           .packed = request.tokenizer.hasSpecials() && (options.pack || data.summary().uncounted)};
-  if (request.resumed) {
-    compare(*request.resumed, start, request.checkpoint);
-    start.position = request.resumed->position;
+           .contents = data.contents(),
+           .split = Split::atEnd(data),
+           .mode = modeFor(options, data),
+           .length = length};
+  if (!options.validation.empty())
+    start.validation = given.emplace(load(options, options.validation, request)).contents();
+  else if (request.loss)
+    start.split = holdOut(data, request.tokenizer, length);
+  if (request.resumed)
+    resume(options, request);
+
+  loader.emplace(data, start.split,
+                 BatchOptions{request.trainStep.rows(), length, request.seed, start.mode},
+                 start.position);
+  start.tokens = loader->tokens();
+  if (!request.loss)
+    return;
+  validationLength = request.loss->length();
+  held = ValidationRows(given ? *given : data, given ? Split() : start.split, validationLength);
+  if (given && held.size() == 0)
+    throw Error(given->hasChats()
+                    ? held.leftOut().explain("no target of --val counts", validationLength)
+                    : "--val is too short: it has no token to predict");
+}
+
+/// A run keeps its way of making rows, and what it has held out.
+void TrainingData::resume(const DataOptions &options, const DataRequest &request) {
+  const DataState &old = *request.resumed;
+  auto require = [&](bool holds, const std::string &how) {
+    if (!holds)
+      throw Error(request.checkpoint + " was trained " + how +
+                  "; resume as it was, or start a new run with --init-from");
+  };
+  require(old.contents ? old.contents == start.contents
+                       : old.checksum == start.checksum && old.tokens <= data.size(),
+          "on other data: a file has changed, or the files or --separator differ");
+  Split whole = Split::atEnd(data);
+  require(!given || old.split == whole, "without --val");
+  require(given || start.split == whole || (old.contents ? !old.validation : old.split != whole),
+          "with --val");
+  if (old.validation && given && old.validation != start.validation)
+    fmt::print(stderr, "warning: the data of --val has changed since {}\n", request.checkpoint);
+  start.split = old.split;
+  start.position = old.position;
+
+  if (old.mode == RowMode::Cropped && data.hasChats()) {
+    fmt::print(stderr,
+               "note: {} was trained on chats that were cut; an epoch of whole ones "
+               "starts here\n",
+               request.checkpoint);
+    start.position.cropped = {};
+    return;
   }
-  BatchOptions shape{request.trainStep.rows(), request.trainStep.length(), request.seed};
-  if (start.packed)
-    shape.bos = request.tokenizer.idOf(Special::Bos);
-  loader.emplace(training, shape, start.position);
+  require(!options.pack || old.mode != RowMode::Windows, "without --pack");
+  require(!options.crop || old.mode == RowMode::Cropped, "without --crop");
+  require(old.mode != RowMode::Packed || old.length == start.length,
+          fmt::format("on rows of {}", old.length));
+  start.mode = old.mode;
 }
 
 int64_t TrainingData::stepsForEpochs(double epochs) const {
-  double steps = std::ceil(epochs * static_cast<double>(start.tokens) / tokensPerStep);
-  return static_cast<int64_t>(std::clamp(steps, 1.0, 1e18));
+  return static_cast<int64_t>(std::clamp(loader->batchesForEpochs(epochs), 1.0, 1e18));
 }
 
 void TrainingData::announce() const {
   fmt::print(stderr, "data: {} tokens to train on, {} {}\n", withCommas(start.tokens),
-             withCommas(held.size()),
+             withCommas(held.tokens()),
              given ? "to validate on" : "held out from its end to validate on");
+  if (start.mode == RowMode::Packed)
+    fmt::print(stderr, "data: an epoch of packed documents is {}\n",
+               countOf(loader->batchesPerEpoch(), "step"));
+  if (start.mode == RowMode::Cropped)
+    fmt::print(stderr, "data: cropping drops about {:.0f}% of the tokens\n",
+               100 * (1 - loader->keptShare()));
+  LeftOutChats missing;
+  for (size_t i = 0; i < data.documentCount(); ++i)
+    if (Document document = data.document(i); document.isChat)
+      missing.admit(document, start.length);
+  for (const std::string &line : missing.describe(start.length))
+    fmt::print(stderr, "warning: leaving out {}\n", line);
+  if (given)
+    for (const std::string &line : held.leftOut().describe(validationLength))
+      fmt::print(stderr, "warning: --val: leaving out {}\n", line);
 }
 
 } // namespace nc

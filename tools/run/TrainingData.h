@@ -14,6 +14,7 @@ struct DataOptions {
   TextFiles files;
   std::vector<std::string> validation;
   bool pack = false;
+  bool crop = false;
 
   /// Every file that will be read.
   std::vector<std::string> paths() const;
@@ -23,7 +24,7 @@ struct DataOptions {
 
 /// Adds --data, which is required, and --separator.
 void addTextFiles(CLI::App &command, TextFiles &files, const char *help);
-/// Adds those, --val and --pack.
+/// Adds those, --val, --pack and --crop.
 void addDataOptions(CLI::App &command, DataOptions &options);
 
 /// What the data is loaded for.
@@ -49,7 +50,7 @@ public:
   const DataState &state() const { return start; }
   BatchLoader &batches() { return *loader; }
   /// It may be empty.
-  const auto &validation() const { return held; }
+  const ValidationRows &validation() const { return held; }
 
   /// The steps that pass over the data this often, counted from step 0. At least 1.
   int64_t stepsForEpochs(double epochs) const;
@@ -57,11 +58,13 @@ public:
   void announce() const;
 
 private:
+  void resume(const DataOptions &options, const DataRequest &request);
+
   Corpus data;
   std::optional<Corpus> given;
-  TokenRange held;
+  ValidationRows held;
+  int64_t validationLength = 0;
   DataState start;
-  int64_t tokensPerStep;
   std::optional<BatchLoader> loader;
 };
 

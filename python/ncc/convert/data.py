@@ -18,27 +18,37 @@ from .tokenizers import Tokenizer
 
 CHUNK_TOKENS = 1 << 22
 CHUNK_DOCUMENTS = 1024
+CHAT_COLUMNS = ("messages", "conversations", "conversation")
 
 
 def _write_json_lines(shard: Path, output: Path) -> None:
     arrow = require("pyarrow", "Reading Parquet")
     parquet = require("pyarrow.parquet", "Reading Parquet")
-    documents = 0
+    documents = skipped = 0
     try:
         with parquet.ParquetFile(shard) as table, output.open("w", encoding="utf-8") as file:
-            if "text" not in table.schema_arrow.names:
-                raise Error(f"{shard} has no column 'text', only {table.schema_arrow.names}")
-            for batch in table.iter_batches(CHUNK_DOCUMENTS, columns=["text"]):
-                for text in batch.column(0).to_pylist():
-                    if not isinstance(text, str | None):
-                        raise Error(f"{shard}: 'text' holds {batch.schema.types[0]}, not strings")
-                    if text:
+            names = table.schema_arrow.names
+            contents = [name for name in ("text", *CHAT_COLUMNS) if name in names]
+            if not contents:
+                raise Error(f"{shard} has no column 'text' or 'messages', only {names}")
+            columns = contents + (["system"] if "system" in names else [])
+            for batch in table.iter_batches(CHUNK_DOCUMENTS, columns=columns):
+                for row in batch.to_pylist():
+                    if not isinstance(row.get("text"), str | None):
+                        kind = batch.schema.field("text").type
+                        raise Error(f"{shard}: 'text' holds {kind}, not strings")
+                    if any(row[name] for name in contents):
                         documents += 1
-                        file.write(json.dumps({"text": text}, ensure_ascii=False) + "\n")
+                        # A message may have further fields, such as its time.
+                        file.write(json.dumps(row, ensure_ascii=False, default=str) + "\n")
+                    else:
+                        skipped += 1
     except (arrow.ArrowException, UnicodeDecodeError) as error:
         raise Error(f"cannot read {shard} as Parquet: {error}") from None
     if not documents:
         raise Error(f"{shard} holds no text")
+    if skipped:
+        print(f"note: {shard}: skipped rows with no text: {skipped:,}", file=sys.stderr)
 
 
 def _list_shards(sources: Sequence[StrPath]) -> list[Path]:

@@ -1,54 +1,11 @@
-#include "harness/LanguageModel.h"
+#include "harness/Batches.h"
 #include "harness/TokenizerTraining.h"
-#include "test/unit/Support.h"
+#include "test/unit/harness/DataFixture.h"
 
-#include <cmath>
-#include <numbers>
-#include <set>
+#include <fstream>
 
 namespace nc {
 namespace {
-
-/// The bytes, `merges`, and the special tokens.
-Tokenizer bpeWith(const std::vector<std::string> &merges = {}) {
-  std::vector<std::string> pieces;
-  for (int byte = 0; byte < 256; ++byte)
-    pieces.emplace_back(1, static_cast<char>(byte));
-  pieces.insert(pieces.end(), merges.begin(), merges.end());
-  return {Tokenizer::Kind::Bpe, pieces};
-}
-
-std::vector<uint32_t> idsOf(const Corpus &corpus) {
-  std::vector<uint32_t> ids(corpus.size());
-  corpus.read(0, ids);
-  return ids;
-}
-
-class Data : public testing::Test {
-protected:
-  Corpus corpusOf(std::string_view text, const std::string &name = "a.txt",
-                  const std::optional<std::string> &separator = {}) {
-    return {{{folder.write(name, text)}, separator}, tokenizer, 1};
-  }
-
-  /// With ^ for a BOS, and a dot after each token that does not count.
-  std::string spell(const std::vector<uint32_t> &ids) const {
-    std::string text;
-    for (uint32_t id : ids) {
-      std::string_view spelling = tokenizer.spellingOf(id & ~Uncounted);
-      text += std::string(spelling == "<|bos|>" ? "^" : spelling) + (id & Uncounted ? "." : "");
-    }
-    return text;
-  }
-
-  std::string read(std::string_view text, const std::string &name = "a.txt",
-                   const std::optional<std::string> &separator = {}) {
-    return spell(idsOf(corpusOf(text, name, separator)));
-  }
-
-  TemporaryFolder folder;
-  Tokenizer tokenizer = bpeWith();
-};
 
 TEST_F(Data, TextFromWindowsReadsLikeAnyOther) {
   using namespace std::string_view_literals;
@@ -72,7 +29,7 @@ TEST_F(Data, OneListReadsLikeItsItemsOnLines) {
   std::string expected = read(chat + "\n{\"text\": \"x\"}\n", "a.jsonl");
   EXPECT_EQ(read("[\n  " + chat + ",\n  {\"text\": \"x\"}\n]\n", "a.json"), expected);
   EXPECT_EQ(read("[{\"messages\": " + chat + "}, \"x\"]", "a.json"), expected);
-  EXPECT_REFUSED(read("[\"x\", 3]", "a.json"), "a.json: item 2: a record needs");
+  EXPECT_REFUSED(read("[\"x\", 3]", "a.json"), "a.json:1: item 2: a record needs");
 }
 
 TEST_F(Data, JsonLinesNeedNotBeNamedSo) {
@@ -135,72 +92,124 @@ TEST_F(Data, EveryCutOfATokenFileIsRefused) {
     EXPECT_REFUSED(Corpus({{folder.write("cut", bytes.substr(0, size))}}, Tokenizer(), 1), "cut");
 }
 
-TEST_F(Data, WindowsStartAtEveryOffsetThatFits) {
-  Corpus corpus = corpusOf("abcdefgh");
-  Batch batch = BatchLoader({&corpus, 1, 8}, {.rows = 200, .length = 3}, {}).next();
-  std::set<int> firsts;
-  for (size_t i = 0; i < 600; ++i) {
-    EXPECT_EQ(batch.targets.as<int32_t>()[i], batch.tokens.as<int32_t>()[i] + 1);
-    firsts.insert(batch.tokens.as<int32_t>()[i / 3 * 3]);
-  }
-  EXPECT_THAT(firsts, ElementsAre('a', 'b', 'c', 'd'));
+TEST_F(Data, ALongDocumentReadsAlikeBetweenSeparators) {
+  std::string text = "first";
+  for (int i = 0; i < 30000; ++i)
+    text += (i % 3 ? "\r\nline " : "\n \n") + std::to_string(i);
+  Corpus whole = corpusOf(text);
+  Corpus separated = corpusOf("\n%\n" + text + "\r\n\n%", "a.txt", "%");
+  EXPECT_EQ(idsOf(whole), idsOf(separated));
+  EXPECT_EQ(whole.summary().checksum, separated.summary().checksum);
 }
 
-TEST_F(Data, PackingTakesTheLongestThatFitsAndThenCutsTheShortest) {
-  Corpus corpus = corpusOf("bbb\n\ncccccccccccc\n\naaaaa", "a.txt", "");
-  Batch batch =
-      BatchLoader({&corpus, 0, corpus.size()}, {.rows = 1, .length = 11, .bos = 256}, {}).next();
-  EXPECT_EQ(spell({batch.tokens.as<uint32_t>().begin(), batch.tokens.as<uint32_t>().end()}),
-            "^aaaaa^aaaa");
-  batch = BatchLoader({&corpus, 0, corpus.size()}, {.rows = 1, .length = 8, .bos = 256}, {}).next();
-  EXPECT_EQ(spell({batch.targets.as<uint32_t>().begin(), batch.targets.as<uint32_t>().end()}),
-            "aaaaa^bb");
+TEST_F(Data, AllThatPythonWritesIsRead) {
+  EXPECT_EQ(read(R"({"a": [NaN, Infinity, -Infinity, -)" + std::string(400, '9') +
+                     R"(], "text": "NaN \" Infinity \\ud83d"})",
+                 "a.jsonl"),
+            R"(^NaN " Infinity \ud83d)");
+  EXPECT_EQ(read(R"("\ude00 \ud83d\ud83d\ude00 \ud83d\n \ud837\udf00")", "a.jsonl"),
+            "^\uFFFD \uFFFD\U0001F600 \uFFFD\n \U0001DF00");
+  EXPECT_EQ(read("{\n  \"text\": \"a\"\n}\n{\n  \"text\": NaN\n}{\"text\": \"b\"}", "63"), "^a^b");
+  EXPECT_REFUSED(read("{\n\"text\": \"a\"}\n{\"text\": \"b\n\"}", "a.jsonl"), "a.jsonl:3: invalid");
+  EXPECT_REFUSED(read("{\"text\": nan}", "a.jsonl"), "a.jsonl:1: invalid");
 }
 
-TEST_F(Data, APositionGivesTheSameBatches) {
-  std::string text;
-  for (int i = 0; i < 3000; ++i)
-    text += std::string(i % 23, 'x') + std::to_string(i) + "\n\n";
-  Corpus corpus = corpusOf(text, "a.txt", "");
-  for (std::optional<uint32_t> bos : {std::optional<uint32_t>(), {256}}) {
-    BatchOptions options{8, 40, 5, bos};
-    BatchLoader loader({&corpus, 0, corpus.size()}, options, {});
-    for (int step = 0; step < 40; ++step) {
-      DataPosition position = loader.position();
-      Batch expected = loader.next();
-      if (step % 11 != 0)
-        continue;
-      BatchLoader resumed({&corpus, 0, corpus.size()}, options, position);
-      EXPECT_EQ(resumed.next().tokens.bytes, expected.tokens.bytes);
-    }
+TEST_F(Data, EscapesMayStraddleTheBlocksThatAreRead) {
+  std::string escaped;
+  std::string expected = "^";
+  for (int i = 0; i < 70000; ++i) {
+    escaped += R"(\ud83d\ude00x)";
+    expected += "\U0001F600x";
+  }
+  EXPECT_TRUE(read('"' + escaped + '"', "a.jsonl") == expected);
+}
+
+TEST_F(Data, EveryFormOfAChatGivesTheSameTokens) {
+  std::string expected = read(R"([{"role": "user", "content": "s\n\nq"},
+                                  {"role": "assistant", "content": "ab"}])",
+                              "a.jsonl");
+  tokenizer = bpeWith({"ab"});
+  for (const char *form : {
+           R"({"conversations": [{"from": "system", "value": "s"}, {"from": "human", "value": "q"},
+               {"from": "gpt", "value": "ab", "weight": 1.0}]})",
+           R"({"system": "s", "text": null, "messages": null, "conversations":
+               [{"from": "human", "value": "q", "role": null, "content": null, "weight": 0},
+                {"from": "gpt", "value": "ab", "weight": NaN, "tool_calls": []}]})",
+           R"([{"role": "developer", "content": [{"type": "text", "text": "s"}]},
+               {"role": "user", "content": ["q"]}, {"role": "assistant", "content":
+                [{"type": "text", "text": "a", "image_url": null}, {"text": "b"}]}])"}) {
+    EXPECT_EQ(read(form, "63"), expected) << form;
+    EXPECT_EQ(corpusOf(form, "63").size(), 10) << form;
   }
 }
 
-/// Each token's loss is its target's id.
-class IdAsLoss : public Executor {
-  void run(const Entry &, std::span<void *const> ports) override {
-    for (int i = 0; i < 6; ++i)
-      static_cast<float *>(ports[3])[i] = static_cast<float>(static_cast<int32_t *>(ports[1])[i]);
+TEST_F(Data, NoPartOfAMessageIsDroppedSilently) {
+  auto answer = [&](const std::string &keys) {
+    return read(R"([{"role": "user", "content": "q"}, {"role": "assistant", )" + keys + "}]",
+                "a.jsonl");
+  };
+  EXPECT_REFUSED(answer(R"("content": null, "tool_calls": [{"id": 1}])"), "has \"tool_calls\"");
+  EXPECT_REFUSED(answer(R"("content": "a", "reasoning_content": "b")"), "\"reasoning_content\"");
+  EXPECT_REFUSED(answer(R"("content": [{"type": "image_url"}])"), "not \"image_url\"");
+  EXPECT_REFUSED(answer(R"("content": "a", "weight": 0.5)"), "must be 0 or 1, not 0.5");
+  EXPECT_REFUSED(answer(R"("content": null)"), "\"content\" must be a string");
+  EXPECT_REFUSED(read(R"([{"role": "user", "content": [{"type": "python", "text": ""}]}])", "63"),
+                 "only the assistant's");
+  testing::internal::CaptureStderr();
+  answer(R"("content": "a", "name": "Bot", "lang": null)");
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("keys of messages: \"name\"\n"));
+}
+
+TEST_F(Data, WhatIsNotTextIsRefused) {
+  using namespace std::string_view_literals;
+  EXPECT_REFUSED(read("t\0e\0x\0t\0"sv), "a.txt is not text");
+  EXPECT_REFUSED(read(std::string(200000, 'x') + std::string(4096, '\0')), "a.txt is not text");
+  std::string log = "\x1B[1mcaf\xE9\x1B[0m\f\n" + std::string(100, 'x') + '\0';
+  EXPECT_EQ(read(log), "^" + log);
+}
+
+class ChangingFile : public Data {
+protected:
+  void overwrite(uint64_t fromEnd) const {
+    std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
+    file.seekp(-static_cast<int64_t>(fromEnd), std::ios::end).put('y');
   }
+  std::string encode(const std::string &text) {
+    writeTokenFile(folder / "a.tokens", {{folder.write("a.txt", text)}}, tokenizer, 1);
+    return folder / "a.tokens";
+  }
+
+  std::string path = encode(std::string(20000, 'x'));
+  Corpus corpus{{{path}}, tokenizer, 1};
 };
 
-TEST_F(Data, AnEvaluationPredictsEachTokenOnceAndCountsRawBytes) {
-  Artifact artifact;
-  artifact.entries = {
-      {"loss",
-       {{"tokens", ElementType::I32, {2, 3}}, {"targets", ElementType::I32, {2, 3}}},
-       {{"loss"}, {"token_losses", ElementType::F32, {2, 3}}}}};
-  Session session(artifact, std::make_unique<IdAsLoss>());
-  TokenEntry loss(session, artifact.entries[0], "loss");
-  // Token 256 is half of a character, and 257 the BOS.
-  tokenizer = bpeWith({"\xF0\x9F"});
-  Corpus corpus = corpusOf("abcd\n\n🌍", "a.txt", "");
-  std::optional<Evaluation> result =
-      evaluate(loss, {&corpus, 0, corpus.size()}, tokenizer, UINT64_MAX, [] { return false; });
-  double text = 'a' + 'b' + 'c' + 'd' + 256 + 0x8C + 0x8D;
-  ASSERT_TRUE(result);
-  EXPECT_DOUBLE_EQ(result->loss, (text + 257) / 8);
-  EXPECT_DOUBLE_EQ(result->bitsPerByte, text / std::numbers::ln2 / 8);
+TEST_F(ChangingFile, AChangeInPlaceIsNoticed) {
+  overwrite(1000);
+  EXPECT_REFUSED(idsOf(corpus), "a.tokens has changed");
+  Corpus later({{path}}, tokenizer, 1);
+  EXPECT_EQ(later.summary().checksum, corpus.summary().checksum);
+  EXPECT_NE(later.contents(), corpus.contents());
+}
+
+TEST_F(ChangingFile, ACutIsAnErrorAndNoSignal) {
+  std::filesystem::resize_file(path, 100);
+  EXPECT_REFUSED(idsOf(corpus), "a.tokens has changed");
+  EXPECT_REFUSED(BatchLoader(corpus, Split::atEnd(corpus), {}, {}).next(), "a.tokens has changed");
+}
+
+TEST_F(ChangingFile, AReplacementIsNoticedUnlessItIsTheSame) {
+  encode(std::string(20000, 'x'));
+  EXPECT_NO_THROW(corpus.verify());
+  encode(std::string(19999, 'x') + 'y');
+  EXPECT_REFUSED(BatchLoader(corpus, Split::atEnd(corpus), {}, {}).next(), "a.tokens has changed");
+}
+
+TEST_F(ChangingFile, AnyFingerprintOpensButNoUnknownId) {
+  overwrite(1);
+  EXPECT_EQ(Corpus({{path}}, tokenizer, 1).contents(), corpus.contents());
+  EXPECT_EQ(corpusOf(std::string(20000, 'x')).contents(), corpus.contents());
+  overwrite(1001);
+  EXPECT_REFUSED(Corpus({{path}}, tokenizer, 1), "which its tokenizer lacks");
 }
 
 } // namespace
