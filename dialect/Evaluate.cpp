@@ -40,12 +40,16 @@ static uint32_t mix(uint32_t x) {
 /// The relative noise on an f32, which covers polynomial approximations too, and on a bf16.
 constexpr double F32Noise = 0x1p-20, Bf16Noise = 0x1p-8;
 
+static double roundToF32(double x) {
+  auto rounded = static_cast<float>(x);
+  return std::fpclassify(rounded) == FP_SUBNORMAL ? 0 : rounded;
+}
+
 /// Depends on the size of `x` and the seed alone, so that ties and opposites survive.
 static double perturb(double x, double amount, uint64_t seed) {
   auto bits = std::bit_cast<uint32_t>(std::abs(static_cast<float>(x)));
   auto hash = static_cast<int32_t>(mix(bits ^ mix(static_cast<uint32_t>(seed))));
-  auto moved = static_cast<float>(x * (1 + amount * 0x1p-31 * hash));
-  return std::fpclassify(moved) == FP_SUBNORMAL ? 0 : moved;
+  return roundToF32(x * (1 + amount * 0x1p-31 * hash));
 }
 
 template <typename Function> static Elements map(const Elements &x, Function function) {
@@ -79,6 +83,46 @@ static const Elements &readTerms(const Elements &x, Precision reads,
            });
   return rounds ? storage = map(x, roundToBf16) : x;
 }
+
+namespace {
+
+/// Sums that take their terms in any order. Noise on the terms does not show that the order counts,
+/// so every other noisy run adds in f32. It does that only within short blocks: a sum that drifts
+/// with its length is a fault, which the noise must not excuse.
+class Sums {
+public:
+  Sums(Elements initial, const InterpreterOptions &options)
+      : totals(std::move(initial)), blocks(options.noiseSeed % 2 == 1 ? totals.size() : 0) {}
+
+  void add(int64_t index, double term) {
+    if (blocks.empty()) {
+      totals[index] += term;
+      return;
+    }
+    Block &block = blocks[index];
+    block.sum += static_cast<float>(term);
+    if (++block.terms == BlockLength)
+      totals[index] += std::exchange(block, {}).sum;
+  }
+
+  Elements finish() {
+    for (auto [total, block] : llvm::zip(totals, blocks))
+      total += block.sum;
+    return std::move(totals);
+  }
+
+private:
+  static constexpr int BlockLength = 128;
+  struct Block {
+    float sum = 0;
+    int terms = 0;
+  };
+
+  Elements totals;
+  std::vector<Block> blocks;
+};
+
+} // namespace
 
 //===--- Pointwise maths ---===//
 
@@ -336,11 +380,9 @@ static Elements reduce(ReduceOp op, const Elements &x, const InterpreterOptions 
     walk(shape, strides, [&](int64_t i, int64_t at) { result[at] = larger(result[at], x[i]); });
   } else if (typeOf(op.getInput()).getElementType().isF32()) {
     const Elements &terms = readTerms(x, Precision::F32, options, storage);
-    // Noise does not show how a long sum of like terms drifts, or that the order counts.
-    bool addsInF32 = options.noiseSeed % 2 == 1;
-    walk(shape, strides, [&](int64_t i, int64_t at) {
-      result[at] = addsInF32 ? static_cast<float>(result[at] + terms[i]) : result[at] + terms[i];
-    });
+    Sums sums(std::move(result), options);
+    walk(shape, strides, [&](int64_t i, int64_t at) { sums.add(at, terms[i]); });
+    result = sums.finish();
   } else {
     walk(shape, strides, [&](int64_t i, int64_t at) {
       result[at] = wrap(static_cast<int64_t>(result[at] + x[i]));
@@ -413,14 +455,9 @@ static Elements evaluateExactly(Operation *any, Operands in, const InterpreterOp
         return rows;
       })
       .Case([&](ScatterAddOp op) {
-        Elements table = *in[0];
-        // A row that many ids name drifts like a long sum.
-        bool addsInF32 = options.noiseSeed % 2 == 1 && typeOf(op).getElementType().isF32();
-        walkRows(op.getTable(), *in[1], [&](int64_t i, int64_t at) {
-          double sum = table[at] + (*in[2])[i];
-          table[at] = addsInF32 ? static_cast<float>(sum) : sum;
-        });
-        return table;
+        Sums table(*in[0], typeOf(op).getElementType().isF32() ? options : InterpreterOptions());
+        walkRows(op.getTable(), *in[1], [&](int64_t i, int64_t at) { table.add(at, (*in[2])[i]); });
+        return table.finish();
       })
       .Case([&](ReduceOp op) { return reduce(op, *in[0], options); })
       .Case([&](PartialSumOp op) { return partialSum(op, *in[0]); })
@@ -445,11 +482,19 @@ static Elements evaluateExactly(Operation *any, Operands in, const InterpreterOp
 
 Elements evaluate(Operation *op, Operands operands, const InterpreterOptions &options) {
   Elements result = evaluateExactly(op, operands, options);
-  if (options.noiseSeed && typeOf(op->getResult(0)).getElementType().isF32())
+  if (!typeOf(op->getResult(0)).getElementType().isF32())
+    return result;
+  if (options.noiseSeed) {
     // The exact exp(0) of a softmax over one class is not exact where a compile drops the maximum.
+    bool isExp = isa<ExpOp>(op);
+    // Where even f64 overflows, the exact run is not exact. Some runs mark all that follows.
+    bool marksOverflow = isExp && options.noiseSeed % 3 == 0;
     for (double &x : result)
-      if (x != static_cast<float>(x) || isa<ExpOp>(op))
-        x = perturb(x, F32Noise, options.noiseSeed);
+      if (x != static_cast<float>(x) || isExp)
+        x = marksOverflow && std::isinf(x) ? NAN : perturb(x, F32Noise, options.noiseSeed);
+  } else if (options.roundsF32) {
+    llvm::transform(result, result.begin(), roundToF32);
+  }
   return result;
 }
 

@@ -131,7 +131,8 @@ private:
     SmallVector<const Elements *, 4> inputs;
     for (const Tensor &operand : operands)
       inputs.push_back(operand.get());
-    Elements result = evaluate(op, inputs, options);
+    bool isExact = isView(op) || noiseless.contains(op);
+    Elements result = evaluate(op, inputs, isExact ? InterpreterOptions() : options);
     if (options.atStopGradient && isa<StopGradientOp>(op))
       options.atStopGradient(result);
     return {hold(std::move(result))};
@@ -153,7 +154,11 @@ private:
     for (OpOperand &operand : composite->getOpOperands())
       operand.set(block->addArgument(operand.get().getType(), op->getLoc()));
     Build build(builder, op->getLoc());
-    build.op<YieldOp>(decompose(build, composite));
+    SmallVector<Value> results = decompose(build, composite);
+    build.op<YieldOp>(results);
+    // Noise on the log-sum-exp would excuse a gradient that loses the weights to its rounding.
+    if (isa<AttentionOp>(op))
+      noiseless.insert(results[1].getDefiningOp());
     composite->erase();
     return *block;
   }
@@ -192,6 +197,7 @@ private:
   /// Functions do not recurse, so one map serves all calls.
   DenseMap<Value, Slot> slots;
   DenseMap<Operation *, std::unique_ptr<Block>> decompositions;
+  DenseSet<Operation *> noiseless;
   SymbolTableCollection symbols;
 };
 

@@ -14,6 +14,8 @@ using Elements = std::vector<double>;
 struct InterpreterOptions {
   /// Whether `reads bf16` rounds. Finite differences need a function without such steps.
   bool roundsBf16 = true;
+  /// Rounds each op's result to f32, so that it cancels and overflows as compiled code would.
+  bool roundsF32 = false;
   /// Any seed but 0 imitates a careless f32 machine: inexact results move by a few units in the
   /// last place, and what a matmul reads as bf16 by one. The spread over some seeds shows how far
   /// a correct compile may be from the exact result. Equal numbers stay equal.

@@ -112,9 +112,9 @@ struct Driver::State {
         static_cast<int64_t>(totalMemory() / 4 / Launcher::fromEnvironment().localRanks));
   }
 
-  void addUserRules(PassManager &manager) const {
+  void addUserRules(PassManager &manager) {
     if (!rules.empty())
-      manager.addPass(createUserRulesPass(rules, options.disabled, options.remarks));
+      manager.addPass(createUserRulesPass(rules, options.disabled, options.remarks, &firedRules));
   }
 
   bool decodes() const { return !options.decoding.rows.empty(); }
@@ -166,6 +166,7 @@ struct Driver::State {
   MLIRContext context{MLIRContext::Threading::DISABLED};
   Reporter reporter{context};
   std::vector<RuleFile> rules;
+  llvm::StringSet<> firedRules;
   std::unique_ptr<Backend> createdBackend;
 };
 
@@ -201,6 +202,16 @@ MLIRContext &Driver::context() { return state->context; }
 const CompileOptions &Driver::options() const { return state->options; }
 Stopwatch &Driver::stopwatch() { return state->stopwatch; }
 ArrayRef<std::string> Driver::remarks() const { return state->reporter.remarks(); }
+
+std::vector<std::string> Driver::unfiredRules() const {
+  Rules switches(options().disabled, false);
+  std::vector<std::string> names;
+  for (const RuleFile &file : state->rules)
+    for (const std::string &name : file.names)
+      if (switches.enabled(name) && !state->firedRules.contains(name))
+        names.push_back(name);
+  return names;
+}
 
 OwningOpRef<ModuleOp> Driver::load(const std::string &model) {
   return load(Model(model, options().settings));

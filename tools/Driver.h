@@ -31,6 +31,8 @@ public:
   Stopwatch &stopwatch();
   /// The remarks printed so far.
   llvm::ArrayRef<std::string> remarks() const;
+  /// The rules of rule files that are not disabled, and have rewritten nothing so far.
+  std::vector<std::string> unfiredRules() const;
 
   /// Gives the verified module of a preset, a config, a .mlir or a .ncx, with the settings applied
   /// and only the entries that the options name.

@@ -10,7 +10,8 @@ struct CheckOptions {
   bool finiteDifferences = true;
 };
 
-/// Reports on each entry of `model` to standard output. Throws nc::Error if one is wrong.
+/// Reports on each entry of `model` to standard output. Throws nc::Error if one is wrong, or if
+/// nothing could be tested.
 void checkModel(const std::string &model, const CompileOptions &compile, const CheckOptions &check);
 
 } // namespace nc

@@ -77,15 +77,16 @@ public:
 
   /// Moves the arguments of these gradients together. A wrong gradient fails at any step size,
   /// while a right one may fail at one, through curvature or rounding.
-  std::optional<std::string> findFault(ArrayRef<size_t> group) {
-    std::optional<std::string> fault;
-    for (double step : {1e-6, 1e-8, 1e-4})
-      if (!(fault = findFault(group, step)))
+  SlopeVerdict test(ArrayRef<size_t> group) {
+    SlopeVerdict best{Outcome::Wrong, ""};
+    for (double step : {1e-6, 1e-8, 1e-4}) {
+      if (SlopeVerdict verdict = test(group, step); verdict.outcome <= best.outcome)
+        best = std::move(verdict);
+      if (best.outcome == Outcome::Ok)
         break;
-    return fault;
+    }
+    return best;
   }
-
-  bool metNonFinite = false;
 
 private:
   /// To the gradient, what `nc.stop_gradient` gives is a constant. So it keeps its first value.
@@ -104,7 +105,7 @@ private:
     return std::sqrt(std::inner_product(elements.begin(), elements.end(), elements.begin(), 0.0));
   }
 
-  std::optional<std::string> findFault(ArrayRef<size_t> group, double step) {
+  SlopeVerdict test(ArrayRef<size_t> group, double step) {
     double longest = 0, expected = 0;
     for (size_t i : group)
       longest = std::max(longest, lengthOf(gradients[i]));
@@ -124,14 +125,19 @@ private:
     double after = (valueAt(std::move(ahead)) - value) / step;
     double before = (value - valueAt(std::move(behind))) / step;
     double slope = (before + after) / 2;
+    if (!std::isfinite(slope))
+      return {Outcome::Untested,
+              "has no finite differences: its function is not finite at these arguments"};
     // At a kink the two sides differ, and either is right. The rules hold constants in f32.
-    double tolerance = std::abs(after - before) + 1e-4 * longest + 1e-7 * (1 + std::abs(value));
-    metNonFinite |= !std::isfinite(slope);
-    if (!std::isfinite(slope) || std::abs(slope - expected) <= tolerance)
-      return std::nullopt;
-    return llvm::formatv("along a random direction it gives a slope of {0:e6}, but finite "
-                         "differences give {1:e6}",
-                         expected, slope);
+    double kink = std::abs(after - before), rounding = 1e-7 * (1 + std::abs(value));
+    if (!(std::abs(slope - expected) <= kink + 1e-4 * longest + rounding))
+      return {Outcome::Wrong,
+              llvm::formatv("along a random direction it gives a slope of {0:e6}, but finite "
+                            "differences give {1:e6}",
+                            expected, slope)};
+    if (longest > 0 ? kink + rounding > 1e-2 * longest : kink > rounding)
+      return {Outcome::Untested, "has ill-conditioned finite differences at these arguments"};
+    return {Outcome::Ok, "agrees with finite differences"};
   }
 
   GradientInterpreter &interpreter;
@@ -152,22 +158,30 @@ SlopeVerdict GradientInterpreter::testSlopes(const GradientCall &call) {
   size_t count = op.getWrt().size();
   std::vector<Elements> gradients = run(derive(op), call.arguments, {.roundsBf16 = false});
   gradients.erase(gradients.begin(), gradients.end() - static_cast<ptrdiff_t>(count));
-  SlopeTest test(*this, call, std::move(gradients));
+  SlopeTest slopes(*this, call, std::move(gradients));
 
   // Each test runs the function twice, so a model's many parameters share a few.
   constexpr size_t Groups = 4;
+  SlopeVerdict worst{Outcome::Ok, "agrees with finite differences"};
   for (size_t first = 0; first < std::min(count, Groups); ++first) {
     SmallVector<size_t> group;
     for (size_t i = first; i < count; i += Groups)
       group.push_back(i);
-    if (!test.findFault(group))
+    SlopeVerdict together = slopes.test(group);
+    if (together.outcome == Outcome::Untested)
+      worst = together;
+    if (together.outcome != Outcome::Wrong)
       continue;
-    for (size_t i : group)
-      if (std::optional<std::string> fault = test.findFault(i))
-        return {true, llvm::formatv("is wrong for argument {0}: {1}", op.getWrt()[i], *fault)};
+    for (size_t i : group) {
+      SlopeVerdict alone = slopes.test(i);
+      if (alone.outcome == Outcome::Wrong)
+        return {Outcome::Wrong,
+                llvm::formatv("is wrong for argument {0}: {1}", op.getWrt()[i], alone.text)};
+      if (alone.outcome == Outcome::Untested)
+        worst = alone;
+    }
   }
-  return {false, test.metNonFinite ? "is untested: its function is not finite at these arguments"
-                                   : "agrees with finite differences"};
+  return worst;
 }
 
 } // namespace nc

@@ -11,8 +11,11 @@ struct GradientCall {
   std::vector<Elements> arguments;
 };
 
+/// From best to worst.
+enum class Outcome : uint8_t { Ok, Untested, Wrong };
+
 struct SlopeVerdict {
-  bool isWrong = false;
+  Outcome outcome;
   /// Completes "the gradient of @f".
   std::string text;
 };

@@ -103,8 +103,8 @@ class UserRulesPass : public PassWrapper<UserRulesPass, OperationPass<ModuleOp>>
 public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(UserRulesPass)
 
-  UserRulesPass(std::vector<RuleFile> files, Rules switches)
-      : files(std::move(files)), switches(std::move(switches)) {}
+  UserRulesPass(std::vector<RuleFile> files, Rules switches, llvm::StringSet<> *fired)
+      : files(std::move(files)), switches(std::move(switches)), fired(fired) {}
 
   StringRef getArgument() const override { return "nc-user-rules"; }
 
@@ -172,6 +172,8 @@ private:
           if (failed(checkRewrite(rewriter, op, rule.name)))
             return failure();
           switches.fired(op, rule.name, "rewrote " + op->getName().getStringRef());
+          if (fired)
+            fired->insert(rule.name);
           changed = true;
         }
       }
@@ -204,6 +206,7 @@ private:
 
   std::vector<RuleFile> files;
   Rules switches;
+  llvm::StringSet<> *fired;
   /// By falling benefit, and then in the order of the files.
   std::vector<Rule> rules;
 };
@@ -211,8 +214,9 @@ private:
 } // namespace
 
 std::unique_ptr<Pass> createUserRulesPass(std::vector<RuleFile> files,
-                                          std::vector<std::string> disabled, bool remarks) {
-  return std::make_unique<UserRulesPass>(std::move(files), Rules(disabled, remarks));
+                                          std::vector<std::string> disabled, bool remarks,
+                                          llvm::StringSet<> *fired) {
+  return std::make_unique<UserRulesPass>(std::move(files), Rules(disabled, remarks), fired);
 }
 
 } // namespace nc

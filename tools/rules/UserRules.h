@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mlir/Pass/Pass.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <string>
 #include <vector>
@@ -19,7 +20,9 @@ struct RuleFile {
 RuleFile readRuleFile(const std::string &path);
 
 /// Applies the rules until none matches, and fails on one that breaks the module or never settles.
+/// `fired`, if given, receives the name of each rule that rewrites something.
 std::unique_ptr<mlir::Pass> createUserRulesPass(std::vector<RuleFile> files,
-                                                std::vector<std::string> disabled, bool remarks);
+                                                std::vector<std::string> disabled, bool remarks,
+                                                llvm::StringSet<> *fired = nullptr);
 
 } // namespace nc

@@ -1,6 +1,8 @@
 // `ncc check` says what it could not test.
 // RUN: ncc check %s | FileCheck %s
 // RUN: ncc check %s --target reference --entry roots --seed 7 | FileCheck %s --check-prefix=ONE
+// RUN: not ncc check %s --entry undefined 2>&1 | FileCheck %s --check-prefix=NONE --implicit-check-not=ok
+// NONE: error: nothing could be tested
 
 !v = tensor<9xf32>
 
@@ -22,8 +24,8 @@ func.func private @never_finite(%x: !v) -> tensor<f32> {
 }
 
 // CHECK:      @undefined
-// CHECK-NEXT:   the gradient of @never_finite is untested: its function is not finite
-// CHECK-NEXT:   9 of 9 elements are undefined at these arguments
+// CHECK-NEXT:   untested the gradient of @never_finite has no finite differences: its function is not finite
+// CHECK-NEXT:   untested result0: 9 of 9 elements are undefined at these arguments
 func.func @undefined(%x: !v) -> !v {
   %sum, %dx = nc.grad @never_finite(%x) wrt [0] : (!v) -> (tensor<f32>, !v)
   return %dx : !v
@@ -31,7 +33,7 @@ func.func @undefined(%x: !v) -> !v {
 
 // With one class the exact gradient is 0, and a right compile leaves a rounding error.
 // CHECK:      @one_class
-// CHECK:        ok result0
+// CHECK:        untested result0: {{[0-9]+}} of 99 elements are ill-conditioned
 !x = tensor<99x1xf32>
 !w = tensor<1x1xf32>
 !t = tensor<99xi32>
@@ -56,7 +58,7 @@ func.func @one_class(%x: !x, %w: !w, %g: !r) -> !x {
 
 // Two sums of the same numbers cancel exactly in f64, but not in f32.
 // CHECK:      @two_orders
-// CHECK-NEXT:   ok result0
+// CHECK-NOT:    WRONG
 func.func @two_orders(%x: tensor<19x33xf32>) -> tensor<f32> {
   %turned = nc.transpose %x order [1, 0] : tensor<19x33xf32> -> tensor<33x19xf32>
   %a = nc.reduce sum %x axes [0, 1] : tensor<19x33xf32> -> tensor<f32>
@@ -64,3 +66,24 @@ func.func @two_orders(%x: tensor<19x33xf32>) -> tensor<f32> {
   %difference = nc.sub %a, %b : tensor<f32>
   return %difference : tensor<f32>
 }
+
+// The rounding of the angle decides the sine.
+// CHECK:      @chaotic
+// CHECK-NEXT:   ok result0
+// CHECK-NEXT:   untested result1: 9 of 9 elements are ill-conditioned at these arguments{{$}}
+func.func @chaotic(%x: !v) -> (!v, !v) {
+  %large = nc.constant dense<3.0e9> : !v
+  %angle = nc.mul %x, %large : !v
+  %sine = nc.sin %angle : !v
+  return %angle, %sine : !v, !v
+}
+
+// CHECK:      @overflows
+// CHECK-NEXT:   ok result0
+// CHECK-NEXT:   untested at other scales: {{[0-9]+}} of 99 elements at scale 100,
+func.func @overflows(%x: !r) -> !r {
+  %y = nc.exp %x : !r
+  return %y : !r
+}
+
+// CHECK: entries match the reference; {{.*}} partly untested; {{[0-9]}} entr{{y is|ies are}} untested
