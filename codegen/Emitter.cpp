@@ -1,5 +1,6 @@
 #include "codegen/Emitter.h"
 
+#include "codegen/Accumulator.h"
 #include "dialect/Decoding.h"
 #include "dialect/Kernels.h"
 
@@ -13,6 +14,9 @@ using mlir::Operation;
 namespace nc {
 
 using Inputs = ArrayRef<llvm::Value *>;
+
+constexpr size_t FewSeams = 4;
+constexpr size_t MostCopiedValues = 1024;
 
 Emitter::Cut Emitter::cut(mlir::Value value, int64_t axis, const Index &index) {
   int64_t stride = product(shapeOf(value).drop_front(axis + 1));
@@ -155,9 +159,14 @@ Placed Emitter::build(Operation *op, const Index &index) {
   return llvm::TypeSwitch<Operation *, Placed>(op)
       .Case([&](ConstantOp) { return find(result, index); })
       .Case([&](IotaOp iota) {
-        return combine({place(cut(result, iota.getAxis(), index).along)}, [&](Inputs in) {
+        Index along = cut(result, iota.getAxis(), index).along;
+        return combine({place(along)}, [&](Inputs in) {
           llvm::Type *type = in[0]->getType()->getWithNewType(maths.elementType(result));
-          return type->isFPOrFPVectorTy() ? code.CreateSIToFP(narrow(in[0]), type) : narrow(in[0]);
+          if (!type->isFPOrFPVectorTy())
+            return narrow(in[0]);
+          // Vector units convert only 32 bits at a time.
+          bool fits = shapeOf(result)[iota.getAxis()] <= INT32_MAX;
+          return code.CreateSIToFP(fits ? narrow(in[0]) : in[0], type);
         });
       })
       .Case([&](RandomOp random) {
@@ -280,17 +289,9 @@ Placed Emitter::reduce(ReduceOp op, const Index &index) {
 
   Scope *scope = deeper(floor, code.scopeOf(index));
   Code::At at(code, scope);
-  bool isSum = op.getKind() == Reduction::Sum;
-  bool isFloat = maths.elementType(op)->isFloatTy();
-  double lowest = isFloat ? -INFINITY : static_cast<double>(INT32_MIN);
-  llvm::Value *neutral = code.widen(maths.constant(op, isSum ? 0 : lowest));
-  auto merge = [&](llvm::Value *a, llvm::Value *b) {
-    if (!isSum)
-      return maths.max(a, b);
-    return isFloat ? code.CreateFAdd(a, b) : code.CreateAdd(a, b);
-  };
-  llvm::Value *total = code.variable(neutral->getType());
-  code.CreateStore(neutral, total);
+  Accumulator sum(code, op.getKind(), code.vectorOf(maths.elementType(op)),
+                  product(sizes) * vectorsIn(input, run));
+  llvm::Value *neutral = sum.neutral();
   code.forEach(product(sizes), [&](const Index &outer) {
     Index start = first + restride(code, outer, sizes, strides);
     forElements({input}, run, [&](const Index &inner) {
@@ -299,10 +300,10 @@ Placed Emitter::reduce(ReduceOp op, const Index &index) {
         element = code.CreateInsertElement(neutral, code.CreateExtractElement(element, 0UL), 0UL);
       else if (!index.varies() && inner.mask())
         element = code.CreateSelect(inner.mask(), element, neutral);
-      code.CreateStore(merge(element, code.CreateLoad(neutral->getType(), total)), total);
+      sum.add(element);
     });
   });
-  llvm::Value *result = code.CreateLoad(neutral->getType(), total);
+  llvm::Value *result = sum.total();
   if (index.varies())
     return {result, scope};
   for (unsigned half = code.lanes / 2; half > 0; half /= 2) {
@@ -310,7 +311,7 @@ Placed Emitter::reduce(ReduceOp op, const Index &index) {
       return code.CreateShuffleVector(result, llvm::to_vector(llvm::seq<int>(from, from + half)));
     };
     llvm::Value *low = part(0);
-    result = merge(low, part(static_cast<int>(half)));
+    result = sum.merge(low, part(static_cast<int>(half)));
   }
   return {code.CreateExtractElement(result, 0UL), scope};
 }
@@ -322,15 +323,14 @@ Placed Emitter::partialSum(PartialSumOp op, const Index &index) {
   Scope *scope = deeper(floor, code.scopeOf(index));
   Code::At at(code, scope);
   Placed zero{maths.constant(op, 0), floor};
-  auto fit = [&](llvm::Value *value) { return index.varies() ? code.widen(value) : value; };
-  Code::Values total = code.loop(
-      code.number(0), code.number(op.getBlock()), 1, {fit(zero.value)},
-      [&](llvm::Value *counter, const Code::Values &sum) -> Code::Values {
-        Index row = block * op.getBlock() + code.atom(counter, op.getBlock() - 1);
-        Placed element = find(op.getInput(), code.clamp(row, shape[0] - 1) * shape[1] + column);
-        return {code.CreateFAdd(sum[0], fit(select(isBelow(row, shape[0]), element, zero).value))};
-      });
-  return {total[0], scope};
+  llvm::Type *f32 = code.getFloatTy();
+  Accumulator sum(code, Reduction::Sum, index.varies() ? code.vectorOf(f32) : f32, op.getBlock());
+  code.forEach(op.getBlock(), [&](const Index &step) {
+    Index row = block * op.getBlock() + step;
+    Placed element = find(op.getInput(), code.clamp(row, shape[0] - 1) * shape[1] + column);
+    sum.add(select(isBelow(row, shape[0]), element, zero).value);
+  });
+  return {sum.total(), scope};
 }
 
 static bool dependsOnReduction(mlir::Value value) {
@@ -404,7 +404,21 @@ Emitter::Walk Emitter::walkOf(ArrayRef<mlir::Value> roots) {
   for (int64_t period : periods)
     if (period > 1 && (walk.periods.empty() || period % walk.periods.back() == 0))
       walk.periods.push_back(period);
+  // Each stretch between seams gets a copy of all the code.
+  llvm::sort(walk.seams);
+  walk.seams.erase(llvm::unique(walk.seams), walk.seams.end());
+  if (walk.seams.size() > FewSeams && walk.seams.size() * reached.size() > MostCopiedValues)
+    walk.seams.clear();
   return walk;
+}
+
+int64_t Emitter::vectorsIn(mlir::Value root, int64_t extent) const {
+  Walk walk = walkOf(root);
+  if (walk.scalar)
+    return extent;
+  auto *period = llvm::find_if(walk.periods, [&](int64_t length) { return extent % length == 0; });
+  int64_t row = period == walk.periods.end() ? extent : *period;
+  return extent / row * ceilDiv(row, code.lanes);
 }
 
 void Emitter::forElements(ArrayRef<mlir::Value> roots, int64_t extent, Code::Body body) {

@@ -74,6 +74,8 @@ private:
   Placed unpack(UnpackOp op, const Index &index);
   Placed reduce(ReduceOp op, const Index &index);
   Placed partialSum(PartialSumOp op, const Index &index);
+  /// About how often `forElements` runs its body.
+  int64_t vectorsIn(mlir::Value root, int64_t extent) const;
   void forNest(const Walk &walk, llvm::ArrayRef<int64_t> periods, int64_t extent,
                const Index &start, Code::Body body);
 

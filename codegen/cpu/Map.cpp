@@ -1,4 +1,5 @@
 // The schedules of kernels that work row by row: maps with their reductions, and scatter-add.
+#include "codegen/Accumulator.h"
 #include "codegen/cpu/KernelBuilder.h"
 #include "dialect/Kernels.h"
 
@@ -40,15 +41,31 @@ public:
   void build() {
     builder.phase(ceilDiv(rows, rowsPerTask), [&](Phase &phase) {
       Code &code = phase.code;
+      llvm::Type *kept = Accumulator::typeOfSum(code.getFloatTy(), rowsPerTask);
+      auto forSums = [&](llvm::function_ref<void(unsigned, const Index &, const Index &)> body) {
+        for (auto &[size, group] : groups)
+          for (unsigned sum : group.summed)
+            code.forVectors(size / rows, [&](const Index &column) {
+              body(sum, column, phase.task * (size / rows) + column);
+            });
+      };
       for (auto &[size, group] : groups)
         for (unsigned sum : group.summed)
-          code.zero(code.advance(phase.outputs[sum], phase.task * (size / rows)), size / rows);
+          totals[sum] = phase.scratch(size / rows * (kept->isDoubleTy() ? 2 : 1));
+      forSums([&](unsigned sum, const Index &column, const Index &) {
+        code.store(llvm::Constant::getNullValue(kept), totals[sum], column);
+      });
       Emitter elements = phase.elements();
       llvm::Value *begin = code.valueOf(phase.task * rowsPerTask);
       llvm::Value *end = code.least(code.plus(begin, rowsPerTask), code.number(rows));
       code.forRange(begin, end, rows, [&](const Index &row) {
         for (auto &[size, group] : groups)
-          buildRow(phase, elements, group, row, size / rows);
+          buildRow(phase, elements, group, row, size / rows, kept);
+      });
+      forSums([&](unsigned sum, const Index &column, const Index &slot) {
+        llvm::Value *total = code.load(kept, totals[sum], column);
+        code.store(code.CreateFPCast(total, total->getType()->getWithNewType(code.getFloatTy())),
+                   phase.outputs[sum], slot);
       });
     });
   }
@@ -85,17 +102,16 @@ private:
     return size;
   }
 
-  static void buildRow(Phase &phase, Emitter &elements, const SameSize &group, const Index &row,
-                       int64_t length) {
+  void buildRow(Phase &phase, Emitter &elements, const SameSize &group, const Index &row,
+                int64_t length, llvm::Type *kept) const {
     Code &code = phase.code;
     elements.forElements(group.roots, length, [&](const Index &column) {
       Index index = row * length + column;
-      Index slot = phase.task * length + column;
       for (unsigned sum : group.summed) {
         llvm::Value *term = elements.get(phase.results[sum].getDefiningOp()->getOperand(0), index);
-        llvm::Value *total = code.load(code.getFloatTy(), phase.outputs[sum], slot);
-        code.store(code.CreateFAdd(total, slot.varies() ? code.widen(term) : term),
-                   phase.outputs[sum], slot);
+        llvm::Value *total = code.load(kept, totals.lookup(sum), column);
+        term = code.CreateFPCast(column.varies() ? code.widen(term) : term, total->getType());
+        code.store(code.CreateFAdd(total, term), totals.lookup(sum), column);
       }
       phase.storeResults(elements, group.stored, index);
     });
@@ -104,6 +120,8 @@ private:
   KernelBuilder &builder;
   mlir::func::FuncOp kernel;
   std::map<int64_t, SameSize> groups;
+  /// Where a task keeps each partial sum until it is complete.
+  llvm::DenseMap<unsigned, llvm::Value *> totals;
   int64_t rows = 0;
   int64_t rowsPerTask = 1;
 };

@@ -34,9 +34,8 @@ void buildStatistics(KernelBuilder &builder, const GradientProblem &problem) {
     Team team(phase, teamWidth);
     phase.forGroups(rows, teamWidth, [&](const Index &row) {
       Emitter elements = phase.elements();
-      Value *centre = team.fold(
-          spread, code.real(0), [&](Value *a, Value *b) { return code.CreateFAdd(a, b); },
-          [&](const Index &channel) {
+      Value *centre =
+          team.fold(spread, Reduction::Sum, code.getFloatTy(), [&](const Index &channel) {
             auto get = [&](mlir::Value value) {
               Value *element = elements.get(value, row * width + channel);
               return channel.varies() ? code.widen(element) : element;

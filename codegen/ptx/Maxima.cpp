@@ -31,18 +31,15 @@ void addToMaximum(Phase &phase, Value *term, Memory to) {
   code.CreateStore(most, own->variable);
 }
 
-static auto largerIn(GpuCode &code) {
-  return
-      [&](Value *a, Value *b) { return code.CreateBinaryIntrinsic(llvm::Intrinsic::umax, a, b); };
-}
-
 void storeMaxima(Phase &phase) {
   GpuCode &code = phase.code;
   int64_t warps = phase.lastingThreads / WarpSize;
   for (Phase::Maximum &maximum : phase.maxima) {
     maximum.parts = phase.builder.allocate(4 * phase.blocks * warps);
     Value *most = code.foldLanes(code.CreateLoad(code.getInt32Ty(), maximum.variable), WarpSize,
-                                 largerIn(code));
+                                 [&](Value *a, Value *b) {
+                                   return code.CreateBinaryIntrinsic(llvm::Intrinsic::umax, a, b);
+                                 });
     code.when(phase.lane.equals(0), [&] {
       code.store(most, phase.pointer(maximum.parts),
                  phase.block * warps + code.indexOf(phase.warp, warps));
@@ -58,11 +55,13 @@ static void fold(KernelBuilder &builder, Memory from, int64_t count, Memory to) 
     GpuCode &code = phase.code;
     Spread spread({}, length);
     // A last block that reaches past the end reads the last part again.
-    Value *most = Team(phase, phase.threads)
-                      .fold(spread, code.integer(0), largerIn(code), [&](const Index &position) {
-                        return code.load(code.getInt32Ty(), phase.pointer(from),
-                                         code.clamp(phase.block * length + position, count - 1));
-                      });
+    auto magnitude = [&](const Index &position) {
+      return code.CreateAnd(code.load(code.getInt32Ty(), phase.pointer(from),
+                                      code.clamp(phase.block * length + position, count - 1)),
+                            INT32_MAX);
+    };
+    Value *most =
+        Team(phase, phase.threads).fold(spread, Reduction::Max, code.getInt32Ty(), magnitude);
     code.when(phase.thread.equals(0), [&] { code.store(most, phase.pointer(next), phase.block); });
   });
   if (blocks > 1)

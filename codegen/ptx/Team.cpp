@@ -1,5 +1,6 @@
 #include "codegen/ptx/Team.h"
 
+#include "codegen/Accumulator.h"
 #include "dialect/Kernels.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -76,13 +77,12 @@ void Team::forElements(const Spread &spread, Body body) {
     });
 }
 
-Value *Team::fold(const Spread &spread, Value *neutral, Merge merge,
+Value *Team::fold(const Spread &spread, Reduction kind, llvm::Type *type,
                   llvm::function_ref<Value *(const Index &)> term) {
   // This code goes before any branch that is open further in.
   llvm::SaveAndRestore outside(divergentDepth, INT_MAX);
-  llvm::Type *type = neutral->getType();
-  Value *total = code.variable(type);
-  code.CreateStore(neutral, total);
+  Accumulator total(code, kind, type, ceilDiv(spread.units, width) * spread.parts);
+  auto merge = [&](Value *a, Value *b) { return total.merge(a, b); };
   forElements(spread, [&](ArrayRef<Index> positions, bool) {
     for (const Index &position : positions) {
       Value *own = term(position);
@@ -93,11 +93,10 @@ Value *Team::fold(const Spread &spread, Value *neutral, Merge merge,
         Value *low = merge(lane(0), lane(1));
         own = merge(low, merge(lane(2), lane(3)));
       }
-      code.CreateStore(merge(code.CreateLoad(type, total), own), total);
+      total.add(own);
     }
   });
-  Value *result =
-      code.foldLanes(code.CreateLoad(type, total), std::min(width, WarpSize), merge, mask);
+  Value *result = code.foldLanes(total.total(), std::min(width, WarpSize), merge, mask);
   if (width <= WarpSize)
     return result;
   int64_t warps = width / WarpSize;
@@ -129,18 +128,9 @@ bool Team::agreesOn(const Index &index) const {
 Value *Team::reduce(Emitter &elements, ReduceOp op, const Index &index) {
   if (!reducesTrailing(op) || !agreesOn(index))
     return nullptr;
-  Maths maths(code);
-  bool isSum = op.getKind() == Reduction::Sum;
-  bool isFloat = maths.elementType(op)->isFloatTy();
-  double lowest = isFloat ? -INFINITY : static_cast<double>(INT32_MIN);
-  auto merge = [&](Value *a, Value *b) {
-    if (!isSum)
-      return maths.max(a, b);
-    return isFloat ? code.CreateFAdd(a, b) : code.CreateAdd(a, b);
-  };
   mlir::Value input = op.getInput();
   int64_t run = sizeOf(input) / sizeOf(op);
-  return fold(Spread(input, run), maths.constant(op, isSum ? 0 : lowest), merge,
+  return fold(Spread(input, run), op.getKind(), Maths(code).elementType(op),
               [&](const Index &position) { return elements.get(input, index * run + position); });
 }
 

@@ -25,7 +25,6 @@ class Team {
 public:
   /// Gets some of one thread's positions. With `looped`, this code runs more than once.
   using Body = llvm::function_ref<void(llvm::ArrayRef<Index>, bool looped)>;
-  using Merge = llvm::function_ref<llvm::Value *(llvm::Value *, llvm::Value *)>;
 
   /// `width` is a power of two. A team wider than a warp is the whole block.
   Team(Phase &phase, int64_t width);
@@ -35,7 +34,7 @@ public:
   /// is loaded once.
   void forElements(const Spread &spread, Body body);
   /// Merges `term` over all positions, and gives every member the result.
-  llvm::Value *fold(const Spread &spread, llvm::Value *neutral, Merge merge,
+  llvm::Value *fold(const Spread &spread, Reduction kind, llvm::Type *type,
                     llvm::function_ref<llvm::Value *(const Index &)> term);
   /// An element of a reduction, or null unless all members need that same element here.
   llvm::Value *reduce(Emitter &elements, ReduceOp op, const Index &index);
