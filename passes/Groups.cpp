@@ -45,6 +45,10 @@ constexpr int64_t Tiny = 256;
 constexpr int64_t LongestRow = 1 << 17;
 constexpr size_t MostOps = 160;
 constexpr unsigned MostReductions = 6;
+/// A kernel builds an op once for each position at which it needs the result. These limits keep its
+/// code within a multiple of its ops, and so the time to compile linear in the graph.
+constexpr size_t MostPositions = 8;
+constexpr unsigned MostViewsInARow = 32;
 /// A matmul that uses each element of an operand more often than this copies it several times.
 constexpr int64_t MostPrologueUses = 512;
 /// Anchors that an op may move past while it keeps its operands alive.
@@ -85,6 +89,20 @@ Access accessOf(Operation *user, unsigned operand) {
       })
       .Case([](ReduceOp op) { return reducesTrailing(op) ? Access::InRow : Access::Moved; })
       .Default(Access::Repeated);
+}
+
+/// Names the position at which `user` reads an operand, if it is itself computed at `position`.
+/// Equal views give equal names, as they give equal indices in the kernel's code.
+size_t positionRead(Operation *user, unsigned operand, size_t position, Access access) {
+  if (accessOf(user, operand) == Access::Same)
+    return position;
+  // All positions in a row read the same element of what is spread over it.
+  if (isa<BroadcastOp>(user) && access <= Access::InRow)
+    position = 0;
+  if (!isFree(user) && !isa<ConcatOp>(user))
+    return llvm::hash_combine(position, user, operand);
+  return llvm::hash_combine(position, user->getName(), user->hashProperties(), operand,
+                            user->getOperand(operand).getType(), user->getResult(0).getType());
 }
 
 bool isCostly(Operation *op) {
@@ -147,6 +165,7 @@ private:
     unsigned step = 0;
     unsigned anchorsAfter = 0;
     unsigned reductions = 0;
+    unsigned parts = 0;
     int64_t work = 0;
     int64_t largestStored = 0;
     /// Whether all stored values have the size `work` and nothing is summed, as an epilogue needs.
@@ -170,11 +189,21 @@ private:
     /// Whether a loop or the terminator needs it in memory.
     bool inMemory = false;
     unsigned paths = 0;
+    /// Where the kernel needs the value, up to one more than it may; 0 is a result's own position.
+    SmallVector<size_t, 2> positions;
+    /// The free ops between the value and its reader.
+    unsigned views = 0;
+
+    void addPosition(size_t position) {
+      if (positions.size() <= MostPositions && !llvm::is_contained(positions, position))
+        positions.push_back(position);
+    }
 
     void add(const Readers &other) {
       if (!other.step)
         return;
       bool memory = inMemory || other.inMemory;
+      unsigned longest = std::max(views, other.views);
       if (!step || *other.step > *step) {
         bool more = step.has_value();
         *this = other;
@@ -187,7 +216,10 @@ private:
         byAnchor |= other.byAnchor;
         later |= other.later;
         paths = std::min(paths + other.paths, 16U);
+        for (size_t position : other.positions)
+          addPosition(position);
       }
+      views = longest;
       inMemory = memory;
     }
   };
@@ -200,6 +232,8 @@ private:
         continue;
       Readers own = through;
       own.access = std::max(own.access, accessOf(user, use.getOperandNumber()));
+      for (size_t &position : own.positions)
+        position = positionRead(user, use.getOperandNumber(), position, own.access);
       readers[source].add(own);
     }
   }
@@ -214,7 +248,11 @@ private:
       return readFromMemory(op, ++steps);
     if (!found.step)
       return;
+    // Each kernel gets a copy of the views that it reads through, so long chains are cut.
+    found.inMemory |= isa<SliceOp, PadOp, TransposeOp>(op) &&
+                      (found.views >= MostViewsInARow || found.positions.size() > MostPositions);
     if (isFree(op) && !found.inMemory) {
+      ++found.views;
       read(op, found);
     } else if (Operation *attention = extras ? attentionRoundedBy(op) : nullptr) {
       roundings[attention].push_back(op);
@@ -269,6 +307,9 @@ private:
     found.later = found.inMemory = false;
     found.loops |= stored ? 1 : 0;
     found.paths = std::max(found.paths, 1U);
+    found.views = 0;
+    if (stored)
+      found.addPosition(0);
     if (isa<ReduceOp>(op) && !isLargestMagnitude(op))
       found.loops = 1U << std::min(target->reductions, 31U);
     if (found.access <= Access::InRow)
@@ -290,6 +331,7 @@ private:
     if (stored)
       target.largestStored = std::max(target.largestStored, sizeOf(op->getResult(0)));
     target.reductions += isa<ReduceOp>(op) ? 1 : 0;
+    target.parts += isa<ConcatOp>(op) ? op->getNumOperands() : 0;
     if (auto sum = dyn_cast<PartialSumOp>(op))
       target.sum = sum;
     if (isa<ReduceOp, PartialSumOp>(op) || (stored && workOf(op) != target.work))
@@ -333,9 +375,12 @@ private:
     if (extras && target.group.ops.size() == 1 &&
         transposedFp8(target.group.ops[0]->getResult(0)) == op->getResult(0))
       return "";
-    if (target.group.ops.size() >= MostOps ||
-        (isa<ReduceOp>(op) && target.reductions >= MostReductions))
+    if (target.group.ops.size() >= MostOps || found.views >= MostViewsInARow ||
+        (isa<ReduceOp>(op) && target.reductions >= MostReductions) ||
+        (isa<ConcatOp>(op) && target.parts + op->getNumOperands() >= 2 * MostParts))
       return "the kernel is full";
+    if (found.positions.size() > MostPositions)
+      return "it would be computed at many positions for each result";
     if (!isAnchor(op) && !target.group.anchor && std::max(workOf(op), target.work) <= Tiny &&
         (found.access != Access::Repeated || !isa<ReduceOp>(op)) && found.paths < 16)
       return "";

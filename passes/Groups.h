@@ -6,6 +6,9 @@
 
 namespace nc {
 
+/// The most parts that one concat of a kernel joins.
+constexpr unsigned MostParts = 16;
+
 /// The ops of one future kernel, which runs where the last of them stands.
 struct Group {
   /// In program order once grouping is done.

@@ -1,6 +1,7 @@
 // The small rewrites that prepare a graph for fusion.
 #include "dialect/Decompose.h"
 #include "dialect/Kernels.h"
+#include "passes/Groups.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
@@ -17,12 +18,29 @@ namespace nc {
 
 namespace {
 
+/// A kernel reads every part for each element, so a wide concat becomes a tree of narrow ones.
+Value joinByLevels(ConcatOp op) {
+  MarkingBuilder builder(op);
+  Build build(builder, op.getLoc());
+  SmallVector<Value> parts = op.getInputs();
+  while (parts.size() > 1) {
+    SmallVector<Value> joined;
+    for (size_t first = 0; first < parts.size(); first += MostParts)
+      joined.push_back(
+          build.concat(ArrayRef(parts).drop_front(first).take_front(MostParts), op.getAxis()));
+    parts = std::move(joined);
+  }
+  return parts.front();
+}
+
 struct Decompose : impl::DecomposeBase<Decompose> {
   void runOnOperation() override {
     forEachBody(getOperation(), [](Block &block) {
       for (Operation &op : llvm::make_early_inc_range(block)) {
         if (isa<StopGradientOp>(op)) {
           op.replaceAllUsesWith(op.getOperands());
+        } else if (isa<ConcatOp>(op) && op.getNumOperands() > MostParts) {
+          cast<ConcatOp>(op).replaceAllUsesWith(joinByLevels(cast<ConcatOp>(op)));
         } else if (op.hasTrait<Composite>() && op.getNumRegions() == 0) {
           MarkingBuilder builder(&op, op.getName().stripDialect());
           Build build(builder, op.getLoc());
@@ -148,7 +166,7 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
   }
 
   /// Returns the final sum, which may be large itself.
-  static ReduceOp split(ReduceOp reduce, int64_t threads) {
+  ReduceOp split(ReduceOp reduce, int64_t threads) const {
     Value input = reduce.getInput();
     ArrayRef<int64_t> axes = reduce.getAxes();
     int64_t size = sizeOf(input);
@@ -157,7 +175,10 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
       return nullptr;
     int64_t columns = sizeOf(reduce) > 1 ? sizeOf(reduce) : columnsOfTotal(input);
     int64_t rows = size / columns;
-    int64_t block = std::clamp<int64_t>(ceilDiv(rows, 4 * threads), 8, 256);
+    // A GPU keeps partial sums in f32, and a sum of everything should be as exact as a pairwise
+    // one.
+    int64_t longest = rowsFirst && sizeOf(reduce) == 1 ? 32 : 256;
+    int64_t block = std::clamp<int64_t>(ceilDiv(rows, 4 * threads), 8, longest);
     if (rows <= (input.getDefiningOp<PartialSumOp>() ? 64 : 8))
       return nullptr;
 
