@@ -1,5 +1,6 @@
 #include "harness/Corpus.h"
 
+#include "harness/Text.h"
 #include "runtime/Error.h"
 #include "runtime/Files.h"
 #include "runtime/cpu/ThreadPool.h"
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <fmt/core.h>
 #include <utility>
 
 namespace nc {
@@ -93,6 +95,9 @@ public:
         finishRound();
     });
     finishRound();
+    if (uint64_t count = std::exchange(unknown, 0))
+      fmt::print(stderr, "warning: {}: U+FFFD stands for {} that the tokenizer lacks\n", path,
+                 countOf(count, "character"));
   }
 
   CorpusSummary summary;
@@ -102,6 +107,7 @@ private:
     Passage passage;
     std::string tokens;
     CorpusSummary summary;
+    uint64_t unknown = 0;
     std::exception_ptr failure;
   };
 
@@ -132,8 +138,21 @@ private:
     return ids;
   }
 
+  /// How often the ids have U+FFFD where the passage has something else.
+  uint64_t countUnknown(const Passage &passage, std::span<const uint32_t> ids) const {
+    uint64_t count = std::ranges::count(ids, tokenizer.encode(ReplacementCharacter)[0],
+                                        [](uint32_t id) { return id & ~Uncounted; });
+    for (const Part &part : passage.parts)
+      for (size_t at = 0; (at = part.text.find(ReplacementCharacter, at)) != std::string::npos;
+           ++at)
+        --count;
+    return count;
+  }
+
   void encode(Job &job) const {
     std::vector<uint32_t> ids = idsOf(job.passage);
+    if (tokenizer.kind() == Tokenizer::Kind::Characters)
+      job.unknown = countUnknown(job.passage, ids);
     uint32_t width = widthFor(tokenizer);
     if (width == 1)
       job.tokens = pack<uint8_t>(ids);
@@ -162,6 +181,7 @@ private:
       if (job.failure)
         std::rethrow_exception(job.failure);
       tokens += job.tokens;
+      unknown += job.unknown;
       accumulate(summary, job.summary);
     }
     sink(tokens);
@@ -173,6 +193,7 @@ private:
   std::function<void(std::string_view)> sink;
   std::vector<Job> jobs;
   size_t waitingBytes = 0;
+  uint64_t unknown = 0;
 };
 
 struct TokenFile {

@@ -109,11 +109,9 @@ void TrainingData::resume(const DataOptions &options, const DataRequest &request
   require(old.contents ? old.contents == start.contents
                        : old.checksum == start.checksum && old.tokens <= data.size(),
           "on other data: a file has changed, or the files or --separator differ");
-  Split whole = Split::atEnd(data);
-  require(!given || old.split == whole, "without --val");
-  require(given || start.split == whole || (old.contents ? !old.validation : old.split != whole),
-          "with --val");
-  if (old.validation && given && old.validation != start.validation)
+  require(!given || old.split == Split::atEnd(data), "without --val");
+  require(given || !old.validation, "with --val");
+  if (old.validation && old.validation != start.validation)
     fmt::print(stderr, "warning: the data of --val has changed since {}\n", request.checkpoint);
   start.split = old.split;
   start.position = old.position;
