@@ -2,6 +2,7 @@
 
 #include "dialect/Attributes.h"
 #include "dialect/Decoding.h"
+#include "dialect/KeyRange.h"
 #include "dialect/Narrow.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -178,11 +179,12 @@ Operation *suspectOf(Value result) {
 template <typename Op> static int64_t attentionFlops(Op op) {
   ArrayRef<int64_t> q = shapeOf(op.getQ());
   int64_t keys = shapeOf(op.getK())[1];
+  KeyRange range = usualRange(op);
   int64_t pairs = 0;
-  for (int64_t p = op.getOffset(); p < op.getOffset() + q[1]; ++p) {
-    int64_t end = op.getCausal() ? std::clamp<int64_t>(p + 1, 0, keys) : keys;
-    int64_t begin = op.getWindow() ? std::clamp<int64_t>(p + 1 - *op.getWindow(), 0, end) : 0;
-    pairs += end - begin + std::min(op.getLeading(), begin);
+  for (int64_t p = range.offset; p < range.offset + q[1]; ++p) {
+    int64_t end = range.causal ? std::clamp<int64_t>(p + 1, 0, keys) : keys;
+    int64_t begin = range.window ? std::clamp<int64_t>(p + 1 - *range.window, 0, end) : 0;
+    pairs += end - begin + std::min(range.leading, begin);
   }
   return 2 * q[0] * q[2] * pairs * (q[3] + shapeOf(op.getV())[3]);
 }

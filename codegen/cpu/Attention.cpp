@@ -111,7 +111,7 @@ public:
       Matrix qColumns = task.pairedAcross(transposed, shapeOf(op.getQ())[3]);
       code.zero(mixed.base, plan.queryBlock * mixed.stride);
       softmax.start();
-      task.forKeyBlocks(queries, [&](const Rows &keys) {
+      task.forKeyBlocks(queries, q, [&](const Rows &keys) {
         task.multiplyScores(task.from(k, keys.begin), keys.count, qColumns, shapeOf(op.getQ())[3],
                             scores);
         task.splitByMask(queries, keys, [&](bool masks) {
@@ -237,7 +237,7 @@ private:
     code.zero(dq.base, plan.queryBlock * dq.stride);
     qTransposed = task.pairedAcross(qTransposed, shapeOf(plan.k)[3]);
     doutTransposed = task.pairedAcross(doutTransposed, shapeOf(plan.v)[3]);
-    q = task.pairedAcross(q, queries.count, plan.queryBlock);
+    Matrix qPaired = task.pairedAcross(q, queries.count, plan.queryBlock);
     dout = task.pairedAcross(dout, queries.count, plan.queryBlock);
     auto multiply = [&](const Rows &keys) {
       task.multiplyScores(task.from(kAlong, keys.begin), keys.count, qTransposed,
@@ -246,15 +246,15 @@ private:
                           shapeOf(plan.v)[3], slopes);
     };
     if (!plan.bounded())
-      code.when(hasLargeRow(queries), [&] { redoLargeRows(queries, multiply); });
-    task.forKeyBlocks(queries, [&](const Rows &keys) {
+      code.when(hasLargeRow(queries), [&] { redoLargeRows(queries, q, multiply); });
+    task.forKeyBlocks(queries, q, [&](const Rows &keys) {
       multiply(keys);
       task.splitByMask(queries, keys, [&](bool masks) {
         code.forVectors(plan.queryBlock,
                         [&](const Index &column) { derive(queries, keys, column, masks); });
       });
       task.addToKeys(task.from(dv, keys.begin), weights, dout, keys.count, queries.count);
-      task.addToKeys(task.from(dk, keys.begin), slopes, q, keys.count, queries.count);
+      task.addToKeys(task.from(dk, keys.begin), slopes, qPaired, keys.count, queries.count);
       task.addToQueries(dq, slopes, task.from(kAcross, keys.begin), keys.count);
     });
     task.forRows(op.getDq(), queries, [&](Value *row, const Index &first) {
@@ -304,12 +304,13 @@ private:
 
   /// Takes the softmax again for the queries whose lse is too large, from the very products that
   /// `derive` will see. A key that has all the weight then gives dq and dk exactly 0.
-  void redoLargeRows(const Rows &queries, llvm::function_ref<void(const Rows &)> multiply) {
+  void redoLargeRows(const Rows &queries, Matrix q,
+                     llvm::function_ref<void(const Rows &)> multiply) {
     Softmax softmax(task, weights);
     softmax.start();
     Value *sums = phase.scratch(plan.queryBlock);
     code.zero(sums, plan.queryBlock);
-    task.forKeyBlocks(queries, [&](const Rows &keys) {
+    task.forKeyBlocks(queries, q, [&](const Rows &keys) {
       multiply(keys);
       code.forVectors(plan.queryBlock, [&](const Index &column) {
         softmax.weigh(queries, keys, column, /*masks=*/true);

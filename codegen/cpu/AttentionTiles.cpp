@@ -35,6 +35,8 @@ AttentionTask::AttentionTask(Phase &phase, const AttentionPlan &plan)
   values = allocate(plan.keys + AttentionPlan::Overhang, plan.strideOf(plan.v));
   stage(plan.k, all, keys);
   stage(plan.v, all, values);
+  if (plan.finiteMask)
+    largestKey = largestIn(keys, all.count);
 }
 
 AttentionTask::Matrix AttentionTask::from(Matrix matrix, Value *row) {
@@ -87,24 +89,52 @@ void AttentionTask::forQueryBlocks(llvm::function_ref<void(const Rows &)> body) 
   });
 }
 
-void AttentionTask::forKeyBlocks(const Rows &queries, llvm::function_ref<void(const Rows &)> body) {
+Value *AttentionTask::largestIn(Matrix matrix, Value *rows) {
+  Value *zeros = llvm::Constant::getNullValue(code.vectorOf(code.getFloatTy()));
+  Code::Values largest =
+      code.loop(code.number(0), rows, 1, {zeros}, [&](Value *row, Code::Values found) {
+        int64_t width = shapeOf(plan.k)[3];
+        for (int64_t first = 0; first < width; first += code.lanes) {
+          Index channels = code.lane(std::min(code.lanes, width - first)) + first;
+          Value *elements =
+              code.widen(code.load(code.getFloatTy(), from(matrix, row).base, channels));
+          found[0] =
+              Maths(code).max(found[0], code.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, elements));
+        }
+        return found;
+      });
+  return code.CreateFPMaximumReduce(largest[0]);
+}
+
+void AttentionTask::forKeyBlocks(const Rows &queries, Matrix q,
+                                 llvm::function_ref<void(const Rows &)> body) {
+  const KeyRange &range = plan.walked;
   auto within = [&](Value *key, Value *limit) {
     return code.least(code.most(key, code.number(0)), limit);
   };
-  Value *first = code.plus(queries.begin, plan.offset);
+  Value *first = code.plus(queries.begin, range.offset);
   Value *end = code.number(plan.keys);
-  if (plan.causal)
+  if (range.causal)
     end = within(code.CreateAdd(first, queries.count), end);
-  Value *begin = plan.window ? within(code.plus(first, 1 - *plan.window), end) : code.number(0);
+  Value *begin = range.window ? within(code.plus(first, 1 - *range.window), end) : code.number(0);
   // Pairs start at even keys; the mask hides what that adds.
   begin = code.CreateAnd(begin, code.number(-plan.perUnit));
+  if (plan.finiteMask) {
+    Value *bound = code.CreateFMul(largestIn(q, queries.count), largestKey);
+    double safe =
+        std::ldexp(1.0 / static_cast<double>(shapeOf(plan.k)[3]), plan.finiteMask->safeExponent);
+    Value *holds = code.CreateFCmpOLE(bound, Maths::like(bound, safe));
+    begin = code.CreateSelect(holds, begin, code.number(0));
+    end = code.CreateAnd(code.plus(end, plan.perUnit - 1), code.number(-plan.perUnit));
+    end = code.CreateSelect(holds, end, code.number(plan.keys));
+  }
   auto walk = [&](Value *from, Value *to) {
     code.loop(from, to, AttentionPlan::KeyBlock, [&](Value *key) {
       body({keyHead, key,
             code.least(code.number(AttentionPlan::KeyBlock), code.CreateSub(to, key))});
     });
   };
-  if (!plan.window || plan.leading <= 0) {
+  if (!range.window || range.leading <= 0) {
     walk(begin, end);
     return;
   }
@@ -114,7 +144,7 @@ void AttentionTask::forKeyBlocks(const Rows &queries, llvm::function_ref<void(co
     walk(code.CreateSelect(inWindow, begin, code.number(0)),
          code.CreateSelect(
              inWindow, end,
-             code.least(code.number(roundUp(std::min(plan.leading, plan.keys), plan.perUnit)),
+             code.least(code.number(roundUp(std::min(range.leading, plan.keys), plan.perUnit)),
                         begin)));
   });
 }

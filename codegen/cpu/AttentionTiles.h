@@ -9,6 +9,7 @@
 #include "codegen/ScoreCurves.h"
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Tiles.h"
+#include "dialect/KeyRange.h"
 #include "dialect/LogSumExp.h"
 
 namespace nc::cpu {
@@ -20,7 +21,8 @@ struct AttentionPlan {
         bounds(scoreBounds(op)), batches(shapeOf(k)[0]), queries(shapeOf(op.getQ())[1]),
         keys(shapeOf(k)[1]), heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(k)[2]),
         causal(op.getCausal()), window(op.getWindow()), leading(op.getLeading()),
-        offset(op.getOffset()), threads(builder.threads) {
+        offset(op.getOffset()), threads(builder.threads), walked(usualRange(op)),
+        finiteMask(FiniteMask::of(op)) {
     bool even = (queries | keys | offset | shapeOf(k)[3] | shapeOf(v)[3]) % 2 == 0;
     perUnit = readsPairs(target, op.getReads()) && even ? 2 : 1;
     divideWork();
@@ -49,6 +51,9 @@ struct AttentionPlan {
   bool causal;
   std::optional<int64_t> window;
   int64_t leading, offset, threads;
+  /// The keys that are not skipped.
+  KeyRange walked;
+  std::optional<FiniteMask> finiteMask;
   /// 2 where products read pairs of bf16. Sizes that do not pair up are multiplied in f32.
   int64_t perUnit = 1;
   int64_t queryBlock = 0;
@@ -84,8 +89,8 @@ public:
   Matrix from(Matrix matrix, Value *row);
 
   void forQueryBlocks(llvm::function_ref<void(const Rows &)> body);
-  /// The blocks of keys that any of the queries sees.
-  void forKeyBlocks(const Rows &queries, llvm::function_ref<void(const Rows &)> body);
+  /// The blocks of keys that any of the queries sees. `q` holds those queries.
+  void forKeyBlocks(const Rows &queries, Matrix q, llvm::function_ref<void(const Rows &)> body);
   /// Runs over rows of a [batch, time, head, width] value: the row's number, and its first element.
   void forRows(mlir::Value value, const Rows &rows,
                llvm::function_ref<void(Value *, const Index &)> body);
@@ -135,9 +140,13 @@ public:
   Matrix keys, values;
 
 private:
+  /// The largest size of an element in the first rows of staged queries or keys.
+  Value *largestIn(Matrix matrix, Value *rows);
   void multiplyInto(Matrix c, Value *a, int64_t aRow, int64_t aDepth, Matrix b, Value *rows,
                     Value *depth, bool accumulate);
 
+  /// Known only under a finite mask.
+  Value *largestKey = nullptr;
   /// How many batch rows and key heads on that task is likely to be.
   std::optional<std::pair<Value *, Value *>> nextTask;
 };

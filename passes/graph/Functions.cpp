@@ -1,6 +1,7 @@
 // Inlines and drops functions, and holds the pass nc-inline.
 #include "passes/graph/Functions.h"
 
+#include "dialect/KeyRange.h"
 #include "dialect/Verify.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
@@ -92,6 +93,7 @@ static void dropUnprovedClaims(Operation *op) {
   llvm::TypeSwitch<Operation *>(op).Case<AttentionOp, AttentionGradOp>(
       [](auto attention) { attention.removeDotBoundAttr(); });
   op->removeDiscardableAttr(Alongside);
+  op->removeDiscardableAttr(FiniteMask::Name);
 }
 
 namespace {

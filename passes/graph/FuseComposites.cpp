@@ -125,10 +125,7 @@ public:
       fuseNorm();
     }
     boundDot();
-    if (ScoreMask mask(op); rules.enabled(rule::BoundDot) && mask.isRange() && !mask.harden(op))
-      rules.declined(op, rule::BoundDot,
-                     "a large score could outweigh the finite mask, so hidden keys are not "
-                     "skipped; mask with -inf or the lowest f32");
+    skipHiddenKeys();
   }
 
 private:
@@ -222,6 +219,19 @@ private:
     int64_t bound = op.getNorm() == Norm::Rms ? shapeOf(op.getQ()).back() : 1;
     op.setDotBound(APFloat(static_cast<float>(bound)));
     rules.fired(op, rule::BoundDot, "at most " + Twine(bound));
+  }
+
+  void skipHiddenKeys() {
+    ScoreMask mask(op);
+    if (!rules.enabled(rule::BoundDot) || !mask.isRange() || mask.harden(op))
+      return;
+    std::optional<FiniteMask> finite = mask.asFiniteMask();
+    if (finite)
+      finite->noteOn(op);
+    rules.declined(op, rule::BoundDot,
+                   Twine("a large score could outweigh the finite mask, so ") +
+                       (finite ? "a GPU computes" : "kernels compute") +
+                       " hidden scores too; mask with -inf or the lowest f32");
   }
 
   AttentionOp op;

@@ -4,6 +4,7 @@
 #include "dialect/Attributes.h"
 #include "dialect/Decoding.h"
 #include "dialect/Decompose.h"
+#include "dialect/KeyRange.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -413,6 +414,8 @@ private:
     auto grad = b.op<AttentionGradOp>(TypeRange(inputs), operands,
                                       settings ? settings.getValue() : ArrayRef<NamedAttribute>());
     differentiateRegion(op.getScore(), grad.getScore());
+    if (std::optional<FiniteMask> mask = FiniteMask::of(op))
+      mask->noteOn(grad);
     for (auto [input, gradient] : llvm::zip(inputs, grad.getResults()))
       giveValue(input, gradient);
   }

@@ -1,17 +1,10 @@
 // Finds the range of keys that the masks in a score function leave visible.
 #pragma once
 
+#include "dialect/KeyRange.h"
 #include "dialect/Ops.h"
 
 namespace nc {
-
-/// The range of keys that each query sees, as `nc.attention` states it.
-struct KeyRange {
-  bool causal = false;
-  std::optional<int64_t> window;
-  int64_t leading = 0;
-  int64_t offset = 0;
-};
 
 /// The masks of a score region whose third argument is the query's index.
 class ScoreMask {
@@ -28,8 +21,11 @@ public:
   /// Moves the masks from the region to the op's range, so that kernels skip the hidden keys.
   /// Declines, with false, if a score could be large enough to outweigh a finite mask.
   bool harden(AttentionOp op);
+  /// The range, with how large the dot products may be for it to hold.
+  std::optional<FiniteMask> asFiniteMask();
 
 private:
+  bool holdsFor(std::optional<double> dotBound);
   void extract(mlir::Region &score, int64_t queries, int64_t keys);
 
   /// The score function without its masks.

@@ -354,12 +354,22 @@ void ScoreMask::extract(Region &score, int64_t queries, int64_t keys) {
   }
 }
 
+/// Scores within +-b leave a hidden key `depth - 2 b` behind, and half of any mask gives it the
+/// weight 0. Only scores whose difference overflows could make up for the lowest f32.
+bool ScoreMask::holdsFor(std::optional<double> dotBound) {
+  return depth >= FLT_MAX || 4 * Bounds(rest, dotBound).ofResult() <= depth;
+}
+
+std::optional<FiniteMask> ScoreMask::asFiniteMask() {
+  for (int exponent = FLT_MAX_EXP - 8; exponent > 0; exponent -= 2)
+    if (holdsFor(std::ldexp(1, exponent)))
+      return FiniteMask{range, exponent};
+  return std::nullopt;
+}
+
 bool ScoreMask::harden(AttentionOp op) {
-  // Scores within +-b leave a hidden key `depth - 2 b` behind, and half of any mask gives it the
-  // weight 0. Only scores whose difference overflows could make up for the lowest f32.
   std::optional<APFloat> dots = op.getDotBound();
-  Bounds bounds(rest, dots ? std::optional<double>(dots->convertToFloat()) : std::nullopt);
-  if (depth < FLT_MAX && 4 * bounds.ofResult() > depth)
+  if (!holdsFor(dots ? std::optional<double>(dots->convertToFloat()) : std::nullopt))
     return false;
   op.setCausal(range.causal);
   op.setWindow(range.window);

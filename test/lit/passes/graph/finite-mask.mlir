@@ -32,7 +32,7 @@ func.func private @attend(%dots: !s, %v: !x) -> !x {
 }
 
 // CHECK-LABEL: @forward
-// CHECK:         nc.attention %{{[0-9]+}}, %{{[0-9]+}}, %{{[0-9]+}} :
+// CHECK:         nc.attention %{{[0-9]+}}, %{{[0-9]+}}, %{{[0-9]+}} {nc.finite_mask = array<i64: 1, 0, 0, 0, 26>}
 // CHECK:           nc.select
 func.func @forward(%table: tensor<5x4xf32> {nc.name = "table", nc.role = "parameter"},
                    %tokens: tensor<1x8xi32> {nc.name = "tokens", nc.batch_axis = 0, nc.time_axis = 1})

@@ -72,20 +72,31 @@ def padded(how):
     return as_op(region), 0.25, score
 
 
+def in_window(i, j):
+    return j <= i and (i - j < 7 or j < 3)
+
+
 def spelt_out(how, low):
-    """A causal mask in primitives, which the largest scores outweigh."""
+    """A causal window with leading keys in primitives, which the largest scores outweigh."""
     body = f"""%qs = nc.transpose %q order [0, 2, 1, 3] : !x -> !heads
   %ks = nc.transpose %k order [0, 2, 3, 1] : !x -> !flipped
   %vs = nc.transpose %v order [0, 2, 1, 3] : !x -> !heads
   %scaled = nc.matmul %qs, %ks reads {reads} : !heads, !flipped -> !scores
   %query = nc.iota axis 2 : !places
   %key = nc.iota axis 3 : !places
-  %seen = nc.compare le %key, %query : !places
+  %window = nc.constant dense<7> : !places
+  %leading = nc.constant dense<3> : !places
+  %distance = nc.sub %query, %key : !places
+  %past = nc.compare le %key, %query : !places
+  %near = nc.compare lt %distance, %window : !places
+  %early = nc.compare lt %key, %leading : !places
+  %kept = nc.or %near, %early : tensor<1x{HEADS}x{TIME}x{TIME}xi1>
+  %seen = nc.and %past, %kept : tensor<1x{HEADS}x{TIME}x{TIME}xi1>
   {constant("low", low, "!scores")}{masking(how, "!scores")}
   %weights = nc.softmax %score : !scores
   %mixed = nc.matmul %weights, %vs reads {reads} : !scores, !heads -> !heads
   %y = nc.transpose %mixed order [0, 2, 1, 3] : !heads -> !x"""
-    return body, 1, lambda s, h, i, j: s if j <= i else masked(how, s, low)
+    return body, 1, lambda s, h, i, j: s if in_window(i, j) else masked(how, s, low)
 
 
 CASES = [
@@ -166,6 +177,8 @@ def main():
         ]
 
     sizes = [0.25, 2.0**10, -(2.0**10), 0.5, 2.0**33, -(2.0**33), 2.0**100, -(2.0**100), 0.125]
+    # The last blocks of queries are too small to outweigh a mask.
+    sizes = (sizes * 4)[:32] + [0.25, 2.0**10, -(2.0**10), 0.5] * 10
     inputs = {"q": rows(0, 2, sizes), "k": rows(1, 3, [1]), "v": rows(-9, 9, [1 / 8])}
     inputs["g"] = rows(-9, 9, [1 / 4])
     folder.mkdir(parents=True, exist_ok=True)
@@ -184,7 +197,7 @@ def main():
     header = json.loads(raw[8:start])
 
     # Where a select puts a constant, no gradient reaches the dot product.
-    passes = {1: lambda i, j: j >= PADDING, 3: lambda i, j: j <= i}
+    passes = {1: lambda i, j: j >= PADDING, 3: in_window}
     tolerance = {"f32": 1e-5, "bf16": 2e-2}[reads]
     wrong = []
     for n, (_, scale, score) in enumerate(CASES):
