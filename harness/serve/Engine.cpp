@@ -10,7 +10,7 @@ namespace nc {
 struct Engine::Sequence {
   explicit Sequence(Generation given)
       : request(std::move(given)), tokens(std::move(request.prompt)), sampler(request.sampling),
-        text(request.stops) {}
+        text(request.stops), list{.scope = request.cacheScope} {}
 
   /// The last token's logits are needed, so it is left to `decode`.
   int64_t leftToPrefill() const { return std::ssize(tokens) - 1 - cached; }

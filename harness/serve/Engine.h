@@ -28,6 +28,8 @@ struct Generation {
   bool stopsAtEnd = true;
   /// Whether a full context drops its older half, rather than ending it.
   bool slides = false;
+  /// Only generations of one scope reuse each other's pages.
+  std::string cacheScope;
   std::function<void(const Piece &)> take;
   /// Asked before each step. May be empty.
   std::function<bool()> isCancelled;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace nc {
 
@@ -19,14 +20,12 @@ struct HttpRequest {
 };
 
 struct HttpReply {
-  /// False once the client has gone.
-  using Write = std::function<bool(std::string_view)>;
-
   int status = 200;
   /// JSON.
   std::string body;
-  /// If set, it writes server-sent events in place of the body.
-  std::function<void(const Write &)> events;
+  /// If set, the reply is a stream of server-sent events. It waits for more, and gives none at the
+  /// end.
+  std::function<std::string()> nextEvents;
 };
 
 /// Called on many threads at once.
@@ -44,7 +43,10 @@ struct HttpOptions {
   /// 0 takes any that is free.
   int port = 8000;
   int64_t maxBodyBytes = 1 << 20;
-  int64_t maxConnections = 64;
+  /// Requests that the handlers may keep waiting at once.
+  int64_t maxAnswering = 64;
+  /// Names that `Host` and `Origin` may hold, beside this machine's loopback.
+  std::vector<std::string> allowedHosts;
 };
 
 /// A connection has a thread of its own, and serves one request.
@@ -52,7 +54,7 @@ class HttpServer {
 public:
   /// Starts to serve, or throws if it cannot listen.
   HttpServer(const HttpOptions &options, HttpHandlers handlers);
-  /// Waits for the handlers to return, but not for slow clients.
+  /// Waits for the handlers to return, but only briefly for slow clients.
   ~HttpServer();
 
   int port() const;

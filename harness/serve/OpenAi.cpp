@@ -14,13 +14,42 @@ namespace nc {
 namespace {
 
 constexpr int64_t MaxChoices = 128;
-constexpr size_t MaxStops = 16, MaxStopBytes = 256;
+constexpr size_t MaxStops = 16, MaxStopBytes = 256, MaxSaltBytes = 256;
 
 using Tree = nlohmann::json;
 
 uint64_t entropy() {
   std::random_device device;
   return uint64_t{device()} << 32 | device();
+}
+
+/// Clients written for other servers send fields that are not supported, with a value that asks
+/// for nothing.
+bool isNeutral(const std::string &field, const Tree &value) {
+  static const Tree Neutral = Tree::parse(R"({
+    "best_of": [1], "echo": [false], "suffix": [""], "logprobs": [false], "top_logprobs": [0],
+    "store": [false], "metadata": [{}], "service_tier": ["auto", "default"],
+    "modalities": [["text"]], "response_format": [{"type": "text"}], "reasoning_effort": ["none"],
+    "tools": [[]], "tool_choice": ["none", "auto"], "parallel_tool_calls": [false, true],
+    "functions": [[]], "function_call": ["none", "auto"], "tool_calls": [[]],
+    "include_obfuscation": [false], "continuous_usage_stats": [false],
+    "repetition_penalty": [1], "repeat_penalty": [1], "length_penalty": [1],
+    "no_repeat_ngram_size": [0], "dry_multiplier": [0], "min_p": [0], "top_a": [0],
+    "typical_p": [1], "tfs_z": [1], "mirostat": [0], "dynatemp_range": [0], "xtc_probability": [0],
+    "min_tokens": [0], "n_probs": [0], "priority": [0], "grammar": [""],
+    "use_beam_search": [false], "num_beams": [1], "early_stopping": [false],
+    "stop_token_ids": [[]], "bad_words": [[]], "include_stop_str_in_output": [false],
+    "add_generation_prompt": [true], "continue_final_message": [false],
+    "chat_template_kwargs": [{}]})");
+  auto values = Neutral.find(field);
+  return value.is_null() ||
+         (values != Neutral.end() &&
+          std::ranges::count(values->get_ref<const Tree::array_t &>(), value) > 0);
+}
+
+[[noreturn]] void refuseField(const std::string &field) {
+  std::string shown = field.substr(0, 64);
+  throw ApiError(400, "'" + shown + "' is not supported", shown, "unsupported_parameter");
 }
 
 /// Takes fields out of a request, so that what is left at the end is not known.
@@ -71,16 +100,10 @@ public:
     return value.is_null() ? absent : value.get<int64_t>();
   }
 
-  /// Clients send some fields that are not supported with the value that asks for nothing.
   void refuseTheRest() const {
-    static const Tree Idle = {{"logprobs", false},     {"top_logprobs", 0},
-                              {"best_of", 1},          {"suffix", ""},
-                              {"store", false},        {"tools", Tree::array()},
-                              {"tool_choice", "none"}, {"response_format", {{"type", "text"}}}};
     for (const auto &[key, value] : tree.items())
-      if (!value.is_null() && (!Idle.contains(key) || Idle[key] != value))
-        throw ApiError(400, "'" + key.substr(0, 64) + "' is not supported", key.substr(0, 64),
-                       "unsupported_parameter");
+      if (!isNeutral(key, value))
+        refuseField(key);
   }
 
 private:
@@ -146,6 +169,9 @@ ChatMessage readMessage(Tree &message) {
       {"assistant", ChatMessage::Role::Assistant}};
   Fields::require(message.is_object() && Roles.contains(message["role"]), "messages",
                   "objects with the role system, developer, user or assistant");
+  for (const char *field : {"tool_calls", "function_call", "audio", "refusal"})
+    if (!isNeutral(field, message[field]))
+      refuseField(field);
   ChatMessage result{Roles.at(message["role"])};
   Tree &content = message["content"];
   if (!content.is_array())
@@ -208,7 +234,16 @@ ApiRequest parseRequest(Route route, std::string_view body, const Engine &engine
                      .streams = fields.flag("stream")};
   Tree options = fields.take("stream_options");
   Fields::require(options.is_null() || options.is_object(), "stream_options", "an object");
-  request.streamsUsage = options["include_usage"] == true;
+  for (const auto &[key, value] : options.items())
+    if (key == "include_usage" && value.is_boolean())
+      request.streamsUsage = value;
+    else if (!isNeutral(key, value))
+      refuseField("stream_options." + key);
+  if (Tree salt = fields.take("cache_salt"); !salt.is_null()) {
+    request.cacheSalt = salt.is_string() ? salt.get<std::string>() : "";
+    Fields::require(!request.cacheSalt->empty() && request.cacheSalt->size() <= MaxSaltBytes,
+                    "cache_salt", fmt::format("a string of 1 to {} bytes", MaxSaltBytes));
+  }
   Generation common = readSettings(fields, route, engine.limits.vocabulary);
   bool echoes = route == Route::Completions && fields.flag("echo");
   std::string name = route == Route::Chat ? "messages" : "prompt";

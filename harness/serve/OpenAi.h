@@ -25,6 +25,8 @@ struct ApiRequest {
   int64_t answersPerPrompt = 1;
   /// What each choice's text begins with, for `echo`.
   std::vector<std::string> echoes;
+  /// A secret that the requests share which may reuse each other's prefixes.
+  std::optional<std::string> cacheSalt;
   bool streams = false;
   bool streamsUsage = false;
 };

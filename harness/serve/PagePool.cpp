@@ -12,8 +12,9 @@ PagePool::PagePool(int64_t count) : pages(count) {
 }
 
 PagePool::Key PagePool::nextKey(const PageList &list, std::span<const uint32_t> tokens) {
-  Key key{list.prefix, {}};
-  std::ranges::copy(tokens.subspan(list.published * PageTokens, PageTokens), key.second.begin());
+  Key key{list.prefix, list.published == 0 ? list.scope : "", {}};
+  std::ranges::copy(tokens.subspan(list.published * PageTokens, PageTokens),
+                    std::get<2>(key).begin());
   return key;
 }
 

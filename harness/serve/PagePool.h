@@ -14,6 +14,8 @@ struct PageList {
   /// So many of them are full and known to the pool. `prefix` stands for all their tokens.
   size_t published = 0;
   uint64_t prefix = 0;
+  /// It finds only the pages that lists of the same scope have published.
+  std::string scope;
 };
 
 /// A full page never changes, so sequences that begin alike share it. It outlives them until its
@@ -31,8 +33,9 @@ public:
   void release(PageList &list);
 
 private:
-  /// Tokens are compared in full, so no two prefixes can be mistaken for each other.
-  using Key = std::pair<uint64_t, std::array<uint32_t, PageTokens>>;
+  /// Tokens are compared in full, so no two prefixes can be mistaken for each other. Only a first
+  /// page needs the scope.
+  using Key = std::tuple<uint64_t, std::string, std::array<uint32_t, PageTokens>>;
   struct Prefix {
     int32_t page;
     /// Never used twice, unlike the page.

@@ -2,6 +2,7 @@
 // thread never waits for a client.
 #include "harness/serve/Server.h"
 
+#include "harness/serve/Hosts.h"
 #include "harness/serve/OpenAi.h"
 #include "runtime/Clock.h"
 
@@ -15,8 +16,6 @@ namespace {
 
 /// How soon a waiting thread notices a lost client or a signal.
 constexpr std::chrono::milliseconds Patience(50);
-/// Beyond those that generate: for /health, for refusals and for clients that are still sending.
-constexpr int64_t SpareConnections = 64;
 
 /// Items on their way from some threads to another.
 template <typename Item> class Mailbox {
@@ -56,16 +55,20 @@ public:
       : reply(request, model), clientLeft(std::move(clientLeft)) {}
   ~Exchange() { channel->cancelled = true; }
 
-  /// Hands `write` the events, and returns the end of the reply. Nothing if the client has gone.
-  std::optional<std::string> await(const HttpReply::Write &write) {
-    while (!reply.isComplete()) {
-      std::string events;
+  /// Waits for the next events of a stream, or for the body of any other reply. It is empty after
+  /// the end, and if the client has gone. An error is thrown once, and is the end.
+  std::string next() {
+    if (std::exchange(ended, true))
+      return {};
+    std::string text;
+    while (text.empty() && !reply.isComplete()) {
       for (const auto &[choice, piece] : channel->pieces.collect(Patience))
-        events += reply.add(choice, piece);
-      if (!write(events) || (!reply.isComplete() && clientLeft()))
-        return std::nullopt;
+        text += reply.add(choice, piece);
+      if (!reply.isComplete() && clientLeft())
+        return {};
     }
-    return reply.finish();
+    ended = reply.isComplete();
+    return ended ? text + reply.finish() : text;
   }
 
   const std::shared_ptr<Channel> channel = std::make_shared<Channel>();
@@ -73,6 +76,7 @@ public:
 private:
   ApiReply reply;
   std::function<bool()> clientLeft;
+  bool ended = false;
 };
 
 /// Takes the same time wherever the two differ.
@@ -81,6 +85,16 @@ bool isSameSecret(std::string_view given, std::string_view secret) {
   for (size_t i = 0; i < given.size(); ++i)
     difference |= static_cast<unsigned char>(given[i] ^ secret[i % secret.size()]);
   return difference == 0;
+}
+
+/// Empty if the header has another scheme.
+std::string_view bearerToken(std::string_view authorization) {
+  constexpr std::string_view Scheme = "Bearer ";
+  size_t start = authorization.find_first_not_of(' ', Scheme.size());
+  if (start == std::string_view::npos ||
+      !isSameName(authorization.substr(0, Scheme.size()), Scheme))
+    return {};
+  return authorization.substr(start);
 }
 
 std::optional<Route> routeOf(const std::string &path) {
@@ -98,7 +112,7 @@ public:
 
   void run(const std::function<void(int)> &listening, const std::function<bool()> &stopping) {
     HttpOptions limits = options.http;
-    limits.maxConnections = capacity + SpareConnections;
+    limits.maxAnswering = capacity;
     HttpServer http(limits, {[this](const HttpRequest &request) { return screen(request); },
                              [this](const HttpRequest &request) { return post(request); },
                              [](int status, const std::string &message) {
@@ -145,7 +159,7 @@ private:
       return HttpReply{200, fmt::format(R"({{"status":"ok","running":{},"waiting":{}}})", started,
                                         all - started)};
     }
-    if (options.apiKey && !isSameSecret(request.authorization, "Bearer " + *options.apiKey))
+    if (options.apiKey && !isSameSecret(bearerToken(request.authorization), *options.apiKey))
       return refuse({401, "the API key is missing or wrong", "", "invalid_api_key"});
     bool lists = path == "/v1/models";
     if (!lists && path != "/v1/models/" + options.modelName && path != "/health" && !routeOf(path))
@@ -165,15 +179,16 @@ private:
       auto exchange = std::make_shared<Exchange>(request, options.modelName, http.clientLeft);
       submit(request, exchange->channel);
       if (request.streams)
-        return {.events = [exchange](const HttpReply::Write &write) {
+        return {.nextEvents = [exchange] {
           try {
-            write(exchange->await(write).value_or(""));
+            return exchange->next();
           } catch (const ApiError &error) {
-            write(asEvent(error.json()));
+            return asEvent(error.json());
           }
         }};
-      std::optional<std::string> body = exchange->await([](std::string_view) { return true; });
-      return body ? HttpReply{200, *body} : refuse({400, "the client closed the connection"});
+      std::string body = exchange->next();
+      return body.empty() ? refuse({400, "the client closed the connection"})
+                          : HttpReply{200, body};
     } catch (const ApiError &error) {
       return refuse(error);
     }
@@ -190,8 +205,13 @@ private:
     if (load + count > capacity)
       throw ApiError(429, "the queue is full; try again later", "", "queue_full");
     load += count;
+    // The server cannot tell its clients apart, so only a secret of theirs links two requests.
+    std::string scope = request.cacheSalt     ? "salt " + *request.cacheSalt
+                        : options.sharesCache ? ""
+                                              : fmt::format("request {}", ++requests);
     for (size_t index = 0; index < request.choices.size(); ++index) {
       Generation &choice = request.choices[index];
+      choice.cacheScope = scope;
       choice.isCancelled = [channel] { return channel->cancelled.load(); };
       choice.take = [this, channel, index, streams = request.streams](const Piece &piece) {
         bool ends = piece.end != Piece::End::No;
@@ -206,9 +226,10 @@ private:
   const ServerOptions &options;
   const int64_t capacity, created = std::time(nullptr);
   Mailbox<Generation> inbox;
-  /// Guards `closed`, and the rise of `load`.
+  /// Guards `closed`, `requests`, and the rise of `load`.
   std::mutex admission;
   bool closed = false;
+  uint64_t requests = 0;
   /// The sequences that have been accepted and have not ended, and those of them in the batch.
   std::atomic<int64_t> load = 0, running = 0;
 };

@@ -13,6 +13,9 @@ struct ServerOptions {
   std::optional<std::string> apiKey;
   /// Sequences that may wait beyond those of the batch.
   int64_t maxQueue = 256;
+  /// Whether requests without a `cache_salt` reuse each other's prefixes, which tells each client
+  /// what the others have sent.
+  bool sharesCache = false;
   /// How long requests may run on once the server is told to stop.
   double graceSeconds = 3;
 };

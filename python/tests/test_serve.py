@@ -9,8 +9,9 @@ import signal
 import socket
 import subprocess
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import openai
@@ -152,6 +153,7 @@ def test_chat(server):
         {"role": "user", "content": [{"type": "text", "text": 'Héllo 🌍 "you"'}]},
     ]
     ask = {"model": "tiny", "messages": messages, "max_completion_tokens": 30, "seed": 1}
+    ask["extra_body"] = {"cache_salt": "of this test"}
     reply = create(**ask)
     assert reply.choices[0].message.role == "assistant"
     *chunks, last = create(**ask, stream=True, stream_options={"include_usage": True})
@@ -196,17 +198,88 @@ def test_a_full_context(server):
         ({"prompt": "a", "logit_bias": {"300": 1}}, "'logit_bias' must be"),
         ({"prompt": ["a"] * 100, "n": 2}, "at most 128 choices"),
         ({"prompt": "a", "logprobs": 2}, "'logprobs' is not supported"),
+        ({"prompt": "a", "logprobs": 0}, "'logprobs' is not supported"),
+        ({"prompt": "a", "repetition_penalty": 1.1}, "'repetition_penalty' is not supported"),
+        ({"prompt": "a", "repetition_penalty": True}, "'repetition_penalty' is not supported"),
+        ({"prompt": "a", "min_p": 0.05}, "'min_p' is not supported"),
+        ({"prompt": "a", "temprature": 0}, "'temprature' is not supported"),
+        ({"prompt": "a", "stream_options": {"continuous_usage_stats": True}}, "not supported"),
+        ({"prompt": "a", "cache_salt": ""}, "'cache_salt' must be"),
+        ({"messages": [{"role": "assistant", "content": "", "tool_calls": [{}]}]}, "'tool_calls'"),
         ({"messages": [{"role": "tool", "content": "a"}]}, "the role"),
         ({"messages": [{"role": "user"}]}, "content is text"),
         ({"messages": []}, "not empty"),
     ],
-    ids=range(19),
+    ids=range(27),
 )
 def test_bad_requests(server, body, cause):
     chat = isinstance(body, dict) and "messages" in body
     status, reply = server.ask("/v1/chat/completions" if chat else "/v1/completions", body)
     assert (status, reply["error"]["type"]) == (400, "invalid_request_error")
     assert cause in reply["error"]["message"]
+
+
+def test_neutral_fields_change_nothing(server):
+    neutral = {"repetition_penalty": 1.0, "min_p": 0, "typical_p": 1, "length_penalty": 1}
+    neutral |= {"stop_token_ids": [], "tools": [], "tool_choice": "auto", "logprobs": None}
+    assert server.complete("The", seed=1, **neutral) == server.complete("The", seed=1)
+
+
+def test_a_prefix_is_reused_only_with_the_same_salt(server, serving):
+    def cached(server, prompt=(7,) * 70, **fields):
+        usage = server.ask("/v1/completions", {"prompt": prompt, **fields})[1]["usage"]
+        return usage["prompt_tokens_details"]["cached_tokens"]
+
+    assert [cached(server, user="alike") for _ in range(2)] == [0, 0]
+    assert [cached(server, cache_salt=salt) for salt in "abab"] == [0, 0, 64, 64]
+    assert cached(server) == 0
+    assert cached(server, [[7] * 70] * 2) == 64
+    with serving("--shared-cache") as trusting:
+        assert [cached(trusting, cache_salt=salt) for salt in ("a", None, None)] == [0, 0, 64]
+
+
+def test_a_web_page_cannot_drive_it(server):
+    def statuses(header, *values):
+        routes = (("/v1/completions", {"prompt": "a"}), ("/v1/models", None), ("/health", None))
+        return {server.ask(*route, {header: value})[0] for value in values for route in routes}
+
+    own = [f"localhost:{server.port}", "LocalHost.", "127.0.0.1", "127.0.0.2:80", "[::1]:8000"]
+    foreign = ["evil.example", f"evil.example:{server.port}", "localhost.evil.example", "0.0.0.0"]
+    foreign += ["127.0.0.1.evil.example", "localhost:80@evil.example", "[::2]", "192.0.2.1", ""]
+    assert (
+        statuses("Host", *own) == statuses("Origin", *(f"http://{name}" for name in own)) == {200}
+    )
+    assert statuses("host", *foreign) == {403}
+    assert statuses("origin", "null", *(f"https://{name}" for name in foreign)) == {403}
+    twice = b"GET /health HTTP/1.1\r\nHost: localhost\r\nHost: evil.example\r\n\r\n"
+    with server.send(twice) as connection:
+        assert b" 403 " in connection.recv(100)
+
+
+def test_a_proxy_may_pass_its_own_name_on(serving):
+    with serving("--allow-host=llm.example") as server:
+        headers = {"Host": "llm.example:8443", "Origin": "https://LLM.example"}
+        assert server.ask("/v1/models", None, headers)[0] == 200
+        assert server.ask("/v1/models", None, {"Host": "other.example"})[0] == 403
+
+
+def test_idle_connections_keep_nobody_out(serving):
+    with serving("--max-queue=0") as server, ExitStack() as connections:
+        idle = []
+        for count in (100, 500):
+            starts = [
+                b"",
+                b"GET /hea",
+                b"POST /v1/completions HTTP/1.1\r\nContent-Length: 9\r\n\r\n",
+            ]
+            idle += [connections.enter_context(server.send(starts[i % 3])) for i in range(count)]
+            assert server.load() == 0
+            assert server.complete("a", **GREEDY)
+            # Had the server waited for them to time out, this one would be closed too.
+            with pytest.raises(BlockingIOError):
+                idle[-100].setblocking(False)
+                idle[-100].recv(1)
+        assert idle[1].recv(1) == b""
 
 
 def test_routes_and_limits(server):
@@ -219,18 +292,35 @@ def test_routes_and_limits(server):
         server.ask("/v1/completions", gzip.compress(large), {"Content-Encoding": "gzip"})[0] == 413
     )
     assert server.ask("/health", None, {"Long": "a" * 100000})[0] == 400
+    with server.send(
+        b"POST /v1/completions HTTP/1.1\r\nContent-Length: 9999999999\r\n\r\n"
+    ) as huge:
+        assert b" 413 " in huge.recv(100)
+    with server.send(b"POST /v1/completions HTTP/1.1\r\n\r\n") as endless:
+        assert b" 411 " in endless.recv(100)
+    small = b'{"prompt": "a"}'
+    for body, encoding, status in (
+        (gzip.compress(small), "gzip", 200),
+        (zlib.compress(small), "deflate", 200),
+        (gzip.compress(small)[:-4], "gzip", 400),
+        (small, "zstd", 415),
+    ):
+        assert server.ask("/v1/completions", body, {"Content-Encoding": encoding})[0] == status
     saved = b'\xef\xbb\xbf{"prompt": "a", "max_tokens": 2.0}\r\n'
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     assert server.ask("/v1/completions", saved, form)[0] == 200
 
 
 def test_api_key(serving):
-    with serving("--api-key=open-sesame") as server:
+    key = "open%41%sesame+"
+    with serving(f"--api-key={key}") as server:
         assert server.ask("/health")[0] == 200
-        for key in ("open", "open-sesame!"):
+        for wrong in ("open", key + "!", key.upper(), "openA%sesame+", "open%2541%sesame+"):
             with pytest.raises(openai.AuthenticationError):
-                server.client(key).completions.create(model="tiny", prompt="a")
-        assert server.client("open-sesame").completions.create(model="tiny", prompt="a").choices
+                server.client(wrong).completions.create(model="tiny", prompt="a")
+        assert server.client(key).completions.create(model="tiny", prompt="a").choices
+        for scheme, status in (("bearer ", 200), ("BEARER  ", 200), ("Basic ", 401), ("", 401)):
+            assert server.ask("/v1/models", None, {"authorization": scheme + key})[0] == status
 
 
 def test_a_busy_port_is_refused(server, ncc, run):

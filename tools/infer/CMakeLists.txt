@@ -1,4 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(NcInfer STATIC ${sources})
 nc_use_mlir(NcInfer)
-target_link_libraries(NcInfer PUBLIC NcDriver NcCommands PkgConfig::Httplib)
+# Only a program that serves links the HTTP library.
+target_link_libraries(NcInfer PUBLIC NcDriver NcCommands PkgConfig::Http)

@@ -96,6 +96,9 @@ void addServeOptions(CLI::App &command, ServeOptions &options) {
   command.add_option("--port", server.http.port, "0 takes any that is free (8000)")
       ->check(CLI::Range(0, 65535).description(""))
       ->type_name("N");
+  command.add_option("--allow-host", server.http.allowedHosts, "Take it in Host and Origin too")
+      ->allow_extra_args(false)
+      ->type_name("NAME");
   addText(command, "--api-key", server.apiKey, "KEY", "That clients must send")
       ->envname("NCC_API_KEY");
   addText(command, "--model-name", server.modelName, "NAME", "By default the run's folder");
@@ -103,6 +106,8 @@ void addServeOptions(CLI::App &command, ServeOptions &options) {
            MostRows);
   addCount(command, "--max-queue", server.maxQueue, "Sequences that may wait (256)", 0, 65536);
   addSize(command, "--max-body", server.http.maxBodyBytes, "Of a request (1MB)");
+  command.add_flag("--shared-cache", server.sharesCache,
+                   "Reuse prefixes across clients that trust each other");
   addNumber(command, "--grace", server.graceSeconds, "Seconds to finish after SIGTERM (3)", 86400);
 }
 

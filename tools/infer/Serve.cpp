@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <malloc.h>
+#include <sys/resource.h>
 
 namespace nc {
 
@@ -18,11 +19,24 @@ void serveCommand(const InferOptions &model, ServeOptions options) {
   ServerOptions &server = options.server;
   if (server.apiKey && server.apiKey->empty())
     throw UsageError("the API key is empty");
+  if (const auto &key = server.apiKey;
+      key && (key->starts_with(' ') || key->ends_with(' ') ||
+              std::ranges::any_of(*key, [](unsigned char c) { return std::iscntrl(c); })))
+    throw UsageError("no header can carry the API key: it has a control character, such as a line "
+                     "end, or a space at one end");
+  for (const std::string &name : server.http.allowedHosts)
+    if (name.empty() || name.find_first_of("/*, ") != std::string::npos)
+      throw UsageError("--allow-host takes one name, such as llm.example.com, not '" + name + "'");
   if (server.http.host.empty())
     throw UsageError("--host takes an address, such as 127.0.0.1 or 0.0.0.0");
   // Otherwise each connection's thread may keep a heap of its own, and large blocks stay in them.
   mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_THRESHOLD, 256 << 10);
+  // Each connection is an open file, and the usual soft limit is 1024.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
 
   OpenCheckpoint checkpoint(model, doublingUpTo(options.batch), options.batch);
   checkpoint.decoder().claimMemory();

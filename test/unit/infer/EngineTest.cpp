@@ -130,6 +130,27 @@ TEST(Engine, APrefixIsComputedOnce) {
   EXPECT_EQ(together.made, first.made);
 }
 
+TEST(Engine, APrefixSavesNoWorkInAnotherScope) {
+  HashDecoder decoder(100, 28, 3);
+  Engine engine(decoder, {});
+  Client owner, beside, after, again;
+  Ids prompt = continuationOf({}, 50);
+  auto add = [&](Client &client, const char *scope) {
+    Generation generation = client.ask(prompt, 1);
+    generation.cacheScope = scope;
+    engine.add(generation);
+  };
+  add(owner, "a");
+  add(beside, "b");
+  drain(engine);
+  add(after, "");
+  drain(engine);
+  EXPECT_EQ(decoder.fed, 3 * 50);
+  add(again, "a");
+  drain(engine);
+  EXPECT_EQ(again.last.reused, 48);
+}
+
 TEST(Engine, ALongPromptDoesNotStallTheOthers) {
   HashDecoder decoder(200, 26, 2);
   Engine engine(decoder, {});
