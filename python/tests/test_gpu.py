@@ -1,6 +1,9 @@
+import ctypes
+import gc
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,16 +38,54 @@ def use_a_gpu():
     assert (model.step(x=x)["y"] == 20).all()
 
 
-def test_state_and_borrowed_arrays_on_the_simulator(root, tmp_path):
+def keep_the_callers_context():
+    driver = ctypes.CDLL("libcuda.so.1")
+    assert driver.cuInit(0) == 0
+
+    def stack():
+        found, top = [], ctypes.c_void_p()
+        while driver.cuCtxGetCurrent(ctypes.byref(top)) == 0 and top:
+            assert driver.cuCtxPopCurrent_v2(None) == 0
+            found.insert(0, top.value)
+        for context in found:
+            assert driver.cuCtxPushCurrent_v2(ctypes.c_void_p(context)) == 0
+        return found
+
+    Path("huge.mlir").write_text(STEP.replace("64", str(1 << 22)))
+    # With no context, and then with one and two of the caller's own.
+    for depth in range(3):
+        before = stack()
+        assert len(before) == depth
+        model = ncc.compile("step.mlir", target="cuda")
+        assert stack() == before
+        model.parameters["w"] = np.ones(64)
+        assert stack() == before
+        assert (model.step(x=np.full(64, 2, np.float32))["y"] == 2).all()
+        assert stack() == before
+        assert (model.parameters["w"] == 3).all()
+        assert stack() == before
+        huge = ncc.compile("huge.mlir", target="cuda")
+        huge.parameters["w"] = ones = np.ones(1 << 22, np.float32)
+        with pytest.raises(ncc.Error, match="not enough GPU memory"):
+            huge.step(x=ones)
+        assert stack() == before
+        del model, huge
+        gc.collect()
+        assert stack() == before
+        assert driver.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0) == 0
+
+
+@pytest.mark.parametrize("program", ["use_a_gpu", "keep_the_callers_context"])
+def test_on_the_simulator(root, tmp_path, program):
     simulator = os.path.join(os.environ.get("NCC_PREFIX", ""), "ptxsim")
     if not os.path.isdir(simulator):
         pytest.skip("NCC_PREFIX is not a build folder")
     (tmp_path / "step.mlir").write_text(STEP)
     # A process picks its driver when it starts.
     paths = {"LD_LIBRARY_PATH": simulator, "PYTHONPATH": str(root / "python")}
-    environment = os.environ | paths | {"PTXSIM_ARCH": "sm_80"}
-    subprocess.run([sys.executable, __file__], env=environment, check=True)
+    environment = os.environ | paths | {"PTXSIM_ARCH": "sm_80", "PTXSIM_MEMORY_MB": "16"}
+    subprocess.run([sys.executable, __file__, program], env=environment, check=True)
 
 
 if __name__ == "__main__":
-    use_a_gpu()
+    globals()[sys.argv[1]]()

@@ -10,6 +10,7 @@
 #include "runtime/cuda/Branches.h"
 #include "runtime/cuda/Device.h"
 #include "runtime/cuda/Mirrors.h"
+#include "runtime/cuda/PrimaryContext.h"
 #include "runtime/cuda/TensorMaps.h"
 #include "runtime/ranks/GpuExchanges.h"
 #include "runtime/ranks/Peers.h"
@@ -44,27 +45,11 @@ uint64_t workspaceOf(const Artifact &artifact, const StepList &block) {
   return most;
 }
 
-/// The device's primary context, current in the calling thread.
-class PrimaryContext {
-public:
-  explicit PrimaryContext(int device) {
-    driver.primaryContextRetain(&context, device);
-    retained = {device, driver.primaryContextRelease};
-    enter();
-  }
-  void enter() const { driver.contextSetCurrent(context); }
-
-  const Driver &driver = Driver::get();
-  Context context = nullptr;
-
-private:
-  Owned<int> retained;
-};
-
+/// The device's context must be current in every call.
 class CudaExecutor final : public Executor {
 public:
-  CudaExecutor(const Artifact &artifact, const CpuOptions &options)
-      : artifact(artifact), options(options), device(Device::first()), context(device.handle),
+  CudaExecutor(const Artifact &artifact, const CpuOptions &options, Device device)
+      : artifact(artifact), options(options), device(std::move(device)),
         stream(Owned<Stream>::make(driver.streamCreate, driver.streamDestroy, StreamNonBlocking)),
         mirrors(stream), tensorMaps(stream), constants(allocate(artifact.constants.size())) {
     driver.copyToDevice(constants, artifact.constants.data(), artifact.constants.size(), stream);
@@ -90,14 +75,12 @@ public:
   }
 
   ~CudaExecutor() override {
-    driver.contextSetCurrent.unchecked(context.context);
     // The stream may be waiting for an exchange that has failed.
     exchanges.reset();
     driver.streamSynchronize.unchecked(stream);
   }
 
   void run(const Entry &entry, std::span<void *const> ports) override {
-    context.enter();
     reserve(entry, ports);
     workspaceUsed = 0;
     std::vector<Address> addresses;
@@ -118,16 +101,9 @@ public:
       mirrors.deviceWrote(result);
   }
 
-  void changed(void *port) override {
-    context.enter();
-    mirrors.hostWrote(port);
-  }
-  void fetch(void *port) override {
-    context.enter();
-    mirrors.download(port);
-  }
+  void changed(void *port) override { mirrors.hostWrote(port); }
+  void fetch(void *port) override { mirrors.download(port); }
   void wait() override {
-    context.enter();
     if (exchanges)
       exchanges->drain();
     driver.streamSynchronize(stream);
@@ -376,7 +352,6 @@ private:
   const Artifact &artifact;
   CpuOptions options;
   Device device;
-  PrimaryContext context;
   Owned<Stream> stream;
   Mirrors mirrors;
   TensorMaps tensorMaps;
@@ -411,5 +386,8 @@ std::unique_ptr<nc::Executor> nc::createExecutor(const Artifact &artifact,
   if (std::optional<std::string> reason = cuda::whyNotRunnable(artifact))
     throw Error("the model cannot run here: " + *reason);
   validateArtifact(artifact);
-  return std::make_unique<cuda::CudaExecutor>(artifact, options);
+  cuda::Device device = cuda::Device::first();
+  return cuda::inPrimaryContext(device.handle, [&] {
+    return std::make_unique<cuda::CudaExecutor>(artifact, options, device);
+  });
 }

@@ -44,7 +44,7 @@ const Driver &load() {
     throw Error(fmt::format("the NVIDIA driver is for CUDA {}.{}, and ncc needs 11.4 or later",
                             version / 1000, version % 1000 / 10));
   find(library, d.deviceGetCount, d.deviceGet, d.deviceGetName, d.deviceGetAttribute,
-       d.primaryContextRetain, d.primaryContextRelease, d.contextSetCurrent, d.memGetInfo,
+       d.primaryContextRetain, d.primaryContextRelease, d.contextPush, d.contextPop, d.memGetInfo,
        d.memAlloc, d.memFree, d.memHostAlloc, d.memFreeHost, d.copyToDevice, d.copyToHost,
        d.copyOnDevice, d.fill, d.moduleLoad, d.moduleUnload, d.moduleGetFunction,
        d.functionSetAttribute, d.launchKernel, d.streamCreate, d.streamDestroy, d.streamQuery,

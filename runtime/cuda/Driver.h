@@ -53,7 +53,8 @@ struct Driver {
   Call<int *, int, int> deviceGetAttribute{"cuDeviceGetAttribute"};
   Call<Context *, int> primaryContextRetain{"cuDevicePrimaryCtxRetain"};
   Call<int> primaryContextRelease{"cuDevicePrimaryCtxRelease_v2"};
-  Call<Context> contextSetCurrent{"cuCtxSetCurrent"};
+  Call<Context> contextPush{"cuCtxPushCurrent_v2"};
+  Call<Context *> contextPop{"cuCtxPopCurrent_v2"};
 
   Call<size_t *, size_t *> memGetInfo{"cuMemGetInfo_v2"};
   Call<Address *, size_t> memAlloc{"cuMemAlloc_v2"};

@@ -70,7 +70,7 @@ int main() {
     const Driver &driver = Driver::get();
     Context context = nullptr;
     driver.primaryContextRetain(&context, Device::first().handle);
-    driver.contextSetCurrent(context);
+    driver.contextPush(context);
     auto stream = Owned<Stream>::make(driver.streamCreate, driver.streamDestroy, StreamNonBlocking);
     checkExchanges(stream);
     checkCallsWithRoots(stream);

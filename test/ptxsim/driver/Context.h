@@ -1,4 +1,4 @@
-// The simulated device's one context, and the frame that every driver call runs in.
+// A context on the simulated device, and the frame that every driver call runs in.
 #pragma once
 
 #include "test/ptxsim/driver/Api.h"
@@ -98,7 +98,8 @@ struct Event {
 };
 
 struct Context {
-  explicit Context(const Settings &settings) : settings(settings), random(settings.seed) {}
+  Context(const Settings &settings, int ordinal)
+      : settings(settings), ordinal(ordinal), random(settings.seed) {}
 
   /// Null means the default stream.
   const std::shared_ptr<Stream> &stream(const Stream *handle) const;
@@ -111,6 +112,10 @@ struct Context {
   Work prepareLaunch(const KernelNodeParams &parameters);
 
   Settings settings;
+  /// Its device.
+  int ordinal;
+  /// How often it is retained, if it is the device's primary context.
+  unsigned retained = 0;
   Random random;
   GlobalMemory global;
   SharedMemory shared;

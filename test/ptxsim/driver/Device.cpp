@@ -1,9 +1,10 @@
-// Start-up, the device, its primary context, and errors.
+// Start-up, the device, its contexts, and errors.
 #include "test/ptxsim/driver/Context.h"
 #include "test/ptxsim/machine/Counters.h"
 
 #include <charconv>
 #include <fstream>
+#include <list>
 #include <mutex>
 
 namespace ptxsim {
@@ -58,29 +59,71 @@ Settings readSettings() {
   return settings;
 }
 
+void writeCounters(const Context &context) {
+  if (context.settings.countersPath.empty())
+    return;
+  std::ofstream file(context.settings.countersPath);
+  if (!(file << reportCounters(context.counted) << std::endl))
+    fmt::print(stderr, "ptxsim: cannot write {}\n", context.settings.countersPath);
+}
+
 struct Driver {
-  void writeCounters() const {
-    if (!context || context->settings.countersPath.empty())
-      return;
-    std::ofstream file(context->settings.countersPath);
-    if (!(file << reportCounters(context->counted) << std::endl))
-      fmt::print(stderr, "ptxsim: cannot write {}\n", context->settings.countersPath);
+  bool isLive(const Context *context) const {
+    return std::ranges::any_of(contexts, [&](const Context &live) { return &live == context; });
+  }
+
+  Context *requireLive(Context *context) const {
+    if (!isLive(context))
+      fail(Status::InvalidContext, "the context is not a live one");
+    return context;
+  }
+
+  /// Null unless it is retained.
+  Context *primary(int device) {
+    auto found = std::ranges::find_if(
+        contexts, [&](const Context &live) { return live.retained && live.ordinal == device; });
+    return found == contexts.end() ? nullptr : &*found;
+  }
+
+  void destroy(Context *context) {
+    // Queued work holds on to streams.
+    for (const std::shared_ptr<Stream> &stream : context->allStreams)
+      stream->queue.clear();
+    contexts.remove_if([&](const Context &live) { return &live == context; });
   }
 
   std::mutex mutex;
   std::optional<Settings> settings;
-  std::unique_ptr<Context> context;
-  /// The device that the context is on. A process can use only one.
-  int ordinal = 0;
-  unsigned retained = 0;
+  std::list<Context> contexts;
   std::string lastError, counters;
 };
 
 /// Never destroyed, since a program's own static objects may call in as it ends.
 Driver &driver = *new Driver;
-[[gnu::destructor]] void atExit() { driver.writeCounters(); }
+[[gnu::destructor]] void atExit() {
+  for (const Context &context : driver.contexts)
+    if (context.retained)
+      writeCounters(context);
+}
 
-thread_local Context *current = nullptr;
+/// The contexts that a thread has made current. It has no destructor, for the same reason.
+class ContextStack {
+public:
+  /// Null if it is empty.
+  Context *top() const { return depth > 0 ? entries[depth - 1] : nullptr; }
+  void pop() { depth -= depth > 0; }
+  void push(Context *context) {
+    if (depth == std::size(entries))
+      fail(Status::NotSupported, "more than {} contexts are pushed", depth);
+    entries[depth++] = context;
+  }
+
+private:
+  Context *entries[64];
+  size_t depth;
+};
+
+thread_local ContextStack stack;
 
 Status guarded(const char *call, const std::function<void()> &body) {
   std::scoped_lock lock(driver.mutex);
@@ -188,7 +231,8 @@ Status lookUp(Status status, const char *StatusText::*field, const char **result
 
 Status withContext(const char *call, const std::function<void(Context &)> &body) {
   return withDevice(call, 0, [&](const Device &) {
-    if (!current || current != driver.context.get())
+    Context *current = stack.top();
+    if (!driver.isLive(current))
       fail(Status::InvalidContext, "this thread has no current context");
     if (current->failure != Status::Success)
       throw Fault(current->failure, "");
@@ -199,7 +243,7 @@ Status withContext(const char *call, const std::function<void(Context &)> &body)
 Status cuInit(unsigned flags) {
   return guarded(__func__, [&] {
     require(!flags, "the flags must be 0");
-    if (driver.context)
+    if (!driver.contexts.empty())
       return;
     driver.settings.reset();
     driver.settings = readSettings();
@@ -245,44 +289,73 @@ Status cuDeviceTotalMem_v2(size_t *bytes, int device) {
 
 Status cuDevicePrimaryCtxRetain(Context **context, int device) {
   return withDevice(__func__, device, [&](const Device &) {
-    if (driver.context && device != driver.ordinal)
-      fail(Status::NotSupported, "contexts on two devices are not simulated");
-    driver.ordinal = device;
-    if (!driver.context)
-      driver.context = std::make_unique<Context>(*driver.settings);
-    output(context) = driver.context.get();
-    ++driver.retained;
+    Context *&primary = output(context) = driver.primary(device);
+    if (!primary)
+      primary = &driver.contexts.emplace_back(*driver.settings, device);
+    ++primary->retained;
   });
 }
 
 Status cuDevicePrimaryCtxRelease_v2(int device) {
   return withDevice(__func__, device, [&](const Device &) {
-    if (!driver.retained || device != driver.ordinal)
+    Context *primary = driver.primary(device);
+    if (!primary)
       fail(Status::InvalidContext, "the context is not retained");
-    if (--driver.retained)
+    if (--primary->retained)
       return;
-    driver.writeCounters();
-    // Queued work holds on to streams.
-    for (const std::shared_ptr<Stream> &stream : driver.context->allStreams)
-      stream->queue.clear();
-    driver.context.reset();
+    writeCounters(*primary);
+    driver.destroy(primary);
   });
 }
 
+Status cuCtxCreate_v2(Context **context, unsigned flags, int device) {
+  return withDevice(__func__, device, [&](const Device &) {
+    require(context && !flags, "it needs a pointer for the result, and no flag is simulated");
+    stack.push(*context = &driver.contexts.emplace_back(*driver.settings, device));
+  });
+}
+
+Status cuCtxDestroy_v2(Context *context) {
+  return withDevice(__func__, 0, [&](const Device &) {
+    if (driver.requireLive(context)->retained)
+      fail(Status::InvalidContext, "a primary context is released, not destroyed");
+    if (stack.top() == context)
+      stack.pop();
+    driver.destroy(context);
+  });
+}
+
+Status cuCtxPushCurrent_v2(Context *context) {
+  return withDevice(__func__, 0, [&](const Device &) { stack.push(driver.requireLive(context)); });
+}
+
+Status cuCtxPopCurrent_v2(Context **context) {
+  return withDevice(__func__, 0, [&](const Device &) {
+    if (!stack.top())
+      fail(Status::InvalidContext, "this thread has no current context");
+    if (context)
+      *context = stack.top();
+    stack.pop();
+  });
+}
+
+/// It replaces the top of the stack, and null pops it.
 Status cuCtxSetCurrent(Context *context) {
   return withDevice(__func__, 0, [&](const Device &) {
-    if (context && context != driver.context.get())
-      fail(Status::InvalidContext, "the context is not a live one");
-    current = context;
+    if (context)
+      driver.requireLive(context);
+    stack.pop();
+    if (context)
+      stack.push(context);
   });
 }
 
 Status cuCtxGetCurrent(Context **context) {
-  return withDevice(__func__, 0, [&](const Device &) { output(context) = current; });
+  return withDevice(__func__, 0, [&](const Device &) { output(context) = stack.top(); });
 }
 
 Status cuCtxGetDevice(int *device) {
-  return withContext(__func__, [&](Context &) { output(device) = driver.ordinal; });
+  return withContext(__func__, [&](Context &context) { output(device) = context.ordinal; });
 }
 
 Status cuCtxSynchronize() { return withContext(__func__, &Context::synchronizeAll); }

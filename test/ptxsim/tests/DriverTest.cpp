@@ -62,6 +62,27 @@ TEST_F(Simulator, ChecksLaunches) {
   std::thread([&] { EXPECT_EQ(launch(function), Status::InvalidContext); }).join();
 }
 
+TEST_F(Simulator, EachThreadHasAStackOfContexts) {
+  auto current = [] {
+    Context *context = nullptr;
+    EXPECT_OK(cuCtxGetCurrent(&context));
+    return context;
+  };
+  Context *primary = current(), *own = nullptr, *popped = nullptr;
+  EXPECT_OK(cuCtxCreate_v2(&own, 0, 0));
+  EXPECT_EQ(current(), own);
+  EXPECT_EQ(cuMemFree_v2(buffer), Status::InvalidValue);
+  std::thread([&] { EXPECT_EQ(cuCtxPopCurrent_v2(&popped), Status::InvalidContext); }).join();
+  EXPECT_OK(cuCtxPushCurrent_v2(own));
+  EXPECT_OK(cuCtxSetCurrent(primary));
+  EXPECT_OK(cuCtxPopCurrent_v2(&popped));
+  EXPECT_EQ(popped, primary);
+  EXPECT_EQ(current(), own);
+  EXPECT_OK(cuCtxDestroy_v2(own));
+  EXPECT_EQ(current(), primary);
+  EXPECT_EQ(cuCtxPushCurrent_v2(own), Status::InvalidContext);
+}
+
 TEST_F(Simulator, AFailedKernelSpoilsTheContext) {
   EXPECT_OK(launch(load(kernel("trap;"))));
   EXPECT_EQ(cuCtxSynchronize(), Status::LaunchFailed);
