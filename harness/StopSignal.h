@@ -5,7 +5,8 @@
 
 namespace nc {
 
-/// The signals are caught while it lives. A second Ctrl-C ends the process at once.
+/// The signals are caught while it lives, and a process has one at a time. A second Ctrl-C ends the
+/// process at once. If `mpirun` sends the signal, it waits until this ends, or the process does.
 class StopSignal {
 public:
   StopSignal();
@@ -13,8 +14,15 @@ public:
   StopSignal(const StopSignal &) = delete;
   StopSignal &operator=(const StopSignal &) = delete;
 
+  // Any thread may call these.
+
+  static bool isCaught();
   /// The number of the first signal, or 0.
-  int received() const;
+  static int received();
+  /// Counts as a SIGTERM.
+  static void request();
+  /// Lets `mpirun` go on to kill the job.
+  static void releaseLauncher();
 
 private:
   struct sigaction previous[3];

@@ -2,24 +2,30 @@
 #pragma once
 
 #include <cstdint>
+#include <sys/types.h>
 
 namespace nc {
 
 struct Launcher {
   /// One rank of one, where there is no launcher.
   static Launcher fromEnvironment();
+  /// `mpirun`, or its daemon on this host. 0 if neither has started this process.
+  static pid_t findProcess();
+  /// Whether the user has told Open MPI where to place ranks. Version 5 shows that only on the host
+  /// of `mpirun`.
+  static bool isBindingChosen();
 
-  /// This rank's share of the host's processors. Unless the user has asked for a binding, Open MPI
-  /// may have bound the rank to fewer, which this undoes.
-  int64_t claimProcessors() const;
+  /// Throws if another launcher has started several processes, which would each work alone.
+  void refuseOthers() const;
+  /// This rank's share of the host's processors. Open MPI may have bound the rank to fewer, which
+  /// this undoes unless `keepsBinding`.
+  int64_t claimProcessors(bool keepsBinding) const;
 
   int rank = 0;
   int ranks = 1;
   /// Among the ranks on this host.
   int localRank = 0;
   int localRanks = 1;
-  /// Set under a launcher of several processes that is not Open MPI's.
-  bool foreign = false;
 };
 
 } // namespace nc

@@ -5,13 +5,16 @@
 #include "runtime/Error.h"
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 #include <thread>
+#include <unistd.h>
 
 namespace nc {
 namespace {
 
 constexpr const char *Library = "libmpi.so.40";
-constexpr int ThreadFunneled = 1;
+constexpr int ThreadSerialized = 2;
+constexpr int AnySource = -1;
 /// MPI counts in an int.
 constexpr uint64_t MostMessageBytes = 1 << 30;
 /// Within a step, a wait is short and only yields. One that lasts longer means that another rank
@@ -25,7 +28,9 @@ void check(int result) {
 }
 
 /// Posts one request for each piece that a message can hold.
-template <typename Post> void inPieces(uint64_t bytes, Peers::Requests &requests, Post post) {
+template <typename Post>
+void inPieces(std::mutex &mutex, uint64_t bytes, Peers::Requests &requests, Post post) {
+  std::lock_guard lock(mutex);
   for (uint64_t offset = 0; offset < bytes; offset += MostMessageBytes)
     check(post(offset, static_cast<int>(std::min(bytes - offset, MostMessageBytes)),
                &requests.emplace_back()));
@@ -36,8 +41,12 @@ template <typename Post> void inPieces(uint64_t bytes, Peers::Requests &requests
 /// In Open MPI's binary interface every handle is a pointer, and the predefined ones are symbols.
 struct Peers::Mpi {
   Mpi() {
+    // Version 5's mpirun names the folder of its own library, which may not be the system's.
+    const char *folder = std::getenv("OMPI_LIBDIR_LOC");
+    std::string own = folder ? fmt::format("{}/{}", folder, Library) : "";
     // Its plug-ins need the library's symbols.
-    void *library = dlopen(Library, RTLD_NOW | RTLD_GLOBAL);
+    void *library =
+        dlopen(access(own.c_str(), R_OK) == 0 ? own.c_str() : Library, RTLD_NOW | RTLD_GLOBAL);
     if (!library)
       throw Error(std::string("several ranks need Open MPI: ") + dlerror());
     auto find = [&]<typename T>(T &pointer, const char *name) {
@@ -49,15 +58,28 @@ struct Peers::Mpi {
     find(byte, "ompi_mpi_byte");
     find(initThread, "MPI_Init_thread");
     find(finalize, "MPI_Finalize");
+    find(commSize, "MPI_Comm_size");
+    find(iprobe, "MPI_Iprobe");
+    find(recv, "MPI_Recv");
+    find(requestFree, "MPI_Request_free");
     find(isend, "MPI_Isend");
     find(irecv, "MPI_Irecv");
     find(ibcast, "MPI_Ibcast");
     find(testall, "MPI_Testall");
   }
 
+  struct Status {
+    int source, tag, error, cancelled;
+    size_t count;
+  };
+
   void *world, *byte;
   int (*initThread)(int *, char ***, int, int *);
   int (*finalize)();
+  int (*commSize)(void *, int *);
+  int (*iprobe)(int, int, void *, int *, Status *);
+  int (*recv)(void *, int, void *, int, int, void *, Status *);
+  int (*requestFree)(void **);
   int (*isend)(const void *, int, void *, int, int, void *, void **);
   int (*irecv)(void *, int, void *, int, int, void *, void **);
   int (*ibcast)(void *, int, void *, int, void *, void **);
@@ -65,8 +87,14 @@ struct Peers::Mpi {
 };
 
 Peers::Peers(const Launcher &launcher) : Launcher(launcher), mpi(std::make_unique<Mpi>()) {
-  int provided = 0;
-  check(mpi->initThread(nullptr, nullptr, ThreadFunneled, &provided));
+  int provided = 0, joined = 0;
+  check(mpi->initThread(nullptr, nullptr, ThreadSerialized, &provided));
+  // A library that cannot reach its launcher makes a job of one.
+  check(mpi->commSize(mpi->world, &joined));
+  if (joined != ranks)
+    throw Error(fmt::format("mpirun has started {} ranks, but {} finds {}; it must be the library "
+                            "of the same Open MPI, so check LD_LIBRARY_PATH",
+                            ranks, Library, joined));
 }
 
 Peers::~Peers() = default;
@@ -74,27 +102,28 @@ Peers::~Peers() = default;
 void Peers::finish() { check(mpi->finalize()); }
 
 void Peers::send(int to, Channel channel, const void *data, uint64_t bytes, Requests &requests) {
-  inPieces(bytes, requests, [&](uint64_t offset, int count, void **request) {
+  inPieces(mutex, bytes, requests, [&](uint64_t offset, int count, void **request) {
     return mpi->isend(static_cast<const char *>(data) + offset, count, mpi->byte, to,
                       static_cast<int>(channel), mpi->world, request);
   });
 }
 
 void Peers::receive(int from, Channel channel, void *data, uint64_t bytes, Requests &requests) {
-  inPieces(bytes, requests, [&](uint64_t offset, int count, void **request) {
+  inPieces(mutex, bytes, requests, [&](uint64_t offset, int count, void **request) {
     return mpi->irecv(static_cast<char *>(data) + offset, count, mpi->byte, from,
                       static_cast<int>(channel), mpi->world, request);
   });
 }
 
 void Peers::broadcast(void *data, uint64_t bytes, Requests &requests) {
-  inPieces(bytes, requests, [&](uint64_t offset, int count, void **request) {
+  inPieces(mutex, bytes, requests, [&](uint64_t offset, int count, void **request) {
     return mpi->ibcast(static_cast<char *>(data) + offset, count, mpi->byte, 0, mpi->world,
                        request);
   });
 }
 
 bool Peers::test(Requests &requests) {
+  std::lock_guard lock(mutex);
   int done = 1;
   if (!requests.empty())
     check(mpi->testall(static_cast<int>(requests.size()), requests.data(), &done, nullptr));
@@ -141,6 +170,28 @@ std::vector<std::string> Peers::gather(const std::string &text) {
     wait(requests);
   }
   return texts;
+}
+
+void Peers::notify(int to) {
+  std::lock_guard lock(mutex);
+  void *request = nullptr;
+  check(mpi->isend(nullptr, 0, mpi->byte, to, static_cast<int>(Channel::Notices), mpi->world,
+                   &request));
+  check(mpi->requestFree(&request));
+}
+
+std::vector<int> Peers::takeNotices() {
+  std::lock_guard lock(mutex);
+  for (std::vector<int> senders;;) {
+    int arrived = 0;
+    Mpi::Status status{};
+    check(
+        mpi->iprobe(AnySource, static_cast<int>(Channel::Notices), mpi->world, &arrived, &status));
+    if (!arrived)
+      return senders;
+    check(mpi->recv(nullptr, 0, mpi->byte, status.source, status.tag, mpi->world, nullptr));
+    senders.push_back(status.source);
+  }
 }
 
 void requirePeers(const Artifact &artifact, const Peers *peers) {

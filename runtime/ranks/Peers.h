@@ -4,19 +4,21 @@
 #include "runtime/ranks/Launcher.h"
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 namespace nc {
 
-/// For use by the thread that made it. Between two ranks, the messages of a channel meet the
-/// receives in the order that both were posted. Nothing travels unless `test` or `wait` is called.
+/// Any thread may send and take notices; the rest is for the one that made it. Between two ranks,
+/// the messages of a channel meet the receives in the order that both were posted. Nothing travels
+/// unless `test` or `wait` is called.
 class Peers : public Launcher {
 public:
-  enum class Channel : uint8_t { Commands, Exchanges };
+  enum class Channel : uint8_t { Commands, Exchanges, Notices };
   using Requests = std::vector<void *>;
 
-  /// Throws if there is no MPI library.
+  /// Throws if there is no MPI library, or it does not find the launcher's job.
   explicit Peers(const Launcher &launcher);
   ~Peers();
 
@@ -38,8 +40,15 @@ public:
   /// Returns each rank's text on rank 0, and nothing on the others.
   std::vector<std::string> gather(const std::string &text);
 
+  /// Sends a message without content, and does not wait.
+  void notify(int to);
+  /// The sender of each notice that has arrived.
+  std::vector<int> takeNotices();
+
 private:
   struct Mpi;
+  /// Calls to MPI take turns.
+  std::mutex mutex;
   std::unique_ptr<Mpi> mpi;
 };
 

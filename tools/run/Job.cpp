@@ -7,6 +7,7 @@
 #include "runtime/Json.h"
 #include "runtime/ranks/JobExecutor.h"
 #include "tools/run/OpenModel.h"
+#include "tools/run/StopRelay.h"
 
 #include <csignal>
 #include <fmt/core.h>
@@ -21,6 +22,14 @@ constexpr const char *Quit = "quit";
 class Job {
 public:
   Job(const Launcher &launcher, const ModelLoader &loader) : peers(launcher), loader(loader) {}
+
+  /// Every rank must call it.
+  int64_t claimProcessors() {
+    std::string chosen;
+    for (const std::string &answer : peers.gather(Launcher::isBindingChosen() ? "y" : ""))
+      chosen += answer;
+    return peers.claimProcessors(!peers.broadcast(chosen).empty());
+  }
 
   void lead(const std::function<void(const ModelLoader &)> &command) {
     try {
@@ -59,12 +68,17 @@ public:
       }
       peers.gather(printJson(answer));
     }
-    peers.finish();
+    finish();
   }
 
 private:
   void quit() {
     peers.broadcast(Quit);
+    finish();
+  }
+
+  void finish() {
+    relay.reset();
     peers.finish();
   }
 
@@ -130,6 +144,7 @@ private:
   }
 
   Peers peers;
+  std::optional<StopRelay> relay{peers};
   const ModelLoader &loader;
   LoadedModel part;
   bool inStep = false;
@@ -140,20 +155,22 @@ private:
 void runAsJob(const ModelLoader &loader, ModelRequest &request, bool threadsGiven,
               const CpuOptions &options, const std::function<void(const ModelLoader &)> &command) {
   Launcher launcher = Launcher::fromEnvironment();
-  if (launcher.foreign)
-    throw Error("PMI_SIZE says that this is one of several ranks, but only Open MPI's mpirun can "
-                "start them");
-  if (launcher.ranks == 1)
+  launcher.refuseOthers();
+  auto take = [&](int64_t share) { request.threads = threadsGiven ? request.threads : share; };
+  if (launcher.ranks == 1) {
+    // mpirun binds even a single rank to one core.
+    if (Launcher::findProcess())
+      take(launcher.claimProcessors(Launcher::isBindingChosen()));
     return command(loader);
+  }
   if (options.findNan && launcher.rank > 0)
     return;
   if (options.findNan)
     throw UsageError("--find-nan follows one process; run it without mpirun, as checkpoints do not "
                      "depend on the number of ranks");
-  if (int64_t share = launcher.claimProcessors(); !threadsGiven)
-    request.threads = share;
   try {
     Job job(launcher, loader);
+    take(job.claimProcessors());
     if (launcher.rank == 0)
       return job.lead(command);
     job.follow(request, {.threads = request.threads, .poisonArena = options.poisonArena});
