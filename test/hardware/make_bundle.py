@@ -147,6 +147,7 @@ def copy_sources(folder: Path) -> None:
     """The programs' sources, and every header of ours that they reach."""
     pending = [HERE / "Runner.cpp", HERE / "NcclAlone.cpp", ROOT / "test/ptxsim/Calibrate.cpp"]
     pending += [ROOT / f"tools/run/{name}.cpp" for name in ("Bench", "Job", "OpenModel", "Run")]
+    pending += [ROOT / "tools/run/StopRelay.cpp", ROOT / "harness/StopSignal.cpp"]
     pending += ROOT.glob("runtime/**/*.cpp")
     while pending:
         source = pending.pop()
