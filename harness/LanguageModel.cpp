@@ -1,8 +1,8 @@
 #include "harness/LanguageModel.h"
 
+#include "harness/serve/Sampler.h"
 #include "runtime/Clock.h"
 #include "runtime/Error.h"
-#include "runtime/Random.h"
 
 #include <algorithm>
 #include <cmath>
@@ -20,18 +20,6 @@ size_t findTokens(const Entry &entry, const std::string &name) {
     throw Error("not a language model: " + entry.name + " does not take '" + name +
                 "' as i32[batch, time]");
   return *index;
-}
-
-uint32_t draw(std::span<const float> logits, Random &random) {
-  double largest = *std::ranges::max_element(logits);
-  std::vector<double> sums;
-  double sum = 0;
-  for (float logit : logits)
-    sums.push_back(sum += std::exp((logit - largest) / Temperature));
-  if (!std::isfinite(sum))
-    throw Error("the logits are not finite");
-  size_t id = std::ranges::upper_bound(sums, sum * random.uniform()) - sums.begin();
-  return std::min(id, logits.size() - 1);
 }
 
 } // namespace
@@ -117,7 +105,8 @@ std::optional<Evaluation> evaluate(TokenEntry &loss, const ValidationRows &data,
 std::string sampleText(TokenEntry &forward, const Tokenizer &tokenizer, std::vector<uint32_t> ids,
                        int64_t maxTokens, double maxSeconds, uint64_t seed) {
   int64_t start = nanoseconds();
-  Random random(seed);
+  Sampler sampler({.temperature = Temperature, .seed = seed});
+  Sampler::Scratch scratch;
   Batch batch(forward.rows(), forward.length());
   for (int64_t made = 0; made < maxTokens && secondsSince(start) < maxSeconds; ++made) {
     // The model is causal, so whatever follows the context in the row does not matter.
@@ -129,11 +118,14 @@ std::string sampleText(TokenEntry &forward, const Tokenizer &tokenizer, std::vec
       throw Error("the logits are not of the shape [batch, time, vocabulary]");
     size_t known = std::min<size_t>(
         {width, tokenizer.size(), static_cast<size_t>(forward.vocabulary().value_or(INT32_MAX))});
-    uint32_t id = draw(logits.subspan((context.size() - 1) * width, known), random);
+    std::optional<uint32_t> id =
+        sampler.draw(logits.subspan((context.size() - 1) * width, known), scratch);
+    if (!id)
+      throw Error("the logits are not finite");
     if (tokenizer.hasSpecials() &&
         (id == tokenizer.idOf(Special::Bos) || id == tokenizer.idOf(Special::AssistantEnd)))
       break;
-    ids.push_back(id);
+    ids.push_back(*id);
   }
   std::string text;
   for (uint32_t id : ids)
