@@ -6,7 +6,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(Http REQUIRED IMPORTED_TARGET libmicrohttpd zlib)
+pkg_check_modules(Http REQUIRED IMPORTED_TARGET libmicrohttpd)
 
 find_program(CCACHE ccache)
 if(CCACHE)

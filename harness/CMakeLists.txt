@@ -1,6 +1,6 @@
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(utf8cpp REQUIRED)
 nc_library(NcHarness USES NcRuntime ${PCRE2_LIBRARY} LibArchive::LibArchive ZLIB::ZLIB)
-# Only a program that serves links the library.
-set_source_files_properties(serve/Http.cpp PROPERTIES COMPILE_OPTIONS "${Httplib_CFLAGS}")
+target_link_libraries(NcHarness PRIVATE utf8cpp)

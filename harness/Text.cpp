@@ -1,26 +1,19 @@
 #include "harness/Text.h"
 
 #include <algorithm>
+#include <utf8.h>
 
 namespace nc {
 
+size_t validLength(std::string_view text) {
+  return utf8::find_invalid(text.begin(), text.end()) - text.begin();
+}
+
 size_t characterLength(std::string_view text) {
-  auto byte = [&](size_t i) {
-    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0xFF;
-  };
-  int lead = byte(0);
-  if (lead < 0x80)
-    return 1;
-  if (lead < 0xC2 || lead > 0xF4)
-    return 0;
-  size_t length = 2 + (lead >= 0xE0) + (lead >= 0xF0);
-  for (size_t i = 1; i < length; ++i)
-    if ((byte(i) & 0xC0) != 0x80)
-      return 0;
-  bool overlong = (lead == 0xE0 && byte(1) < 0xA0) || (lead == 0xF0 && byte(1) < 0x90);
-  bool surrogate = lead == 0xED && byte(1) >= 0xA0;
-  bool tooLarge = lead == 0xF4 && byte(1) >= 0x90;
-  return overlong || surrogate || tooLarge ? 0 : length;
+  for (size_t length = 1; length <= std::min<size_t>(text.size(), 4); ++length)
+    if (utf8::is_valid(text.begin(), text.begin() + length))
+      return length;
+  return 0;
 }
 
 std::string printable(std::string_view bytes) {

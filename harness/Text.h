@@ -8,6 +8,8 @@ namespace nc {
 
 constexpr std::string_view ReplacementCharacter = "\xEF\xBF\xBD";
 
+/// How many bytes at the start of `text` are valid UTF-8.
+size_t validLength(std::string_view text);
 /// The length of the character that `text` starts with, or 0 if that is not valid UTF-8.
 size_t characterLength(std::string_view text);
 

@@ -65,9 +65,7 @@ WordSplitter::~WordSplitter() { pcre2_match_data_free(match); }
 void WordSplitter::split(std::string_view text, const std::function<void(std::string_view)> &take) {
   static const Matcher Shared;
   while (!text.empty()) {
-    size_t valid = 0;
-    while (size_t length = characterLength(text.substr(valid)))
-      valid += length;
+    size_t valid = validLength(text);
     for (size_t start = 0; start < valid;) {
       if (pcre2_match(Shared.code, reinterpret_cast<PCRE2_SPTR>(text.data()), valid, start,
                       PCRE2_NO_UTF_CHECK, match, Shared.context) < 0)

@@ -99,6 +99,10 @@ TEST(Tokenizer, RefusesBadFiles) {
 
 TEST(Text, PrintsNoControlCharacter) {
   EXPECT_EQ(printable("a\x1B[2J\n\xF0\x9F🌍"), "a\uFFFD[2J\n\uFFFD\uFFFD🌍");
+  // Overlong forms, a surrogate, and a code point past the last.
+  for (const char *invalid : {"\xC1\xBF", "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF4\x90\x80\x80"})
+    EXPECT_EQ(characterLength(invalid), 0);
+  EXPECT_EQ(validLength("a\uFFFF\U0010FFFF\x80z"), 8);
 }
 
 } // namespace
