@@ -73,6 +73,7 @@ public:
   int64_t rowBytes = 0;
   int64_t widestBytes = 0;
   int64_t totalBytes = 0;
+  bool multiplies = false;
   /// The op that keeps the batch whole, and why.
   Operation *obstacle = nullptr;
   std::string reason;
@@ -148,6 +149,7 @@ private:
 
   LogicalResult addResult(OpResult result, int64_t axis) {
     Operation *op = result.getOwner();
+    multiplies |= flopsOf(op) > 0 || op->hasTrait<Composite>();
     if (axis == NoAxis) {
       if (!typeOf(result).getElementType().isF32())
         return decline(op, "sums integers over the batch");
@@ -263,15 +265,20 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
     // Every trip reads the weights and adds to the totals, so a slice must outweigh them.
     int64_t wanted = std::max(ceilDiv(2 * loop.totalBytes, rowBytes),
                               cacheBytes / std::max<int64_t>(loop.widestBytes, 1));
+    // Each trip rounds the f32 totals. Without products, which round as much, short slices gain
+    // little and would make a long sum drift.
+    int64_t mostTrips = loop.totalBytes == 0 ? loop.rows : loop.multiplies ? 256 : 16;
     for (int64_t teams = threads; forCache && teams > 0; --teams) {
       // Each team keeps totals of its own, which may not cost more than the batch would.
       if (threads % teams != 0 || (teams > 1 && teams * loop.totalBytes > loop.rows * rowBytes))
         continue;
       // A team's threads share a slice, and their caches with it.
-      int64_t limit = microBatch > 0 ? mostRows : std::min(mostRows, wanted * (threads / teams));
-      for (int64_t rows = limit; rows > 0 && (teams > 1 || threads == 1); --rows) {
+      int64_t fitting = wanted * (threads / teams);
+      int64_t fewest = microBatch > 0 ? 1 : ceilDiv(loop.rows, teams * mostTrips);
+      int64_t limit = microBatch > 0 ? mostRows : std::min(mostRows, std::max(fitting, fewest));
+      for (int64_t rows = limit; rows >= fewest && (teams > 1 || threads == 1); --rows) {
         int64_t trips = loop.rows / rows;
-        bool even = microBatch > 0 || loop.rows % rows == 0;
+        bool even = microBatch > 0 || loop.rows % rows == 0 || rows == fewest;
         bool balanced = 10 * trips >= 9 * roundUp(trips, teams);
         bool fits = teams * rows * rowBytes + (teams - 1) * loop.totalBytes <= memoryBudget;
         bool worthwhile = microBatch > 0 || 4 * rows * rowBytes >= loop.totalBytes;
