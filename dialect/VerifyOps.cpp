@@ -189,7 +189,14 @@ LogicalResult ConstantOp::verify() {
                                     getValue().getAbstractAttribute().getName()));
 }
 
-LogicalResult IotaOp::verify() { return success(Expect(*this).axis(getResult(), getAxis())); }
+LogicalResult IotaOp::verify() {
+  Expect expect(*this);
+  if (!expect.axis(getResult(), getAxis()))
+    return failure();
+  int64_t last = shapeOf(getResult())[getAxis()] - 1;
+  return success(expect.that(getType().getElementType().isF32() || last <= INT32_MAX,
+                             "positions that fit in an i32", last));
+}
 
 LogicalResult BroadcastOp::verify() {
   Expect expect(*this);

@@ -303,6 +303,15 @@ static Value foldView(Build &build, SliceOp op) {
   return nullptr;
 }
 
+/// Without this, slicing a chain of pads would copy the chain.
+static Value foldView(Build &build, PadOp op) {
+  auto inner = op.getInput().getDefiningOp<PadOp>();
+  if (!inner || inner.getAxis() != op.getAxis())
+    return nullptr;
+  return build.pad(inner.getInput(), op.getAxis(), inner.getStart() + op.getStart(),
+                   shapeOf(op)[op.getAxis()]);
+}
+
 static Value foldView(Build &build, ReduceOp op) {
   return sizeOf(op) == sizeOf(op.getInput()) ? build.reshape(op.getInput(), shapeOf(op)) : nullptr;
 }
@@ -320,7 +329,7 @@ Value fold(Build &build, Operation *op) {
       return build.like(op->getResult(0), *number);
   }
   return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, ReduceOp>(
+      .Case<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, PadOp, ReduceOp>(
           [&](auto view) { return foldView(build, view); })
       .Default([](Operation *) { return nullptr; });
 }

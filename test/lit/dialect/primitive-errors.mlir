@@ -158,3 +158,11 @@ func.func @f(%x: tensor<4x6xf32>) {
   %0 = nc.matmul %x, %x : tensor<4x6xf32>, tensor<4x6xf32> -> tensor<4x6xf32>
   return
 }
+
+// -----
+
+func.func @wide_iota() {
+  // expected-error @+1 {{expects positions that fit in an i32, but got 2147483648}}
+  %0 = nc.iota axis 0 : tensor<2147483649xi32>
+  return
+}
