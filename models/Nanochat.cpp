@@ -164,6 +164,7 @@ static std::vector<Key> ownKeys() {
       Key::number("unembedding_lr", 0.008).tunable(),
       Key::number("matrix_lr", 0.02).tunable(),
       Key::number("scalar_lr", 0.5).tunable(),
+      Key::number("smear_lr", 0.2).tunable(),
       Key::number("weight_decay", 0.28).tunable(),
   };
 }
@@ -287,8 +288,10 @@ public:
     adamw("value_embeds", step["embedding_lr"] * (byWidth / 2), 0.8, 0.995, 0.01);
     adamw("resid_lambdas", step["scalar_lr"] / 100, 0.8, 0.95, 0.05);
     adamw("x0_lambdas", step["scalar_lr"], 0.96, 0.95, 0);
-    adamw("smear", full({}, 0.2), 0.8, 0.95, 0);
-    adamw("backout", full({}, 0.2), 0.8, 0.95, 0);
+    // Upstream has no key for this rate, so its four at 0 must be enough to hold every weight.
+    Tensor smearRate = select(step["scalar_lr"] > 0, step["smear_lr"], 0);
+    adamw("smear", smearRate, 0.8, 0.95, 0);
+    adamw("backout", smearRate, 0.8, 0.95, 0);
 
     Scope settings = muonSettings(step, left, factor);
     for (const auto &[parameter, weight] : step.parameters) {
