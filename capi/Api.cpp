@@ -3,12 +3,14 @@
 
 #include "capi/BindingExecutor.h"
 #include "runtime/ArtifactFile.h"
+#include "runtime/CheckpointFiles.h"
 #include "runtime/Error.h"
 #include "runtime/Machine.h"
-#include "runtime/Session.h"
+#include "runtime/Restore.h"
 
 #include <algorithm>
 #include <deque>
+#include <filesystem>
 
 using namespace nc;
 
@@ -31,6 +33,8 @@ static_assert(NCC_F32 == int(ElementType::F32) && NCC_I32 == int(ElementType::I3
               NCC_BOOL == int(ElementType::Bool));
 static_assert(NCC_INPUT == int(Role::Input) && NCC_PARAMETER == int(Role::Parameter) &&
               NCC_STATE == int(Role::State) && NCC_HYPERPARAMETER == int(Role::Hyperparameter));
+static_assert(NCC_MATCH_SHAPES == int(Match::Shapes) && NCC_MATCH_CONFIG == int(Match::Config) &&
+              NCC_MATCH_OPS == int(Match::Ops));
 
 /// Reporting this must need no memory.
 const ncc_error OutOfMemory{"out of memory"};
@@ -152,6 +156,32 @@ struct Port {
   size_t number;
 };
 
+void restore(ncc_model &model, const std::string &path, Match match) {
+  // Setting a tensor prepares its entry, so the one with the fewest arguments serves.
+  std::vector<const Entry *> entries;
+  bool hasState = false;
+  for (const Entry &entry : model.artifact.entries) {
+    entries.push_back(&entry);
+    hasState |= std::ranges::count(entry.arguments, Role::State, &TensorInfo::role) > 0;
+  }
+  std::ranges::sort(entries, {}, [](const Entry *entry) { return entry->arguments.size(); });
+
+  std::string checkpoint =
+      openCheckpoint(path, hasState ? CheckpointUse::Optimizer : CheckpointUse::Model);
+  checkArchitecture(checkpoint, readModelText(checkpoint),
+                    {model.artifact.config, model.artifact.source}, match);
+  std::string weights = checkpoint + "/model.safetensors";
+  TensorMatch parameters = matchTensors(entries, Role::Parameter, weights);
+  if (!parameters.missing.empty())
+    throw Error(parameters.problem);
+  if (match != Match::Shapes)
+    refuseUnusedLayers(parameters, weights);
+  if (std::string state = checkpoint + "/optimizer.safetensors";
+      hasState && std::filesystem::exists(state))
+    loadAllTensors(*model.session, entries, Role::State, state);
+  loadMatchingTensors(*model.session, entries, Role::Parameter, weights);
+}
+
 } // namespace
 
 const char *ncc_version() { return NC_VERSION; }
@@ -208,8 +238,24 @@ ncc_error *ncc_set(ncc_model *model, const char *entry, const char *argument, co
 ncc_error *ncc_load(ncc_model *model, const char *entry, const char *path) {
   return guard([&] {
     const Entry &found = entryOf(model, entry);
-    if (loadArguments(*model->session, found, required(path, "path")).empty())
+    verifyCheckpointFile(required(path, "path"));
+    if (loadArguments(*model->session, found, path).empty())
       throw Error(std::string(path) + " holds no argument of " + found.name);
+  });
+}
+
+ncc_error *ncc_restore(ncc_model *model, const char *checkpoint, ncc_match match) {
+  return guard([&] {
+    if (match != NCC_MATCH_SHAPES && match != NCC_MATCH_CONFIG && match != NCC_MATCH_OPS)
+      throw Error("match is not an ncc_match");
+    restore(*required(model, "model"), required(checkpoint, "checkpoint"), Match(match));
+  });
+}
+
+ncc_error *ncc_verify_checkpoint(const char *checkpoint, int optimizer) {
+  return guard([&] {
+    openCheckpoint(required(checkpoint, "checkpoint"),
+                   optimizer ? CheckpointUse::Optimizer : CheckpointUse::Model);
   });
 }
 
@@ -226,6 +272,10 @@ ncc_error *ncc_bind_result(ncc_model *model, const char *entry, const char *resu
 ncc_error *ncc_run(ncc_model *model, const char *entry) {
   return guard([&] {
     const Entry &found = entryOf(model, entry);
+    for (size_t i = 0; i < found.arguments.size(); ++i)
+      if (found.arguments[i].role == Role::Parameter && !model->session->hasValue(found, i))
+        throw Error(found.name + " needs the parameter '" + found.arguments[i].name +
+                    "', which has no value yet; run init, or restore a checkpoint, first");
     model->session->run(found);
   });
 }

@@ -71,8 +71,19 @@ const ncc_entry *ncc_entry_at(const ncc_model *model, size_t index);
 /* Copies a value in. */
 ncc_error *ncc_set(ncc_model *model, const char *entry, const char *argument, const void *data,
                    size_t bytes);
-/* Sets each argument for which a safetensors file has a tensor of that name. */
+/* Sets each argument for which a safetensors file has a tensor of that name. A file of a checkpoint
+   must match its checksum. */
 ncc_error *ncc_load(ncc_model *model, const char *entry, const char *path);
+
+/* How closely a model must match a checkpoint's. Each asks more than the one before: the names and
+   shapes of the tensors; the architecture keys of the config; the ops of `forward`. */
+typedef enum { NCC_MATCH_SHAPES, NCC_MATCH_CONFIG, NCC_MATCH_OPS } ncc_match;
+
+/* Sets every parameter from a checkpoint, or a run's newest, and the state too if it has an
+   optimizer's. One that is damaged or of another model is refused, and no tensor changes. */
+ncc_error *ncc_restore(ncc_model *model, const char *checkpoint, ncc_match match);
+/* Checks a checkpoint's files against their checksums, the optimizer's if `optimizer` is not 0. */
+ncc_error *ncc_verify_checkpoint(const char *checkpoint, int optimizer);
 
 /* Makes runs use the caller's memory, with no copy on the CPU. It must be aligned to its element,
    and stay valid until it is unbound: NULL brings the model's own tensor back as it was. A run

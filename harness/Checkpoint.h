@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness/DataState.h"
-#include "runtime/Error.h"
+#include "runtime/CheckpointFiles.h"
 #include "runtime/Safetensors.h"
 #include "runtime/Session.h"
 
@@ -15,6 +15,8 @@ struct LoopState {
   int64_t seed = 0;
   /// The threads that the model was compiled for.
   int64_t threads = 0;
+  /// The value of --length, or 0.
+  int64_t length = 0;
   DataState data;
   /// The hyperparameters that the command line has set, as they were typed.
   std::map<std::string, std::string> overrides;
@@ -29,28 +31,17 @@ struct Checkpoint {
   NamedViews optimizer;
 };
 
-/// A later release wrote the checkpoint, which is not the same as damage.
-class NewerCheckpoint : public Error {
-public:
-  using Error::Error;
-};
+/// `openCheckpoint` for a command: it protects the files from the command's outputs, and says so if
+/// the model was edited after it was saved.
+std::string openCheckpointAsInput(const std::string &path);
+void noteEditedModel(const std::string &checkpoint);
 
-/// The step in a name such as run/step-000300.
-std::optional<int64_t> stepOf(const std::string &path);
-/// Newest first.
-std::vector<std::string> listCheckpoints(const std::string &folder);
-/// `path` if it is a checkpoint, or else the newest one in it.
-std::string findCheckpoint(const std::string &path);
-
-/// The path of its model.mlir, or without one, of its config.json.
-std::string modelOfCheckpoint(const std::string &checkpoint);
-/// Without one, tokens are bytes.
+/// Nothing if it was saved without one. Throws if the one that it was saved with is gone.
 std::optional<Tokenizer> tokenizerOfCheckpoint(const std::string &checkpoint);
-/// Sets the entry's parameters, or its state. Throws if one is missing or of another shape.
-void loadParameters(Session &session, const Entry &entry, const std::string &checkpoint);
-void loadOptimizer(Session &session, const Entry &entry, const std::string &checkpoint);
-/// Checks the files against their checksums too, and throws if the checkpoint is damaged.
-LoopState readLoopState(const std::string &checkpoint);
+/// True also if the checkpoint does not say which it was trained with.
+bool isTokenizerOfCheckpoint(const std::string &checkpoint, const Tokenizer &tokenizer);
+/// Nothing for a checkpoint that no run wrote. Throws if state.json is damaged.
+std::optional<LoopState> readLoopState(const std::string &checkpoint);
 
 /// Makes the folder, and syncs each file.
 void writeCheckpoint(const std::string &folder, const Checkpoint &checkpoint);

@@ -1,11 +1,14 @@
 #include "harness/RunFolder.h"
 
+#include "runtime/Inputs.h"
 #include "runtime/Json.h"
 
+#include <cstring>
 #include <fcntl.h>
 #include <filesystem>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace nc {
@@ -15,6 +18,34 @@ namespace fs = std::filesystem;
 
 /// A checkpoint has this name while it is written or removed.
 constexpr const char *Unfinished = "/.ncc-unfinished";
+constexpr const char *LockFile = "/.ncc-lock";
+constexpr const char *OptionsFile = "/.ncc-options.json";
+constexpr const char *Logs[] = {"/metrics.jsonl", "/report.html"};
+
+/// NFS locks only a regular file that is open for writing, as flock(2) says.
+int takeLock(const std::string &root) {
+  std::string path = root + LockFile;
+  while (true) {
+    int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+      throw Error("cannot write " + path + ": " + std::strerror(errno));
+    if (flock(descriptor, LOCK_EX | LOCK_NB) != 0) {
+      if (errno == EWOULDBLOCK) {
+        close(descriptor);
+        throw Error("another run is writing to " + root);
+      }
+      fmt::print(stderr, "warning: cannot lock {}, so a second run there would go unnoticed: {}\n",
+                 root, std::strerror(errno));
+      return descriptor;
+    }
+    // A run removes the file as it ends, and a lock on a removed file keeps nobody out.
+    struct stat held{}, named{};
+    if (fstat(descriptor, &held) == 0 && stat(path.c_str(), &named) == 0 &&
+        held.st_ino == named.st_ino)
+      return descriptor;
+    close(descriptor);
+  }
+}
 
 void move(const std::string &from, const std::string &to) {
   std::error_code problem;
@@ -55,23 +86,38 @@ RunFolder::RunFolder(std::string path) : root(std::move(path)) {
     problem.assign(errno, std::generic_category());
   if (problem)
     throw Error("cannot use " + root + " as the run's folder: " + problem.message());
-  lock = open(root.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  // Any other failure means that the file system has no locks.
-  if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    close(lock);
-    throw Error("another run is writing to " + root);
-  }
+  lock = takeLock(root);
 }
 
 RunFolder::~RunFolder() {
+  unlink((root + LockFile).c_str());
+  close(lock);
   if (isNew)
     rmdir(root.c_str());
-  close(lock);
 }
 
 bool RunFolder::holdsRun() const {
-  return fs::exists(root + "/metrics.jsonl") || fs::exists(root + "/report.html") ||
+  return std::ranges::any_of(Logs, [&](const char *name) { return fs::exists(root + name); }) ||
          !checkpoints().empty();
+}
+
+void RunFolder::checkInputs(bool willClear) const {
+  for (const char *name : Logs)
+    refuseToOverwriteInput(root + name);
+  if (!willClear)
+    return;
+  for (const std::string &checkpoint : checkpoints())
+    if (std::string input = findInputWithin(checkpoint); !input.empty())
+      throw Error("--overwrite would remove " + input + "; choose another --out");
+}
+
+std::optional<std::string> RunFolder::readOptions() const {
+  return fs::exists(root + OptionsFile) ? std::optional(readFile(root + OptionsFile, 1 << 24))
+                                        : std::nullopt;
+}
+
+void RunFolder::writeOptions(const std::string &text) {
+  writeFile(root + OptionsFile, text, Sync::Yes);
 }
 
 std::vector<std::string> RunFolder::checkpoints() const { return listCheckpoints(root); }
@@ -86,8 +132,8 @@ void RunFolder::removeLeftovers() {
 
 void RunFolder::clear() {
   keepNewest(0);
-  fs::remove(root + "/metrics.jsonl");
-  fs::remove(root + "/report.html");
+  for (const char *name : Logs)
+    fs::remove(root + name);
 }
 
 void RunFolder::rewind(int64_t step) {
@@ -131,6 +177,8 @@ std::string RunFolder::save(const Checkpoint &checkpoint) {
 
 void RunFolder::keepNewest(int64_t count) {
   for (std::vector<std::string> all = checkpoints(); std::ssize(all) > count; all.pop_back()) {
+    if (!findInputWithin(all.back()).empty())
+      continue;
     removeLeftovers();
     move(all.back(), root + Unfinished);
   }

@@ -26,6 +26,13 @@ public:
   /// The checkpoints, newest first.
   std::vector<std::string> checkpoints() const;
 
+  /// Throws if a run here, or with `willClear` the removal of the last one, would cost an input.
+  void checkInputs(bool willClear) const;
+
+  /// The options that the run was last given, as JSON. They are no part of any checkpoint.
+  std::optional<std::string> readOptions() const;
+  void writeOptions(const std::string &text);
+
   /// Removes the files of a run, and no others.
   void clear();
   /// Goes back to `step`: later checkpoints are renamed to NAME.damaged, and later metrics dropped.
@@ -33,7 +40,7 @@ public:
 
   /// Returns the new checkpoint, which is on disk by then. If it throws, nothing has changed.
   std::string save(const Checkpoint &checkpoint);
-  /// Removes the older checkpoints.
+  /// Removes the older checkpoints, except one that holds an input.
   void keepNewest(int64_t count);
 
   /// Replaces the last line if that is of the same step.

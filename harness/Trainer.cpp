@@ -28,6 +28,8 @@ bool isFinite(const TensorView &tensor) {
 }
 
 Schedule withDefaults(Schedule schedule) {
+  if (schedule.keep == 0)
+    schedule.keep = DefaultKeep;
   if (schedule.evalEvery == 0)
     schedule.evalEvery = std::max<int64_t>((schedule.totalSteps + 9) / 10, 50);
   // A batch of evaluation costs a third of a step, so this takes under 1% of the run.
@@ -107,7 +109,7 @@ private:
     if (savedStep == state.step)
       return;
     state.data.position = run.batches.position();
-    Checkpoint checkpoint{state, run.config, run.artifact.source, run.tokenizer.serialize()};
+    Checkpoint checkpoint{state, run.config, run.source, run.tokenizer.serialize()};
     const Entry &entry = run.trainStep.entry;
     for (size_t i = 0; i < entry.arguments.size(); ++i) {
       const TensorInfo &info = entry.arguments[i];

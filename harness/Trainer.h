@@ -5,12 +5,14 @@
 
 namespace nc {
 
+constexpr int64_t DefaultKeep = 3;
+
 /// Counts of steps. A 0 leaves the choice to the loop.
 struct Schedule {
   int64_t totalSteps = 0;
   int64_t stopAt = 0;
   int64_t saveEvery = 0;
-  int64_t keep = 3;
+  int64_t keep = 0;
   int64_t evalEvery = 0;
   int64_t evalBatches = 0;
   int64_t sampleEvery = 0;
@@ -24,6 +26,8 @@ struct TrainingRun {
   const Artifact &artifact;
   /// The artifact's config, with the run's hyperparameters.
   std::string config;
+  /// The text of the module, for checkpoints.
+  std::string_view source;
   TokenEntry &trainStep;
   /// Null if there is nothing to validate with, or on.
   TokenEntry *loss = nullptr;

@@ -1,6 +1,7 @@
 #include "runtime/Files.h"
 
 #include "runtime/Error.h"
+#include "runtime/Inputs.h"
 
 #include <atomic>
 #include <cerrno>
@@ -113,6 +114,7 @@ void MappedFile::release() const {
 OutputFile::OutputFile(std::string name) : path(std::move(name)), destination(path) {
   if (path.empty())
     throw Error("the name of the output file is empty");
+  refuseToOverwriteInput(path);
   struct stat status{};
   bool exists = stat(path.c_str(), &status) == 0;
   if (exists && !S_ISREG(status.st_mode)) {

@@ -3,6 +3,7 @@
 #include "dialect/Attributes.h"
 #include "runtime/ArtifactFile.h"
 #include "runtime/Files.h"
+#include "runtime/Inputs.h"
 #include "tools/Backend.h"
 #include "tools/Inspect.h"
 #include "tools/Model.h"
@@ -21,37 +22,6 @@ namespace fs = std::filesystem;
 
 namespace nc {
 namespace {
-
-bool isSameFile(const std::string &a, const std::string &b) {
-  std::error_code error;
-  if (fs::exists(a, error))
-    return fs::is_regular_file(a, error) && fs::equivalent(a, b, error);
-  return fs::weakly_canonical(fs::absolute(a), error) ==
-         fs::weakly_canonical(fs::absolute(b), error);
-}
-
-/// Refuses, before any long work, outputs that cannot be written or would destroy something.
-void checkOutputs(const std::string &model, const CompileOptions &options,
-                  std::vector<std::string> outputs) {
-  std::vector<std::string> inputs = options.ruleFiles;
-  if (!isPreset(model))
-    inputs.push_back(model);
-  refuseDumpOver(options, model);
-  llvm::erase(outputs, "");
-  for (auto [index, output] : llvm::enumerate(outputs)) {
-    for (const std::string &earlier : ArrayRef(outputs).take_front(index))
-      if (isSameFile(output, earlier))
-        throw UsageError("two outputs go to " + output);
-    if (output == "-")
-      continue;
-    for (const std::string &input : inputs)
-      if (isSameFile(output, input))
-        throw Error("writing " + output + " would overwrite the input; name another file with -o");
-    // Opening a pipe twice would end its reader early.
-    if (std::error_code ignored; !fs::is_other(output, ignored))
-      OutputFile trial(output);
-  }
-}
 
 void write(const std::string &path, StringRef bytes) {
   if (path != "-") {
@@ -91,7 +61,7 @@ void exportStableHlo(const std::string &name, CompileOptions options, CompileOut
     outputs.path = defaultOutput(name, "stablehlo.mlir");
   Driver driver(options);
   Model model(name, options.settings);
-  checkOutputs(name, options, {outputs.path});
+  checkOutputs({outputs.path});
   OwningOpRef<ModuleOp> module = driver.load(model);
   auto entries = llvm::filter_to_vector(module->getOps<func::FuncOp>(),
                                         [](func::FuncOp function) { return function.isPublic(); });
@@ -126,7 +96,7 @@ void runCompile(const std::string &name, const CompileOptions &options, CompileO
   llvm::BuryPointer(std::move(owner));
   Stopwatch &stopwatch = driver.stopwatch();
   Model model(name, options.settings);
-  checkOutputs(name, options, {outputs.path, outputs.report, outputs.html});
+  checkOutputs({outputs.path, outputs.report, outputs.html});
   stopwatch.lap("reading " + name);
 
   Artifact artifact;
@@ -176,7 +146,7 @@ void runCompile(const std::string &name, const CompileOptions &options, CompileO
 
 void runTrace(const std::string &name, const CompileOptions &options, const std::string &output) {
   Model model(name, options.settings);
-  checkOutputs(name, options, {output});
+  checkOutputs({output});
   MLIRContext context(MLIRContext::Threading::DISABLED);
   Reporter reporter(context);
   OwningOpRef<ModuleOp> module = model.load(context, reporter, options.entries);

@@ -28,6 +28,8 @@ struct CompileOptions {
   /// Which rank of a job to compile for.
   int64_t rank = 0;
   int64_t ranks = 1;
+  /// The positions that a row is shortened to; 0 for all.
+  int64_t length = 0;
   /// Rules to leave out; "all" stands for every one.
   std::vector<std::string> disabled;
   std::vector<std::string> ruleFiles;

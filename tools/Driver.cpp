@@ -8,6 +8,7 @@
 #include "passes/PassOptions.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
+#include "passes/ShortenRows.h"
 #include "passes/decode/Passes.h"
 #include "runtime/Machine.h"
 #include "runtime/ranks/Launcher.h"
@@ -112,6 +113,13 @@ struct Driver::State {
         static_cast<int64_t>(totalMemory() / 4 / Launcher::fromEnvironment().localRanks));
   }
 
+  void addShortening(PassManager &manager) const {
+    if (options.length == 0)
+      return;
+    manager.addPass(createInlinePass());
+    manager.addPass(createShortenRows(options.length));
+  }
+
   void addUserRules(PassManager &manager) {
     if (!rules.empty())
       manager.addPass(createUserRulesPass(rules, options.disabled, options.remarks, &firedRules));
@@ -149,7 +157,8 @@ struct Driver::State {
         "{0}\nbudget {1}\nsource {2}\nentries {3}\noptional {4}\ndisabled {5}\n",
         backend().identity(), memoryBudget(), source == Source::Keep, sortedList(options.entries),
         sortedList(options.optionalEntries), sortedList(options.disabled));
-    text += llvm::formatv("rank {0} of {1}\n", options.rank, options.ranks);
+    text +=
+        llvm::formatv("rank {0} of {1}\nlength {2}\n", options.rank, options.ranks, options.length);
     for (const RuleFile &file : rules)
       text += file.pdl;
     const auto &[rows, prefillRows, length, sequences, cacheBytes, int8] = options.decoding;
@@ -245,6 +254,7 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
   // Users' rules see the primitives as they were written, and then the composites.
   PassManager manager(&context());
   addResize(manager, module);
+  state->addShortening(manager);
   state->addUserRules(manager);
   addRaisePipeline(manager, graph);
   state->addUserRules(manager);
@@ -264,6 +274,7 @@ void Driver::lowerForReference(ModuleOp module) {
   precisionOf(module);
   PassManager manager(&context());
   addResize(manager, module);
+  state->addShortening(manager);
   state->addUserRules(manager);
   if (trainsInFp8(module) && !state->decodes()) {
     // Without its rounding this would be another model. The batch is not split.

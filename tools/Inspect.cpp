@@ -7,7 +7,6 @@
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassInstrumentation.h"
-#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 namespace fs = std::filesystem;
@@ -92,14 +91,6 @@ void Inspector::afterPass(StringRef pass, ModuleOp module) {
 void Inspector::finish() const {
   if (error)
     std::rethrow_exception(error);
-}
-
-void refuseDumpOver(const CompileOptions &options, const std::string &input) {
-  std::error_code missing;
-  fs::path file = fs::canonical(input, missing);
-  if (fs::equivalent(options.dumpDir, file.parent_path(), missing) &&
-      llvm::Regex("^[0-9]{2}-nc-.*\\.mlir$").match(file.filename().native()))
-    throw Error("--dump-dir could overwrite the input " + input + "; choose another folder");
 }
 
 } // namespace nc

@@ -30,7 +30,4 @@ private:
   std::exception_ptr error;
 };
 
-/// Throws if --dump-dir could write over the file `input`.
-void refuseDumpOver(const CompileOptions &options, const std::string &input);
-
 } // namespace nc

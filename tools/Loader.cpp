@@ -8,6 +8,7 @@
 #include "tools/Inspect.h"
 #include "tools/InterpreterMemory.h"
 #include "tools/Model.h"
+#include "tools/ModuleText.h"
 #include "tools/StableHlo.h"
 #include "tools/Stopwatch.h"
 
@@ -77,8 +78,8 @@ LoadedModel interpreted(std::unique_ptr<Driver> &driver, const Model &model, Sou
 bool serves(const Artifact &artifact, const CompileOptions &options, const std::string &name) {
   if (options.target != artifact.target || options.rank != artifact.rank ||
       options.ranks != artifact.ranks || (!options.arch.empty() && options.arch != artifact.arch) ||
-      options.memoryBudget || !options.disabled.empty() || !options.ruleFiles.empty() ||
-      !options.matmulTile.empty() || options.showsPasses())
+      options.length || options.memoryBudget || !options.disabled.empty() ||
+      !options.ruleFiles.empty() || !options.matmulTile.empty() || options.showsPasses())
     return false;
   if (!llvm::all_of(options.entries, [&](auto &entry) { return findEntry(artifact, entry); }))
     return false;
@@ -96,6 +97,7 @@ CompileOptions withRequest(CompileOptions options, const ModelRequest &request) 
   options.threads = request.threads;
   options.rank = request.rank;
   options.ranks = request.ranks;
+  options.length = request.length;
   llvm::append_range(options.entries, request.entries);
   options.optionalEntries = request.optionalEntries;
   if (request.quiet) {
@@ -106,11 +108,30 @@ CompileOptions withRequest(CompileOptions options, const ModelRequest &request) 
   return options;
 }
 
-LoadedModel loadModel(const std::string &name, const CompileOptions &options, Source source) {
+ModelOutline outlineModel(const ModelRequest &request) {
+  Model model(request.model, withRequest({}, request).settings);
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  Reporter reporter(context);
+  // The compile that follows shows these.
+  ScopedDiagnosticHandler quiet(&context, [](Diagnostic &diagnostic) {
+    return success(diagnostic.getSeverity() == DiagnosticSeverity::Warning);
+  });
+  OwningOpRef<ModuleOp> module = model.load(context, reporter);
+  using Kind = ModelOutline::Kind;
+  ModelOutline outline{model.config()                    ? Kind::Traced
+                       : request.model.ends_with(".ncx") ? Kind::Compiled
+                                                         : Kind::Module,
+                       {configToJson(configOf(*module)), printModule(*module, Origins::Traced)}};
+  if (auto trainStep = module->lookupSymbol<func::FuncOp>("train_step"))
+    outline.hyperparameters = hyperparametersOf(signatureOf(trainStep));
+  return outline;
+}
+
+LoadedModel loadModel(const std::string &name, const CompileOptions &options, Source source,
+                      const std::optional<std::string> &text) {
   auto driver = std::make_unique<Driver>(options);
   Stopwatch &stopwatch = driver->stopwatch();
-  Model model(name, options.settings);
-  refuseDumpOver(options, name);
+  Model model(name, options.settings, text);
   stopwatch.lap("reading " + name);
 
   LoadedModel loaded;

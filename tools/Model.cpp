@@ -179,7 +179,8 @@ std::vector<std::string> chooseEntries(ArrayRef<std::string> present,
 
 } // namespace
 
-Model::Model(std::string name, std::vector<std::string> modelSettings)
+Model::Model(std::string name, std::vector<std::string> modelSettings,
+             const std::optional<std::string> &givenText)
     : givenName(std::move(name)), settings(std::move(modelSettings)) {
   for (const std::string &setting : settings)
     if (setting.find('=') == std::string::npos)
@@ -203,7 +204,8 @@ Model::Model(std::string name, std::vector<std::string> modelSettings)
     return;
   }
   std::string text =
-      readText(givenName, extension == ".json" ? Config::MaxFileBytes : MaxModuleBytes);
+      givenText ? *givenText
+                : readText(givenName, extension == ".json" ? Config::MaxFileBytes : MaxModuleBytes);
   StringRef content = text;
   if (content.take_front(1024).contains('\0'))
     throw Error(givenName + " is not text; a model is a .mlir, a .json or a .ncx file");

@@ -10,7 +10,9 @@ namespace nc {
 /// Reading a model is cheap. Nothing is traced or parsed until `load`. Methods throw nc::Error.
 class Model {
 public:
-  Model(std::string name, std::vector<std::string> settings);
+  /// `givenText` stands in for what a .mlir or a config holds, on a host that lacks the file.
+  Model(std::string name, std::vector<std::string> settings,
+        const std::optional<std::string> &givenText = {});
 
   /// The verified module with the settings applied. Entries other than `required` and `optional`
   /// are left out or made private; with neither given, all stay.

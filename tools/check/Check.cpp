@@ -284,7 +284,6 @@ private:
 
 void checkModel(const std::string &model, const CompileOptions &compile,
                 const CheckOptions &check) {
-  refuseDumpOver(compile, model);
   Checker(model, compile, check).run();
 }
 

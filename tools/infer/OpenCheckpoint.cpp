@@ -3,6 +3,7 @@
 #include "harness/Checkpoint.h"
 #include "harness/Text.h"
 #include "runtime/ArtifactFile.h"
+#include "runtime/Restore.h"
 #include "tools/Loader.h"
 #include "tools/run/OpenModel.h"
 
@@ -31,32 +32,7 @@ static LoadedModel compile(const InferOptions &options, const std::string &folde
   return loadModel(modelOfCheckpoint(folder), compile, Source::Omit);
 }
 
-/// Other tensors in the file are ignored, even one that is named like an input.
-static void loadOnlyParameters(Session &session, const Entry &entry, const std::string &path) {
-  MappedFile file(path);
-  std::map<std::string, StoredTensor> tensors = parseSafetensors(file.bytes(), path);
-  for (auto [index, info] : llvm::enumerate(entry.arguments)) {
-    if (info.role != Role::Parameter)
-      continue;
-    auto found = tensors.find(info.name);
-    if (found == tensors.end())
-      throw Error(path + " lacks '" + info.name + "': it is of another model");
-    StoredTensor &stored = found->second;
-    if (info.shape.empty() && elementCount(stored.shape) == 1)
-      stored.shape.clear();
-    try {
-      if (stored.elementType() == info.type)
-        session.set(entry, index, {info.type, stored.shape, stored.bytes});
-      else
-        session.set(entry, index, stored.convertTo(info.type).view());
-    } catch (const Error &error) {
-      throw Error(path + ": " + error.what());
-    }
-    file.release();
-  }
-}
-
-/// A config with too few layers would otherwise run, and give nonsense.
+/// An edit may leave weights out on purpose, or by mistake.
 static void warnOfUnreadMatrices(const Artifact &artifact, const std::string &path) {
   MappedFile file(path);
   for (const auto &[name, stored] : parseSafetensors(file.bytes(), path)) {
@@ -73,7 +49,7 @@ static void warnOfUnreadMatrices(const Artifact &artifact, const std::string &pa
 
 OpenCheckpoint::OpenCheckpoint(const InferOptions &options, std::vector<int64_t> rows,
                                int64_t sequences)
-    : folder(findCheckpoint(options.request.model)),
+    : folder(openCheckpointAsInput(options.request.model)),
       tokenizer(options.tokenizer.empty() ? tokenizerOfCheckpoint(folder).value_or(Tokenizer())
                                           : Tokenizer::load(options.tokenizer)) {
   int64_t mostRows = std::ranges::max(rows);
@@ -82,7 +58,9 @@ OpenCheckpoint::OpenCheckpoint(const InferOptions &options, std::vector<int64_t>
       loaded.artifact,
       createExecutor(loaded, {.threads = options.request.threads, .profile = options.profile}));
   std::string weights = folder + "/model.safetensors";
-  auto load = [&](const Entry &entry) { loadOnlyParameters(tensors, entry, weights); };
+  auto load = [&](const Entry &entry) {
+    loadAllTensors(tensors, std::array{&entry}, Role::Parameter, weights);
+  };
   const Entry *forward = findEntry(loaded.artifact, "forward");
   if (forward && options.compile.decoding.int8)
     throw Error("--int8 needs a model that can decode with a cache");
@@ -91,6 +69,10 @@ OpenCheckpoint::OpenCheckpoint(const InferOptions &options, std::vector<int64_t>
   created = forward ? createUncachedDecoder(*forward, tensors, load, mostRows,
                                             options.compile.decoding.context)
                     : createCachedDecoder(loaded.artifact, tensors, load);
+  if (modelOfCheckpoint(folder).ends_with(".json")) {
+    auto entries = llvm::map_to_vector(loaded.artifact.entries, [](auto &entry) { return &entry; });
+    refuseUnusedLayers(matchTensors(llvm::ArrayRef(entries), Role::Parameter, weights), weights);
+  }
   warnOfUnreadMatrices(loaded.artifact, weights);
 }
 

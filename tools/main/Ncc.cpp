@@ -9,6 +9,7 @@
 #include "tools/check/Check.h"
 #include "tools/completion/Completion.h"
 #include "tools/infer/Commands.h"
+#include "tools/run/FileOptions.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
@@ -221,14 +222,19 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only a w
     // Only a checkpoint needs the module's text.
     return loadModel(request.model, withRequest(given.options, request),
                      app.get_subcommands().front()->get_name() == "train" ? Source::Keep
-                                                                          : Source::Omit);
+                                                                          : Source::Omit,
+                     request.text);
   };
+  loader.outline = outlineModel;
+  loader.compiles = true;
+  loader.isPreset = isPreset;
   addRunCommands(app, loader);
   addInferCommands(app, given.options, loader.addOptions);
   app.add_subcommand("doctor", "Say which CPU features, GPU, driver, ptxas and MPI are here")
       ->callback([&] { std::cout << app.version() << "\n"
                                  << describeMachine(); });
   addCompletionCommand(app, "compile", valuesToComplete);
+  guardFileOptions(app, isPreset);
   app.footer([&] {
     return "Presets: " + llvm::join(presetNames(), ", ") + "\n\n" + compile->help("ncc");
   });

@@ -1,8 +1,10 @@
 // ncc-opt: every pass, with mlir-opt's flags.
 #include "passes/PassOptions.h"
 #include "passes/Passes.h"
+#include "passes/ShortenRows.h"
 #include "passes/decode/Passes.h"
 #include "runtime/Files.h"
+#include "runtime/Inputs.h"
 #include "runtime/TextFile.h"
 #include "tools/Messages.h"
 #include "tools/ModuleText.h"
@@ -52,6 +54,7 @@ int run(int argc, char **argv) {
   registry.insert<nc::NcDialect, func::FuncDialect>();
   nc::registerNcPasses();
   nc::registerNcDecodePasses();
+  registerPass([] { return nc::createShortenRows(); });
   registerCanonicalizerPass();
   registerCSEPass();
   registerSymbolDCEPass();
@@ -64,13 +67,18 @@ int run(int argc, char **argv) {
   config = withCheckedOptions(config);
   if (ruleRemarks && ruleFiles.empty())
     throw nc::Error("--rule-remarks needs --rules; a pass has its own option `remarks`");
+  std::string path = input == "-" ? "/dev/stdin" : input;
+  nc::protectInput(path);
+  llvm::for_each(ruleFiles, nc::protectInput);
+  nc::checkOutputs({output, config.getReproducerFilename().str(), config.getRemarksOutputFile()});
+
   std::vector<nc::RuleFile> rules;
   llvm::transform(ruleFiles, std::back_inserter(rules), nc::readRuleFile);
   if (!rules.empty())
     config = withRules(config, rules, ruleRemarks);
 
   std::string name = input == "-" ? "<stdin>" : input;
-  std::string text = nc::readText(input == "-" ? "/dev/stdin" : input, nc::MaxModuleBytes);
+  std::string text = nc::readText(path, nc::MaxModuleBytes);
   if (!text.starts_with("ML\xefR")) {
     MLIRContext context(MLIRContext::Threading::DISABLED);
     nc::Reporter reporter(context);

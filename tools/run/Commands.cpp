@@ -82,7 +82,12 @@ CLI::Option *addTokenizerFile(CLI::App &command, std::string &path, const char *
 
 void addTrain(CLI::App &app, const ModelLoader &loader) {
   auto [command, options] = addCommand(app, loader, "train", "Train on text", trainCommand);
+  command.get_option("MODEL")->description(
+      "A preset's name, a config .json, a .mlir, a .ncx, or a checkpoint to fine-tune");
   addDataOptions(command, options.data);
+  command.add_option("--epochs", options.epochs, "Set total_steps to N passes over the data")
+      ->type_name("N");
+  addCount(command, "--length", options.request.length, "Tokens in a row (the model's context)");
   command.add_option("--out", options.folder, "For metrics, checkpoints and the report")
       ->required()
       ->type_name("DIR");

@@ -1,8 +1,9 @@
 // The commands that need no compiler, shared by `ncc` and `ncc-run`.
 #pragma once
 
-#include "runtime/Executor.h"
+#include "runtime/Restore.h"
 
+#include <algorithm>
 #include <functional>
 
 namespace CLI { // NOLINT(readability-identifier-naming)
@@ -34,7 +35,30 @@ struct ModelRequest {
   /// Which rank's part of the model is wanted.
   int64_t rank = 0;
   int64_t ranks = 1;
+  /// The tokens in a row, or 0 for the model's whole context.
+  int64_t length = 0;
+  /// Set where `model` is not MODEL but a checkpoint's file, which other hosts may not have.
+  bool isChosenByRankZero = false;
+  /// On another rank, what that file holds.
+  std::optional<std::string> text;
+
+  bool sets(std::string_view key) const {
+    return std::ranges::find(settings, key, &Setting::key) != settings.end();
+  }
 };
+
+/// What is known of a model without compiling it.
+struct ModelOutline {
+  /// A preset or a config; a .mlir; a .ncx.
+  enum class Kind : uint8_t { Traced, Module, Compiled };
+  Kind kind = Kind::Compiled;
+  /// Where the loader compiles, with the settings applied and in the printer's spelling.
+  ModelText text;
+  /// Those of `train_step`, with their defaults.
+  std::map<std::string, std::optional<double>> hyperparameters;
+};
+
+std::map<std::string, std::optional<double>> hyperparametersOf(const Entry &entry);
 
 struct LoadedModel {
   /// `source` holds the whole module, with the entries that were not compiled: checkpoints keep it.
@@ -55,6 +79,11 @@ struct ModelLoader {
   std::function<void(CLI::App &command)> addOptions;
   /// Throws nc::Error. `train` calls it again for `forward` with `batch_size=1`, to sample.
   std::function<LoadedModel(const ModelRequest &)> load;
+  std::function<ModelOutline(const ModelRequest &)> outline;
+  /// Whether it takes any model, or only a .ncx.
+  bool compiles = false;
+  /// A preset's name means the preset, even beside a folder of that name.
+  std::function<bool(const std::string &)> isPreset = [](const std::string &) { return false; };
 };
 
 /// Thrown to end the program with this status and no message.

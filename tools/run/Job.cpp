@@ -5,6 +5,7 @@
 #include "runtime/Error.h"
 #include "runtime/Files.h"
 #include "runtime/Json.h"
+#include "runtime/TextFile.h"
 #include "runtime/ranks/JobExecutor.h"
 #include "tools/run/OpenModel.h"
 #include "tools/run/StopRelay.h"
@@ -57,6 +58,11 @@ public:
       Json wanted = parseJson(order, "rank 0's request");
       request.entries = wanted["entries"];
       request.optionalEntries = wanted["optional"];
+      request.length = wanted["length"];
+      if (wanted.contains("model")) {
+        request.model = wanted["model"];
+        request.text = peers.broadcast(std::string());
+      }
       request.settings.clear();
       for (const Json &setting : wanted["settings"])
         request.settings.push_back({setting[0], setting[1]});
@@ -104,16 +110,26 @@ private:
     flops.reserve(artifact.entries.size());
     for (const Entry &entry : artifact.entries)
       flops.push_back(workOf(artifact, entry.body).flops);
-    std::string text = request.model.ends_with(".mlir") ? readFile(request.model) : "";
+    std::string text = request.text.value_or("");
+    if (!request.text && request.model.ends_with(".mlir"))
+      text = readFile(request.model);
     return {{"plan", checksum(text, planOf(artifact))}, {"flops", flops}};
   }
 
-  LoadedModel loadEverywhere(const ModelRequest &request) {
+  LoadedModel loadEverywhere(ModelRequest request) {
     int64_t start = nanoseconds();
-    Json wanted = {{"entries", request.entries}, {"optional", request.optionalEntries}};
+    Json wanted = {{"entries", request.entries},
+                   {"optional", request.optionalEntries},
+                   {"length", request.length}};
+    if (request.isChosenByRankZero) {
+      wanted["model"] = request.model;
+      request.text = readText(request.model, UINT32_MAX);
+    }
     for (const Setting &setting : request.settings)
       wanted["settings"].push_back(Json::array({setting.key, setting.value}));
     peers.broadcast(printJson(wanted));
+    if (request.text)
+      peers.broadcast(*request.text);
     Json own;
     try {
       own = loadPart(request);

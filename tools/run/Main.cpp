@@ -4,14 +4,25 @@
 #include "runtime/Machine.h"
 #include "tools/completion/Completion.h"
 #include "tools/run/Commands.h"
+#include "tools/run/FileOptions.h"
 
 #include <CLI/CLI.hpp>
 
-static nc::LoadedModel load(const nc::ModelRequest &request) {
+static nc::Artifact read(const nc::ModelRequest &request) {
   if (!request.model.ends_with(".ncx"))
     throw nc::Error(request.model + " is not a compiled model; make one with: ncc " +
                     request.model + " -o model.ncx");
-  nc::LoadedModel model{nc::readCompiledModel(request)};
+  return nc::readCompiledModel(request);
+}
+
+static nc::ModelOutline outline(const nc::ModelRequest &request) {
+  nc::Artifact artifact = read(request);
+  return {.text = {artifact.config, artifact.source},
+          .hyperparameters = nc::hyperparametersOf(nc::getEntry(artifact, "train_step"))};
+}
+
+static nc::LoadedModel load(const nc::ModelRequest &request) {
+  nc::LoadedModel model{read(request)};
   if (std::optional<std::string> reason = nc::whyNotRunnable(model.artifact))
     throw nc::Error(request.model + " cannot run here: " + *reason +
                     "; ncc can run it, or compile it for another --arch");
@@ -23,8 +34,9 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape)
   app.set_version_flag("--version", "ncc-run " NC_VERSION " (.ncx format " +
                                         std::to_string(nc::ArtifactVersion) + ")");
   app.require_subcommand(1);
-  nc::ModelLoader loader{.load = load};
+  nc::ModelLoader loader{.load = load, .outline = outline};
   nc::addRunCommands(app, loader);
   nc::addCompletionCommand(app);
+  nc::guardFileOptions(app, loader.isPreset);
   return nc::runCommandLine(app, argc, argv);
 }

@@ -10,14 +10,15 @@
 namespace nc {
 namespace {
 
-std::set<std::string> hyperparametersOf(const Artifact &artifact) {
+std::set<std::string> hyperparameterNames(const Artifact &artifact) {
   std::set<std::string> names;
   for (const Entry &entry : artifact.entries)
-    for (const TensorInfo &argument : entry.arguments)
-      if (argument.role == Role::Hyperparameter)
-        names.insert(argument.name);
+    for (const auto &[name, value] : hyperparametersOf(entry))
+      names.insert(name);
   return names;
 }
+
+} // namespace
 
 double parseNumber(const Setting &setting) {
   if (setting.value == "true" || setting.value == "false")
@@ -30,11 +31,17 @@ double parseNumber(const Setting &setting) {
   return value;
 }
 
-} // namespace
+std::map<std::string, std::optional<double>> hyperparametersOf(const Entry &entry) {
+  std::map<std::string, std::optional<double>> defaults;
+  for (const TensorInfo &argument : entry.arguments)
+    if (argument.role == Role::Hyperparameter)
+      defaults[argument.name] = argument.defaultValue;
+  return defaults;
+}
 
 Artifact readCompiledModel(const ModelRequest &request) {
   Artifact artifact = readArtifact(request.model);
-  std::set<std::string> hyperparameters = hyperparametersOf(artifact);
+  std::set<std::string> hyperparameters = hyperparameterNames(artifact);
   for (const auto &[key, value] : request.settings) {
     if (hyperparameters.contains(key))
       continue;
@@ -63,7 +70,7 @@ OpenModel::OpenModel(const ModelLoader &loader, const ModelRequest &request, Cpu
     : loaded(loader.load(request)) {
   for (const std::string &name : request.entries)
     getEntry(artifact(), name);
-  std::set<std::string> names = hyperparametersOf(artifact());
+  std::set<std::string> names = hyperparameterNames(artifact());
   for (const Setting &setting : request.settings)
     if (names.contains(setting.key))
       overrides[setting.key] = parseNumber(setting);

@@ -6,6 +6,9 @@
 
 namespace nc {
 
+/// The value of a hyperparameter. Throws unless it is finite.
+double parseNumber(const Setting &setting);
+
 /// The loader's own executor, or else the CPU's.
 std::unique_ptr<Executor> createExecutor(const LoadedModel &loaded, const CpuOptions &options);
 
@@ -25,6 +28,7 @@ public:
 
   /// The request's settings that name a hyperparameter.
   const std::map<std::string, double> &hyperparameters() const { return overrides; }
+  void setHyperparameter(const std::string &name, double value) { overrides[name] = value; }
   void applyHyperparameters(const Entry &entry);
 
 private:

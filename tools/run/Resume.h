@@ -1,8 +1,8 @@
-// Which checkpoint `train --resume` goes on from, and whether the command still fits it.
+// Which checkpoint and model `train --resume` goes on with, and whether the command still fits
+// them.
 #pragma once
 
-#include "harness/RunFolder.h"
-#include "tools/run/Commands.h"
+#include "tools/run/Train.h"
 
 namespace nc {
 
@@ -15,13 +15,17 @@ struct ResumePoint {
 /// has none yet. Throws if all are damaged.
 std::optional<ResumePoint> findResumePoint(const RunFolder &folder);
 
-/// Throws if the model is not the checkpoint's, and notes each change that a run can take.
-/// `settings` are those of this command line.
-void compareModels(const ResumePoint &point, const Artifact &artifact, const std::string &config,
-                   const std::vector<Setting> &settings);
+/// The request that gives the checkpoint's own model, with the run's settings and those changes of
+/// `given` that a run can take, which it notes. Throws if `given` is of another model.
+ModelRequest requestToResume(const ModelLoader &loader, const ResumePoint &point,
+                             ModelRequest given);
 
 /// Throws if the seed is not the run's, and notes a change in the number of threads.
 void compareLoops(const ResumePoint &point, const LoopState &fresh);
+
+/// Fills the options that this command leaves out with those that the run last had.
+void recallOptions(const RunFolder &folder, TrainOptions &options);
+void rememberOptions(RunFolder &folder, TrainOptions options);
 
 /// The config with these hyperparameters.
 std::string configWith(const std::string &config, const std::map<std::string, double> &values);

@@ -1,6 +1,7 @@
 #include "tools/run/Run.h"
 
 #include "runtime/ArtifactFile.h"
+#include "runtime/Inputs.h"
 #include "runtime/NanFinder.h"
 #include "runtime/Safetensors.h"
 #include "tools/run/OpenModel.h"
@@ -15,12 +16,7 @@ void runCommand(const ModelLoader &loader, RunOptions options) {
   for (const std::string &path : options.inputs)
     if (!std::filesystem::is_fifo(path, ignored))
       parseSafetensors(MappedFile(path).bytes(), path);
-  if (std::filesystem::equivalent(options.output, options.request.model, ignored))
-    throw Error("the output " + options.output + " would overwrite the model");
-  {
-    OutputFile probe(std::filesystem::is_fifo(options.output, ignored) ? "/dev/null"
-                                                                       : options.output);
-  }
+  checkOutputs({options.output});
 
   options.request.entries = {options.entry};
   OpenModel model(loader, options.request, options.cpu);

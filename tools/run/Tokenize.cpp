@@ -5,21 +5,12 @@
 #include "harness/TokenizerTraining.h"
 #include "runtime/Error.h"
 #include "runtime/Files.h"
+#include "runtime/Inputs.h"
 
-#include <filesystem>
 #include <fmt/core.h>
 
 namespace nc {
 namespace {
-
-void refuseOutputOverInput(const TokenizeOptions &options) {
-  std::vector<std::string> inputs = options.data.paths;
-  inputs.push_back(options.tokenizer);
-  std::error_code ignored;
-  for (const std::string &input : inputs)
-    if (std::filesystem::equivalent(input, options.output, ignored))
-      throw Error("the output " + options.output + " would overwrite an input");
-}
 
 /// Prints what `show` gives for each id and its position.
 template <typename Show> void printTokens(const Corpus &corpus, const Show &show) {
@@ -37,7 +28,6 @@ template <typename Show> void printTokens(const Corpus &corpus, const Show &show
 } // namespace
 
 void trainTokenizerCommand(const TokenizeOptions &options) {
-  refuseOutputOverInput(options);
   OutputFile output(options.output);
   Tokenizer tokenizer =
       trainTokenizer(options.kind == "bpe" ? Tokenizer::Kind::Bpe : Tokenizer::Kind::Characters,
@@ -51,7 +41,7 @@ void trainTokenizerCommand(const TokenizeOptions &options) {
 void encodeCommand(const TokenizeOptions &options) {
   if (options.output.empty() && !options.printIds)
     throw UsageError("give -o FILE or --print-ids");
-  refuseOutputOverInput(options);
+  checkOutputs({options.output});
   Tokenizer tokenizer =
       options.tokenizer.empty() ? Tokenizer() : Tokenizer::load(options.tokenizer);
   auto threads = static_cast<int>(options.threads);

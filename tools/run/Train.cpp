@@ -2,9 +2,11 @@
 
 #include "harness/Text.h"
 #include "runtime/ArtifactFile.h"
+#include "tools/run/InitFrom.h"
 #include "tools/run/Preview.h"
 #include "tools/run/Resume.h"
 
+#include <cmath>
 #include <cstring>
 #include <filesystem>
 #include <fmt/core.h>
@@ -15,99 +17,127 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int64_t DefaultSampleTokens = 200;
+
 /// Refuses what can be refused before the wait for the compiler and the tokenizer.
-void checkFiles(TrainOptions &options, const RunFolder &folder) {
+void checkOptions(const TrainOptions &options, const RunFolder &folder) {
+  if (options.epochs && !(*options.epochs > 0 && std::isfinite(*options.epochs)))
+    throw UsageError("--epochs takes a number above 0");
+  if (options.epochs && options.request.sets("total_steps"))
+    throw UsageError("--epochs sets total_steps; give only one of the two");
   if (folder.holdsRun() && !options.resume && !options.overwrite)
     throw Error(folder.path() + " already holds a run; go on with --resume, replace it with "
                                 "--overwrite, or choose another --out");
   for (const std::string &path : options.data.paths())
     if (access(path.c_str(), R_OK) != 0)
       throw Error("cannot read " + path + ": " + std::strerror(errno));
+}
 
+/// Finds the checkpoints that MODEL and --init-from name. Returns whether MODEL is one.
+bool openCheckpoints(const ModelLoader &loader, TrainOptions &options,
+                     const std::optional<ResumePoint> &resumed) {
   std::error_code ignored;
-  if (!options.initFrom.empty()) {
-    options.initFrom = findCheckpoint(options.initFrom);
-    if (options.overwrite && fs::equivalent(options.initFrom + "/..", folder.path(), ignored))
-      throw Error("--overwrite would remove " + options.initFrom + "; choose another --out");
+  std::string model = options.request.model;
+  bool isCheckpoint = !loader.isPreset(model) && fs::is_directory(model, ignored);
+  if (isCheckpoint && !options.initFrom.empty())
+    throw UsageError(model + " brings its own weights; leave out --init-from");
+  if (isCheckpoint && resumed && fs::equivalent(model, options.folder, ignored)) {
+    requestModelOf(resumed->checkpoint, options.request);
+  } else if (isCheckpoint) {
+    options.initFrom = openCheckpointAsInput(model);
+    requestModelOf(options.initFrom, options.request);
+  } else if (!options.initFrom.empty() && !resumed) {
+    options.initFrom = openCheckpointAsInput(options.initFrom);
   }
+  return isCheckpoint;
 }
 
 Tokenizer chooseTokenizer(const TrainOptions &options, const std::optional<ResumePoint> &resumed) {
   const std::string &checkpoint = resumed ? resumed->checkpoint : options.initFrom;
-  std::optional<Tokenizer> inherited;
-  if (!checkpoint.empty())
-    inherited = tokenizerOfCheckpoint(checkpoint);
-  if (options.tokenizer.empty())
+  if (options.tokenizer.empty()) {
+    std::optional<Tokenizer> inherited;
+    if (!checkpoint.empty())
+      inherited = tokenizerOfCheckpoint(checkpoint);
     return inherited ? *inherited : options.data.tokenizer().value_or(Tokenizer());
-  Tokenizer given = Tokenizer::load(options.tokenizer);
-  if (inherited && given != *inherited) {
-    std::string problem =
-        checkpoint + " was trained with another tokenizer than " + options.tokenizer;
-    if (resumed)
-      throw Error(problem);
-    fmt::print(stderr, "warning: {}\n", problem);
   }
+  Tokenizer given = Tokenizer::load(options.tokenizer);
+  if (!checkpoint.empty() && !isTokenizerOfCheckpoint(checkpoint, given))
+    throw Error(checkpoint + " was trained with another tokenizer than " + options.tokenizer);
   return given;
 }
 
-ModelRequest requestFor(const TrainOptions &options, const std::optional<ResumePoint> &resumed) {
-  ModelRequest request = options.request;
-  if (resumed)
-    for (const auto &[key, value] : resumed->state.overrides)
-      request.settings.insert(request.settings.begin(), {key, value});
+void chooseEntries(ModelRequest &request, const TrainOptions &options, bool hasWeights) {
   request.entries = {"train_step"};
-  (resumed || !options.initFrom.empty() ? request.optionalEntries : request.entries)
-      .emplace_back("init");
+  (hasWeights ? request.optionalEntries : request.entries).emplace_back("init");
   (options.data.validation.empty() ? request.optionalEntries : request.entries)
       .emplace_back("loss");
-  if (request.model.ends_with(".ncx") && options.sampleTokens > 0)
+  if (request.model.ends_with(".ncx") && options.sampleTokens != 0)
     request.optionalEntries.emplace_back("forward");
-  return request;
 }
 
-int64_t totalStepsOf(Session &session, const Entry &entry, int64_t stopAt) {
-  std::optional<size_t> index = findTensor(entry.arguments, "total_steps");
-  if (!index && stopAt == 0)
-    throw Error("train_step takes no total_steps, so give the run's length with --stop-at N");
-  if (!index)
-    return stopAt;
-  TensorView value = session.argument(entry, *index);
-  double steps = value.bytes.empty() ? 0 : loadElement(value.type, value.bytes.data(), 0);
-  if (!(steps >= 1 && steps <= INT32_MAX))
-    throw Error(fmt::format("total_steps must be between 1 and {}, not {}", INT32_MAX, steps));
-  return static_cast<int64_t>(steps);
-}
-
-/// A checkpoint of a deeper model has every tensor that a shallower one needs.
-void warnOfUnusedTensors(const std::string &path, const Entry &entry) {
-  MappedFile file(path);
-  for (const auto &[name, tensor] : parseSafetensors(file.bytes(), path))
-    if (!findTensor(entry.arguments, name))
-      return fmt::print(stderr, "warning: {} has tensors that the model lacks, such as '{}'\n",
-                        path, printable(name));
-}
-
-void setStartingValues(OpenModel &model, const TrainOptions &options,
+void setStartingValues(OpenModel &model, const TrainOptions &options, ModelOutline::Kind kind,
                        const std::optional<ResumePoint> &resumed, int64_t seed) {
   Session &session = model.session();
   auto setSeed = [&](const Entry &entry) {
     if (std::optional<size_t> index = findTensor(entry.arguments, "seed"))
       session.fill(entry, *index, static_cast<double>(seed));
   };
-  const Entry &trainStep = getEntry(model.artifact(), "train_step");
-  setSeed(trainStep);
-  if (resumed) {
-    loadParameters(session, trainStep, resumed->checkpoint);
-    loadOptimizer(session, trainStep, resumed->checkpoint);
-  } else if (!options.initFrom.empty()) {
-    loadParameters(session, trainStep, options.initFrom);
-    warnOfUnusedTensors(options.initFrom + "/model.safetensors", trainStep);
-  } else {
+  auto initialize = [&] {
     const Entry &init = getEntry(model.artifact(), "init");
     setSeed(init);
     model.applyHyperparameters(init);
     session.run(init);
+  };
+  std::array trainStep = {&getEntry(model.artifact(), "train_step")};
+  setSeed(*trainStep[0]);
+  if (resumed) {
+    loadAllTensors(session, trainStep, Role::Parameter, resumed->checkpoint + "/model.safetensors");
+    loadAllTensors(session, trainStep, Role::State, resumed->checkpoint + "/optimizer.safetensors");
+  } else if (!options.initFrom.empty()) {
+    loadInitialWeights(model, kind, options.initFrom, initialize);
+  } else {
+    initialize();
   }
+}
+
+int64_t checkedSteps(double steps) {
+  if (!(steps >= 1 && steps <= INT32_MAX))
+    throw Error(fmt::format("total_steps must be between 1 and {}, not {}", INT32_MAX, steps));
+  return static_cast<int64_t>(steps);
+}
+
+/// The run's length. With --epochs, it sets the hyperparameter `total_steps` and adds it to the
+/// request.
+int64_t chooseTotalSteps(OpenModel &model, ModelRequest &request, const TrainOptions &options,
+                         const TrainingData &data) {
+  const Entry &entry = getEntry(model.artifact(), "train_step");
+  std::optional<size_t> index = findTensor(entry.arguments, "total_steps");
+  if (options.epochs) {
+    int64_t steps = checkedSteps(static_cast<double>(data.stepsForEpochs(*options.epochs)));
+    if (index) {
+      request.settings.push_back({"total_steps", std::to_string(steps)});
+      model.setHyperparameter("total_steps", static_cast<double>(steps));
+      model.applyHyperparameters(entry);
+    }
+    return steps;
+  }
+  if (!index && options.schedule.stopAt == 0)
+    throw Error("train_step takes no total_steps, so give the run's length with --epochs N or "
+                "--stop-at N");
+  if (!index)
+    return options.schedule.stopAt;
+  TensorView value = model.session().argument(entry, *index);
+  return checkedSteps(value.bytes.empty() ? 0 : loadElement(value.type, value.bytes.data(), 0));
+}
+
+void addFineTuningSettings(const ModelLoader &loader, ModelRequest &request,
+                           const std::string &checkpoint) {
+  std::vector<Setting> settings = fineTuningSettings(loader, request, checkpoint);
+  std::string list;
+  for (const auto &[key, value] : settings)
+    list += fmt::format(" {}={}", key, value);
+  fmt::print(stderr, "fine-tuning {}{}{}\n", checkpoint, list.empty() ? "" : " with", list);
+  request.settings.insert(request.settings.begin(), settings.begin(), settings.end());
 }
 
 void announce(const TrainingRun &run, const OpenModel &model) {
@@ -120,13 +150,37 @@ void announce(const TrainingRun &run, const OpenModel &model) {
 
 void trainCommand(const ModelLoader &loader, TrainOptions options) {
   RunFolder folder(options.folder);
-  checkFiles(options, folder);
+  checkOptions(options, folder);
   std::optional<ResumePoint> resumed;
   if (options.resume)
     resumed = findResumePoint(folder);
+  std::string title = options.request.model;
+  bool isFineTuning = openCheckpoints(loader, options, resumed) && !resumed;
+  folder.checkInputs(options.overwrite);
   Tokenizer tokenizer = chooseTokenizer(options, resumed);
 
-  ModelRequest request = requestFor(options, resumed);
+  ModelRequest request =
+      resumed ? requestToResume(loader, *resumed, options.request) : options.request;
+  if (options.resume) {
+    std::optional<double> epochs = options.epochs;
+    recallOptions(folder, options);
+    if (request.sets("total_steps"))
+      options.epochs = epochs;
+  }
+  ModelOutline outline;
+  if (!resumed && !options.initFrom.empty()) {
+    outline = loader.outline(request);
+    checkInitFrom(loader, outline, options.initFrom);
+  }
+  if (isFineTuning) {
+    addFineTuningSettings(loader, request, options.initFrom);
+    bool stopAtIsTheLength =
+        options.schedule.stopAt > 0 && !outline.hyperparameters.contains("total_steps");
+    if (!options.epochs && !request.sets("total_steps") && !stopAtIsTheLength)
+      options.epochs = 1;
+  }
+  chooseEntries(request, options, resumed || !options.initFrom.empty());
+
   OpenModel model(loader, request, options.cpu);
   Session &session = model.session();
   TokenEntry trainStep(session, getEntry(model.artifact(), "train_step"), "loss");
@@ -134,14 +188,15 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
   std::optional<TokenEntry> loss;
   if (const Entry *entry = findEntry(model.artifact(), "loss"))
     entries.push_back(&loss.emplace(session, *entry, "loss").entry);
-  std::string config = configWith(model.artifact().config, model.hyperparameters());
-  if (resumed)
-    compareModels(*resumed, model.artifact(), config, options.request.settings);
+  if (request.length > 0 && request.length != trainStep.length())
+    throw Error(fmt::format("{} is compiled for rows of {}; --length needs ncc, which compiles it "
+                            "again",
+                            request.model, trainStep.length()));
   session.prepare(entries);
   for (const Entry *entry : entries)
     model.applyHyperparameters(*entry);
   int64_t seed = options.seed.value_or(resumed ? resumed->state.seed : 0);
-  setStartingValues(model, options, resumed, seed);
+  setStartingValues(model, options, outline.kind, resumed, seed);
 
   auto threads = static_cast<int>(request.threads);
   TrainingData data(options.data, {.tokenizer = tokenizer,
@@ -151,12 +206,12 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
                                    .threads = threads,
                                    .resumed = resumed ? &resumed->state.data : nullptr,
                                    .checkpoint = resumed ? resumed->checkpoint : ""});
-  options.schedule.totalSteps = totalStepsOf(session, trainStep.entry, options.schedule.stopAt);
+  options.schedule.totalSteps = chooseTotalSteps(model, request, options, data);
   if (resumed && resumed->state.step > options.schedule.lastStep())
     throw Error(fmt::format("{} is already past the last step, {}", resumed->checkpoint,
                             options.schedule.lastStep()));
 
-  LoopState state{.seed = seed, .threads = threads, .data = data.state()};
+  LoopState state{.seed = seed, .threads = threads, .length = request.length, .data = data.state()};
   for (const Setting &setting : request.settings)
     if (model.hyperparameters().contains(setting.key))
       state.overrides[setting.key] = setting.value;
@@ -166,9 +221,14 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
     state.loss = resumed->state.loss;
   }
 
-  TrainingRun run{.title = request.model,
+  // The model was compiled before the data could say how many steps an epoch has.
+  std::string source = options.epochs && state.overrides.contains("total_steps")
+                           ? loader.outline(request).text.source
+                           : model.artifact().source;
+  TrainingRun run{.title = title,
                   .artifact = model.artifact(),
-                  .config = config,
+                  .config = configWith(model.artifact().config, model.hyperparameters()),
+                  .source = source,
                   .trainStep = trainStep,
                   .loss = data.validation().size() > 0 ? &*loss : nullptr,
                   .tokenizer = tokenizer,
@@ -178,9 +238,10 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
                   .state = state};
   std::optional<Preview> preview;
   std::vector<uint32_t> prompt = previewPrompt(options.prompt, tokenizer, data.corpus());
-  if (options.sampleTokens > 0) {
+  int64_t sampleTokens = options.sampleTokens.value_or(DefaultSampleTokens);
+  if (sampleTokens > 0) {
     preview.emplace(loader, request, model);
-    run.sample = [&] { return preview->sample(tokenizer, prompt, options.sampleTokens, seed); };
+    run.sample = [&] { return preview->sample(tokenizer, prompt, sampleTokens, seed); };
   }
 
   // Nothing in the folder has changed until here, so that a refusal costs nothing.
@@ -189,6 +250,7 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
   if (options.overwrite)
     folder.clear();
   folder.rewind(state.step);
+  rememberOptions(folder, options);
   if (resumed)
     fmt::print(stderr, "resuming from {}\n", resumed->checkpoint);
   else if (options.resume)

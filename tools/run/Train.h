@@ -17,8 +17,9 @@ struct TrainOptions {
   std::string initFrom;
   bool resume = false;
   bool overwrite = false;
+  std::optional<double> epochs;
   Schedule schedule;
-  int64_t sampleTokens = 200;
+  std::optional<int64_t> sampleTokens;
   std::optional<std::string> prompt;
 };
 
