@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,13 @@ def read_json(path: StrPath) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise Error(f"{path} is not a JSON object")
     return value
+
+
+def refuse_to_overwrite(output: StrPath, inputs: Iterable[StrPath]) -> None:
+    """Raises if `output` is one of `inputs` under any name, links included."""
+    for each in inputs:
+        if os.path.isfile(output) and os.path.exists(each) and os.path.samefile(output, each):
+            raise Error(f"writing {output} would overwrite the input {each}; name another output")
 
 
 def _sync(path: Path) -> None:

@@ -1,6 +1,7 @@
 """The C API through ctypes, which releases the GIL during every call."""
 
 import ctypes
+import enum
 import functools
 import os
 import threading
@@ -12,7 +13,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ._programs import Error, find
+from ._programs import Error, StrPath, find
+from ._shared import SharedArrays
 
 Array = NDArray[Any]
 Role = Literal["input", "parameter", "state", "hyperparameter"]
@@ -21,6 +23,14 @@ _TYPES = (np.float32, np.int32, np.bool_)
 _ROLES: tuple[Role, ...] = ("input", "parameter", "state", "hyperparameter")
 # JAX takes an array without a copy only if it is aligned to this.
 _ALIGNMENT = 64
+
+
+class Match(enum.IntEnum):
+    """How closely a model must match a checkpoint's; see ncc_match."""
+
+    SHAPES = 0
+    CONFIG = 1
+    OPS = 2
 
 
 @dataclass(frozen=True)
@@ -76,8 +86,11 @@ def _library() -> ctypes.CDLL:
         "set": (c_void_p, *port, c_void_p, c_size_t),
         "bind_argument": (c_void_p, *port, c_void_p, c_size_t),
         "bind_result": (c_void_p, *port, c_void_p, c_size_t),
+        "restore": (c_void_p, c_void_p, c_char_p, c_int),
+        "verify_checkpoint": (c_void_p, c_char_p, c_int),
         "run": (c_void_p, c_void_p, c_char_p),
         "argument": (c_void_p, *port, POINTER(c_void_p)),
+        "result": (c_void_p, *port, POINTER(c_void_p)),
     }
     for name, (result, *arguments) in signatures.items():
         function = getattr(library, f"ncc_{name}")
@@ -97,6 +110,11 @@ def _check(error: int | None) -> None:
         raise Error(message)
 
 
+def verify_checkpoint(folder: StrPath, *, optimizer: bool = False) -> None:
+    """Raises if a file does not match its checksum. The optimizer's is checked only if asked for."""
+    _check(_library().ncc_verify_checkpoint(os.fsencode(folder), optimizer))
+
+
 def _close(pointer: c_void_p, process: int) -> None:
     # A forked child, such as a data loader's, lacks the threads that closing would wait for.
     if process == os.getpid():
@@ -112,6 +130,11 @@ class Handle:
         # At exit, a daemon thread may still be inside a run.
         weakref.finalize(self, _close, self.pointer, os.getpid()).atexit = False
         self.lock = threading.RLock()
+        self.shared = SharedArrays()
+
+    def restore(self, checkpoint: StrPath, match: Match) -> None:
+        with self.lock:
+            _check(_library().ncc_restore(self.pointer, os.fsencode(checkpoint), match))
 
     def text(self, name: Literal["target", "config", "source"]) -> str:
         return str(getattr(_library(), f"ncc_{name}")(self.pointer).decode(errors="replace"))
@@ -135,8 +158,15 @@ def _describe(tensors: list[_Tensor]) -> dict[str, TensorInfo]:
     return {info.name: info for info in infos}
 
 
+def _is_bfloat16(value: Any) -> bool:
+    return str(getattr(value, "dtype", "")).endswith("bfloat16")
+
+
 def _view_of(value: Any, name: str) -> Array:
+    """NumPy has no bfloat16, so of that it gives an exact copy in float32."""
     try:
+        if _is_bfloat16(value):
+            value = value.float() if hasattr(value, "float") else value.astype(np.float32)
         if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
             return np.asarray(value)
         return np.from_dlpack(value)
@@ -196,6 +226,7 @@ class Entry:
         }
         bound = []
         with self._handle.lock:
+            self._handle.shared.send(self.arguments, self._upload, skipped=given)
             try:
                 for function, arrays in (("bind_argument", given), ("bind_result", results)):
                     for name, array in arrays.items():
@@ -209,6 +240,9 @@ class Entry:
             finally:
                 for function, name in bound:
                     self._call(function, name, None, 0)
+            for name, info in self.results.items():
+                if info.role != "input" and name not in given and name in self._handle.shared:
+                    self._handle.shared.receive(name, self._read("result", info))
         return results
 
     def _borrowable(self, name: str, value: Any) -> Array:
@@ -218,9 +252,8 @@ class Entry:
         view = _view_of(value, name)
         array = _conformed(view, self.arguments[name])
         updated = name in self.results and self.results[name].role != "input"
-        if updated and not (
-            array is view and view.flags.writeable and hasattr(value, "__dlpack__")
-        ):
+        is_own = array is view and hasattr(value, "__dlpack__") and not _is_bfloat16(value)
+        if updated and not (is_own and view.flags.writeable):
             raise Error(
                 f"{self.name} updates '{name}' in place, which needs a writable, contiguous array "
                 f"of {array.dtype}; or copy it into the model with model.update(...)"
@@ -232,17 +265,36 @@ class Entry:
         with self._handle.lock:
             _check(call(self._handle.pointer, self._name, os.fsencode(name), *rest))
 
-    def _set(self, name: str, value: Any) -> None:
-        array = _conformed(_view_of(value, name), self.arguments[name])
+    def _upload(self, name: str, array: Array) -> None:
         self._call("set", name, array.ctypes.data, array.nbytes)
 
-    def _get(self, name: str) -> Array:
-        info, address = self.arguments[name], c_void_p()
+    def _set(self, name: str, value: Any) -> None:
+        array = _conformed(_view_of(value, name), self.arguments[name])
         with self._handle.lock:
-            self._call("argument", name, byref(address))
-            memory: Any = (ctypes.c_char * info.nbytes).from_address(address.value or 0)
-            memory.owner = self._handle
-            if self._handle.text("target") != "cpu":
-                # A write would never reach the device, so this copy is read-only.
-                memory = bytes(memory)
+            self._upload(name, array)
+            if name in self._handle.shared:
+                self._handle.shared.receive(name, array)
+
+    def _get(self, name: str) -> Array:
+        with self._handle.lock:
+            self._handle.shared.send([name], self._upload)
+            return self._read("argument", self.arguments[name])
+
+    def _share(self, name: str) -> Array:
+        """A writable array that stays equal to the tensor, on any target."""
+        with self._handle.lock:
+            value = self._get(name)
+            if value.flags.writeable:
+                return value
+            self._handle.shared.receive(name, value)
+            return self._handle.shared[name]
+
+    def _read(self, side: Literal["argument", "result"], info: TensorInfo) -> Array:
+        address = c_void_p()
+        self._call(side, info.name, byref(address))
+        memory: Any = (ctypes.c_char * info.nbytes).from_address(address.value or 0)
+        memory.owner = self._handle
+        if self._handle.text("target") != "cpu":
+            # A write would never reach the device, so this copy is read-only.
+            memory = bytes(memory)
         return np.ndarray(info.shape, info.dtype, memory)

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from . import checkpoint
+from ._files import read_json, refuse_to_overwrite
 from ._programs import Error, StrPath, run_compiler, set_options
-from ._runtime import Array, Entry, Handle, Role
+from ._runtime import Array, Entry, Handle, Match, Role
 
 
 class Tensors(Mapping[str, Array]):
@@ -58,6 +59,9 @@ class Model:
         self.hyperparameters = Tensors(self.entries.values(), "hyperparameter")
         #: The tokenizer file that `save` copies. Without one, tokens are bytes.
         self.tokenizer: Path | None = None
+        self._restored_tokenizer: Path | None = None
+        # A .ncx may hold edits, so only its config says what it is.
+        self._match = Match.CONFIG
 
     def __getattr__(self, name: str) -> Entry:
         entries: dict[str, Entry] = vars(self).get("entries", {})
@@ -86,18 +90,24 @@ class Model:
             homes[name][name] = value
 
     def restore(self, path: StrPath) -> None:
-        """Takes the parameters of a checkpoint, and its optimizer state and tokenizer if any."""
+        """Takes the parameters of a checkpoint, and its optimizer state and tokenizer if any.
+
+        Refuses one that is damaged, of another architecture, or of another tokenizer than is set.
+        """
         folder = checkpoint.find(path)
-        for stem, group in (("model", self.parameters), ("optimizer", self.state)):
-            file = folder / f"{stem}.safetensors"
-            if not group or not file.exists():
-                continue
-            tensors = checkpoint.read_tensors(file)
-            if missing := [name for name in group if name not in tensors]:
-                raise Error(f"{file} lacks '{missing[0]}'")
-            self.update({name: tensors[name] for name in group})
-        tokenizer = folder.absolute() / "tokenizer.json"
-        self.tokenizer = tokenizer if tokenizer.exists() else None
+        saved = folder.absolute() / "tokenizer.json"
+        chosen = None if self.tokenizer == self._restored_tokenizer else self.tokenizer
+        if chosen and saved.exists() and read_json(chosen) != read_json(saved):
+            raise Error(f"{folder} was trained with another tokenizer than {chosen}")
+        with self._handle.lock:
+            self._handle.restore(folder, self._match)
+            for name, entry in self.parameters._takers.items():
+                if name in self._handle.shared:
+                    self._handle.shared.receive(
+                        name, entry._read("argument", entry.arguments[name])
+                    )
+        if not chosen:
+            self.tokenizer = self._restored_tokenizer = saved if saved.exists() else None
 
     def save(self, folder: StrPath) -> None:
         """Writes a new checkpoint for `ncc.compile`, `ncc sample` or `ncc train --init-from`."""
@@ -145,6 +155,8 @@ def compile(
             Path(source).write_text(json.dumps(dict(model), default=lambda value: value.item()))
         elif os.path.isdir(model) and not _is_preset(model, scratch):
             folder = checkpoint.find(model)
+            if output:
+                refuse_to_overwrite(output, folder.iterdir())
             source = folder / "model.mlir"
             if not source.exists():
                 source = folder / "config.json"
@@ -162,9 +174,15 @@ def compile(
             ["compile", source, "-o", output, *arguments, *set_options(settings), *options]
         )
         compiled = load(output, threads=threads)
+    compiled._match = _match_for(source)
     if folder:
         compiled.restore(folder)
     return compiled
+
+
+def _match_for(source: StrPath) -> Match:
+    """As with --init-from, only a model file may take weights that were trained under other ops."""
+    return {".mlir": Match.SHAPES, ".ncx": Match.CONFIG}.get(Path(source).suffix.lower(), Match.OPS)
 
 
 def _is_preset(model: StrPath, empty_folder: str) -> bool:

@@ -40,8 +40,8 @@ class LossFunction(torch.autograd.Function):
 class Loss(torch.nn.Module):
     """Maps a model's inputs, such as `(tokens, targets)`, to its loss.
 
-    The parameters have the model's names. On the CPU they share its memory, so the model's other
-    entries and `model.save` see what the optimizer does.
+    The parameters have the model's names and stay equal to its own, so its other entries and
+    `model.save` see what the optimizer does.
     """
 
     def __init__(self, model: Model) -> None:
@@ -63,8 +63,7 @@ class Loss(torch.nn.Module):
                 if part not in dict(owner.named_children()):
                     owner.add_module(part, torch.nn.Module())
                 owner = owner.get_submodule(part)
-            value = model.parameters[name]
-            weight = torch.from_numpy(value if value.flags.writeable else value.copy())
+            weight = torch.from_numpy(self._grad._share(name))
             trained = f"grad.{name}" in self._grad.results
             owner.register_parameter(leaf, torch.nn.Parameter(weight, trained))
 

@@ -27,7 +27,7 @@ def test_torch_tensors_are_used_in_place(model, batch, torch):
     assert model.train_step(**weights, **tensors)["loss"] == pytest.approx(before, rel=1e-5)
     assert model.loss(**weights, **tensors)["loss"] < before
     assert model.loss(**batch)["loss"] == before
-    with pytest.raises(ncc.Error, match="'tokens' cannot be read"):
+    with pytest.raises(ncc.Error, match="'tokens' holds float32"):
         model.forward(tokens=tensors["tokens"].bfloat16())
 
 

@@ -37,6 +37,19 @@ def use_a_gpu():
     model.parameters["w"] = kept / 2
     assert (model.step(x=x)["y"] == 20).all()
 
+    # What ncc.torch.Loss gives an optimizer. Writes to it reach the device, and a checkpoint.
+    shared = model.step._share("w")
+    assert (shared == 9).all()
+    shared += 1
+    assert (model.step(x=x)["y"] == 40).all()
+    assert (shared == 14).all()
+    shared += 1
+    model.save("saved")
+    model.parameters["w"] = np.zeros(64)
+    assert not shared.any()
+    model.restore("saved")
+    assert (shared == 15).all()
+
 
 def keep_the_callers_context():
     driver = ctypes.CDLL("libcuda.so.1")

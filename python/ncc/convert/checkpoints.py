@@ -11,7 +11,7 @@ from typing import Any
 from .. import checkpoint
 from .._files import read_json, require, staged
 from .._programs import Error, StrPath, run_compiler
-from .._runtime import Array
+from .._runtime import Array, verify_checkpoint
 from ..model import compile
 from .tokenizers import SPECIAL_TOKENS, Tokenizer
 
@@ -135,6 +135,7 @@ def _is_edited(folder: Path) -> bool:
 def export_checkpoint(source: StrPath, output: StrPath) -> None:
     """Makes a folder with nanochat's model_NNNNNN.pt, meta_NNNNNN.json and tokenizer files."""
     folder = checkpoint.find(source)
+    verify_checkpoint(folder, optimizer=True)
     config = read_json(folder / "config.json")
     if config.get("model") != "nanochat":
         raise Error(

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from .._files import refuse_to_overwrite
 from .._programs import Error, run_command
 from .fit import PowerLaw, analyze
 from .plot import plot
@@ -71,6 +72,8 @@ def _sweep(given: argparse.Namespace) -> None:
 
 
 def _fit(given: argparse.Namespace) -> None:
+    if given.plot:
+        refuse_to_overwrite(given.plot, [given.sweep, Path(given.sweep, "sweep.json")])
     points = read_points(given.sweep)
     if not points:
         raise Error(f"{given.sweep} has no finished run")

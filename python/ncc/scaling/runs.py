@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._files import read_json, write_json
+from .._files import read_json, refuse_to_overwrite, write_json
 from .._programs import Error, StrPath, find, set_options
 from ..model import compile
 
@@ -154,7 +154,11 @@ class Sweep:
         plan = self._plan()
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        lock = os.open(folder, os.O_RDONLY)
+        inputs = [*self.models, *self.data, *self.validation, *filter(None, [self.tokenizer])]
+        for output in ("sweep.json", "scaling.png"):
+            refuse_to_overwrite(folder / output, inputs)
+        # NFS locks only a regular file that is open for writing, as flock(2) says.
+        lock = os.open(folder / ".ncc-lock", os.O_RDWR | os.O_CREAT, 0o666)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return self._carry_out(plan, folder, shared)
