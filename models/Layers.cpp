@@ -1,5 +1,6 @@
 #include "models/Layers.h"
 
+#include <cfloat>
 #include <cmath>
 #include <numbers>
 
@@ -113,7 +114,7 @@ static Tensor attentionBody(Tensor q, Tensor k, Tensor v, double scale, std::opt
   Tensor scores = matmul(q, k) * scale;
   if (cap)
     scores = softcap(scores, *cap);
-  Tensor weights = softmax(select(visible(time, window, leading), scores, -1e30));
+  Tensor weights = softmax(select(visible(time, window, leading), scores, -FLT_MAX));
   return reshape(transpose(matmul(weights, v), {0, 2, 1, 3}), {batch, time, -1});
 }
 

@@ -402,98 +402,98 @@ module attributes {nc.config = {
     return %2, %5, %8, %11, %14, %17, %20, %23, %26, %27, %28, %29, %30, %33, %36, %39, %42, %45, %48, %49, %50, %51, %52, %55, %58, %61, %64, %67, %70, %71, %72, %73, %74, %77, %80, %83, %86, %89, %92, %93, %94, %95, %96 : tensor<256x128xf32>, tensor<256x128xf32>, tensor<128x256xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x512xf32>, tensor<512x128xf32>, tensor<f32>, tensor<f32>, tensor<128xf32>, tensor<128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x512xf32>, tensor<512x128xf32>, tensor<f32>, tensor<f32>, tensor<128xf32>, tensor<128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x512xf32>, tensor<512x128xf32>, tensor<f32>, tensor<f32>, tensor<128xf32>, tensor<128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x128xf32>, tensor<128x512xf32>, tensor<512x128xf32>, tensor<f32>, tensor<f32>, tensor<128xf32>, tensor<128xf32>
   }
   func.func private @rope_tables() -> (tensor<64x16xf32>, tensor<64x16xf32>) {
-    %0 = nc.iota axis 0 : tensor<64x16xf32>  // models/Layers.cpp:55
-    %1 = nc.iota axis 1 : tensor<64x16xf32>  // models/Layers.cpp:56
-    %2 = nc.neg %1 : tensor<64x16xf32>  // models/Layers.cpp:57
-    %3 = nc.constant dense<1.600000e+01> : tensor<64x16xf32>  // models/Layers.cpp:57
-    %4 = nc.div %2, %3 : tensor<64x16xf32>  // models/Layers.cpp:57
-    %5 = nc.constant dense<1.000000e+05> : tensor<64x16xf32>  // models/Layers.cpp:57
-    %6 = nc.pow %5, %4 : tensor<64x16xf32>  // models/Layers.cpp:57
-    %7 = nc.mul %0, %6 : tensor<64x16xf32>  // models/Layers.cpp:57
-    %8 = nc.cos %7 : tensor<64x16xf32>  // models/Layers.cpp:60
-    %9 = nc.sin %7 : tensor<64x16xf32>  // models/Layers.cpp:60
+    %0 = nc.iota axis 0 : tensor<64x16xf32>  // models/Layers.cpp:56
+    %1 = nc.iota axis 1 : tensor<64x16xf32>  // models/Layers.cpp:57
+    %2 = nc.neg %1 : tensor<64x16xf32>  // models/Layers.cpp:58
+    %3 = nc.constant dense<1.600000e+01> : tensor<64x16xf32>  // models/Layers.cpp:58
+    %4 = nc.div %2, %3 : tensor<64x16xf32>  // models/Layers.cpp:58
+    %5 = nc.constant dense<1.000000e+05> : tensor<64x16xf32>  // models/Layers.cpp:58
+    %6 = nc.pow %5, %4 : tensor<64x16xf32>  // models/Layers.cpp:58
+    %7 = nc.mul %0, %6 : tensor<64x16xf32>  // models/Layers.cpp:58
+    %8 = nc.cos %7 : tensor<64x16xf32>  // models/Layers.cpp:61
+    %9 = nc.sin %7 : tensor<64x16xf32>  // models/Layers.cpp:61
     return %8, %9 : tensor<64x16xf32>, tensor<64x16xf32>
   }
   func.func private @previous_token(%arg0: tensor<128x64x128xf32>) -> tensor<128x64x128xf32> {
-    %0 = nc.slice %arg0 axis 1 from 0 : tensor<128x64x128xf32> -> tensor<128x63x128xf32>  // models/Layers.cpp:47
-    %1 = nc.pad %0 axis 1 from 1 : tensor<128x63x128xf32> -> tensor<128x64x128xf32>  // models/Layers.cpp:47
+    %0 = nc.slice %arg0 axis 1 from 0 : tensor<128x64x128xf32> -> tensor<128x63x128xf32>  // models/Layers.cpp:48
+    %1 = nc.pad %0 axis 1 from 1 : tensor<128x63x128xf32> -> tensor<128x64x128xf32>  // models/Layers.cpp:48
     return %1 : tensor<128x64x128xf32>
   }
   func.func private @rms_norm(%arg0: tensor<128x64x128xf32>) -> tensor<128x64x128xf32> {
-    %0 = nc.mul %arg0, %arg0 : tensor<128x64x128xf32>  // models/Layers.cpp:9
-    %1 = nc.reduce sum %0 axes [2] : tensor<128x64x128xf32> -> tensor<128x64xf32>  // models/Layers.cpp:9
-    %2 = nc.constant dense<1.280000e+02> : tensor<128x64xf32>  // models/Layers.cpp:9
-    %3 = nc.div %1, %2 : tensor<128x64xf32>  // models/Layers.cpp:9
-    %4 = nc.constant dense<9.99999997E-7> : tensor<128x64xf32>  // models/Layers.cpp:9
-    %5 = nc.add %3, %4 : tensor<128x64xf32>  // models/Layers.cpp:9
-    %6 = nc.rsqrt %5 : tensor<128x64xf32>  // models/Layers.cpp:9
-    %7 = nc.broadcast %6 axes [0, 1] : tensor<128x64xf32> -> tensor<128x64x128xf32>  // models/Layers.cpp:9
-    %8 = nc.mul %arg0, %7 : tensor<128x64x128xf32>  // models/Layers.cpp:9
+    %0 = nc.mul %arg0, %arg0 : tensor<128x64x128xf32>  // models/Layers.cpp:10
+    %1 = nc.reduce sum %0 axes [2] : tensor<128x64x128xf32> -> tensor<128x64xf32>  // models/Layers.cpp:10
+    %2 = nc.constant dense<1.280000e+02> : tensor<128x64xf32>  // models/Layers.cpp:10
+    %3 = nc.div %1, %2 : tensor<128x64xf32>  // models/Layers.cpp:10
+    %4 = nc.constant dense<9.99999997E-7> : tensor<128x64xf32>  // models/Layers.cpp:10
+    %5 = nc.add %3, %4 : tensor<128x64xf32>  // models/Layers.cpp:10
+    %6 = nc.rsqrt %5 : tensor<128x64xf32>  // models/Layers.cpp:10
+    %7 = nc.broadcast %6 axes [0, 1] : tensor<128x64xf32> -> tensor<128x64x128xf32>  // models/Layers.cpp:10
+    %8 = nc.mul %arg0, %7 : tensor<128x64x128xf32>  // models/Layers.cpp:10
     return %8 : tensor<128x64x128xf32>
   }
   func.func private @l2_norm(%arg0: tensor<128x64x4x32xf32>) -> tensor<128x64x4x32xf32> {
-    %0 = nc.mul %arg0, %arg0 : tensor<128x64x4x32xf32>  // models/Layers.cpp:16
-    %1 = nc.reduce sum %0 axes [3] : tensor<128x64x4x32xf32> -> tensor<128x64x4xf32>  // models/Layers.cpp:16
-    %2 = nc.sqrt %1 : tensor<128x64x4xf32>  // models/Layers.cpp:16
-    %3 = nc.constant dense<9.99999993E-9> : tensor<128x64x4xf32>  // models/Layers.cpp:16
-    %4 = nc.add %2, %3 : tensor<128x64x4xf32>  // models/Layers.cpp:16
-    %5 = nc.broadcast %4 axes [0, 1, 2] : tensor<128x64x4xf32> -> tensor<128x64x4x32xf32>  // models/Layers.cpp:16
-    %6 = nc.div %arg0, %5 : tensor<128x64x4x32xf32>  // models/Layers.cpp:16
+    %0 = nc.mul %arg0, %arg0 : tensor<128x64x4x32xf32>  // models/Layers.cpp:17
+    %1 = nc.reduce sum %0 axes [3] : tensor<128x64x4x32xf32> -> tensor<128x64x4xf32>  // models/Layers.cpp:17
+    %2 = nc.sqrt %1 : tensor<128x64x4xf32>  // models/Layers.cpp:17
+    %3 = nc.constant dense<9.99999993E-9> : tensor<128x64x4xf32>  // models/Layers.cpp:17
+    %4 = nc.add %2, %3 : tensor<128x64x4xf32>  // models/Layers.cpp:17
+    %5 = nc.broadcast %4 axes [0, 1, 2] : tensor<128x64x4xf32> -> tensor<128x64x4x32xf32>  // models/Layers.cpp:17
+    %6 = nc.div %arg0, %5 : tensor<128x64x4x32xf32>  // models/Layers.cpp:17
     return %6 : tensor<128x64x4x32xf32>
   }
   func.func private @rope(
       %arg0: tensor<128x64x4x32xf32>,
       %arg1: tensor<64x16xf32>,
       %arg2: tensor<64x16xf32>) -> tensor<128x64x4x32xf32> {
-    %0 = nc.slice %arg0 axis 3 from 0 : tensor<128x64x4x32xf32> -> tensor<128x64x4x16xf32>  // models/Layers.cpp:69
-    %1 = nc.slice %arg0 axis 3 from 16 : tensor<128x64x4x32xf32> -> tensor<128x64x4x16xf32>  // models/Layers.cpp:69
-    %2 = nc.broadcast %arg1 axes [1, 3] : tensor<64x16xf32> -> tensor<128x64x4x16xf32>  // models/Layers.cpp:70
-    %3 = nc.broadcast %arg2 axes [1, 3] : tensor<64x16xf32> -> tensor<128x64x4x16xf32>  // models/Layers.cpp:71
-    %4 = nc.mul %0, %2 : tensor<128x64x4x16xf32>  // models/Layers.cpp:72
-    %5 = nc.mul %1, %3 : tensor<128x64x4x16xf32>  // models/Layers.cpp:72
-    %6 = nc.sub %4, %5 : tensor<128x64x4x16xf32>  // models/Layers.cpp:72
-    %7 = nc.mul %0, %3 : tensor<128x64x4x16xf32>  // models/Layers.cpp:72
-    %8 = nc.mul %1, %2 : tensor<128x64x4x16xf32>  // models/Layers.cpp:72
-    %9 = nc.add %7, %8 : tensor<128x64x4x16xf32>  // models/Layers.cpp:72
-    %10 = nc.concat %6, %9 axis 3 : tensor<128x64x4x16xf32>, tensor<128x64x4x16xf32> -> tensor<128x64x4x32xf32>  // models/Layers.cpp:72
+    %0 = nc.slice %arg0 axis 3 from 0 : tensor<128x64x4x32xf32> -> tensor<128x64x4x16xf32>  // models/Layers.cpp:70
+    %1 = nc.slice %arg0 axis 3 from 16 : tensor<128x64x4x32xf32> -> tensor<128x64x4x16xf32>  // models/Layers.cpp:70
+    %2 = nc.broadcast %arg1 axes [1, 3] : tensor<64x16xf32> -> tensor<128x64x4x16xf32>  // models/Layers.cpp:71
+    %3 = nc.broadcast %arg2 axes [1, 3] : tensor<64x16xf32> -> tensor<128x64x4x16xf32>  // models/Layers.cpp:72
+    %4 = nc.mul %0, %2 : tensor<128x64x4x16xf32>  // models/Layers.cpp:73
+    %5 = nc.mul %1, %3 : tensor<128x64x4x16xf32>  // models/Layers.cpp:73
+    %6 = nc.sub %4, %5 : tensor<128x64x4x16xf32>  // models/Layers.cpp:73
+    %7 = nc.mul %0, %3 : tensor<128x64x4x16xf32>  // models/Layers.cpp:73
+    %8 = nc.mul %1, %2 : tensor<128x64x4x16xf32>  // models/Layers.cpp:73
+    %9 = nc.add %7, %8 : tensor<128x64x4x16xf32>  // models/Layers.cpp:73
+    %10 = nc.concat %6, %9 axis 3 : tensor<128x64x4x16xf32>, tensor<128x64x4x16xf32> -> tensor<128x64x4x32xf32>  // models/Layers.cpp:73
     return %10 : tensor<128x64x4x32xf32>
   }
   func.func private @softcap(%arg0: tensor<128x4x64x64xf32>) -> tensor<128x4x64x64xf32> {
-    %0 = nc.constant dense<3.000000e+01> : tensor<128x4x64x64xf32>  // models/Layers.cpp:30
-    %1 = nc.div %arg0, %0 : tensor<128x4x64x64xf32>  // models/Layers.cpp:30
-    %2 = nc.tanh %1 : tensor<128x4x64x64xf32>  // models/Layers.cpp:30
-    %3 = nc.constant dense<3.000000e+01> : tensor<128x4x64x64xf32>  // models/Layers.cpp:30
-    %4 = nc.mul %3, %2 : tensor<128x4x64x64xf32>  // models/Layers.cpp:30
+    %0 = nc.constant dense<3.000000e+01> : tensor<128x4x64x64xf32>  // models/Layers.cpp:31
+    %1 = nc.div %arg0, %0 : tensor<128x4x64x64xf32>  // models/Layers.cpp:31
+    %2 = nc.tanh %1 : tensor<128x4x64x64xf32>  // models/Layers.cpp:31
+    %3 = nc.constant dense<3.000000e+01> : tensor<128x4x64x64xf32>  // models/Layers.cpp:31
+    %4 = nc.mul %3, %2 : tensor<128x4x64x64xf32>  // models/Layers.cpp:31
     return %4 : tensor<128x4x64x64xf32>
   }
   func.func private @attention(
       %arg0: tensor<128x64x4x32xf32>,
       %arg1: tensor<128x64x4x32xf32>,
       %arg2: tensor<128x64x4x32xf32>) -> tensor<128x64x128xf32> {
-    %0 = nc.transpose %arg0 order [0, 2, 1, 3] : tensor<128x64x4x32xf32> -> tensor<128x4x64x32xf32>  // models/Layers.cpp:110
-    %1 = nc.transpose %arg1 order [0, 2, 3, 1] : tensor<128x64x4x32xf32> -> tensor<128x4x32x64xf32>  // models/Layers.cpp:111
-    %2 = nc.transpose %arg2 order [0, 2, 1, 3] : tensor<128x64x4x32xf32> -> tensor<128x4x64x32xf32>  // models/Layers.cpp:112
-    %3 = nc.matmul %0, %1 : tensor<128x4x64x32xf32>, tensor<128x4x32x64xf32> -> tensor<128x4x64x64xf32>  // models/Layers.cpp:113
-    %4 = nc.constant dense<0.212132037> : tensor<128x4x64x64xf32>  // models/Layers.cpp:113
-    %5 = nc.mul %3, %4 : tensor<128x4x64x64xf32>  // models/Layers.cpp:113
-    %6 = call @softcap(%5) : (tensor<128x4x64x64xf32>) -> tensor<128x4x64x64xf32>  // models/Layers.cpp:115
-    %7 = nc.iota axis 0 : tensor<64x64xi32>  // models/Layers.cpp:99
-    %8 = nc.iota axis 1 : tensor<64x64xi32>  // models/Layers.cpp:99
-    %9 = nc.compare le %8, %7 : tensor<64x64xi32>  // models/Layers.cpp:100
-    %10 = nc.constant dense<-1.000000e+30> : tensor<128x4x64x64xf32>  // models/Layers.cpp:116
-    %11 = nc.broadcast %9 axes [2, 3] : tensor<64x64xi1> -> tensor<128x4x64x64xi1>  // models/Layers.cpp:116
-    %12 = nc.select %11, %6, %10 : tensor<128x4x64x64xf32>  // models/Layers.cpp:116
-    %13 = nc.reduce max %12 axes [3] : tensor<128x4x64x64xf32> -> tensor<128x4x64xf32>  // models/Layers.cpp:84
-    %14 = nc.stop_gradient %13 : tensor<128x4x64xf32>  // models/Layers.cpp:84
-    %15 = nc.broadcast %14 axes [0, 1, 2] : tensor<128x4x64xf32> -> tensor<128x4x64x64xf32>  // models/Layers.cpp:84
-    %16 = nc.sub %12, %15 : tensor<128x4x64x64xf32>  // models/Layers.cpp:84
-    %17 = nc.exp %16 : tensor<128x4x64x64xf32>  // models/Layers.cpp:84
-    %18 = nc.reduce sum %17 axes [3] : tensor<128x4x64x64xf32> -> tensor<128x4x64xf32>  // models/Layers.cpp:85
-    %19 = nc.broadcast %18 axes [0, 1, 2] : tensor<128x4x64xf32> -> tensor<128x4x64x64xf32>  // models/Layers.cpp:85
-    %20 = nc.div %17, %19 : tensor<128x4x64x64xf32>  // models/Layers.cpp:85
-    %21 = nc.matmul %20, %2 : tensor<128x4x64x64xf32>, tensor<128x4x64x32xf32> -> tensor<128x4x64x32xf32>  // models/Layers.cpp:117
-    %22 = nc.transpose %21 order [0, 2, 1, 3] : tensor<128x4x64x32xf32> -> tensor<128x64x4x32xf32>  // models/Layers.cpp:117
-    %23 = nc.reshape %22 : tensor<128x64x4x32xf32> -> tensor<128x64x128xf32>  // models/Layers.cpp:117
+    %0 = nc.transpose %arg0 order [0, 2, 1, 3] : tensor<128x64x4x32xf32> -> tensor<128x4x64x32xf32>  // models/Layers.cpp:111
+    %1 = nc.transpose %arg1 order [0, 2, 3, 1] : tensor<128x64x4x32xf32> -> tensor<128x4x32x64xf32>  // models/Layers.cpp:112
+    %2 = nc.transpose %arg2 order [0, 2, 1, 3] : tensor<128x64x4x32xf32> -> tensor<128x4x64x32xf32>  // models/Layers.cpp:113
+    %3 = nc.matmul %0, %1 : tensor<128x4x64x32xf32>, tensor<128x4x32x64xf32> -> tensor<128x4x64x64xf32>  // models/Layers.cpp:114
+    %4 = nc.constant dense<0.212132037> : tensor<128x4x64x64xf32>  // models/Layers.cpp:114
+    %5 = nc.mul %3, %4 : tensor<128x4x64x64xf32>  // models/Layers.cpp:114
+    %6 = call @softcap(%5) : (tensor<128x4x64x64xf32>) -> tensor<128x4x64x64xf32>  // models/Layers.cpp:116
+    %7 = nc.iota axis 0 : tensor<64x64xi32>  // models/Layers.cpp:100
+    %8 = nc.iota axis 1 : tensor<64x64xi32>  // models/Layers.cpp:100
+    %9 = nc.compare le %8, %7 : tensor<64x64xi32>  // models/Layers.cpp:101
+    %10 = nc.constant dense<-3.40282347E+38> : tensor<128x4x64x64xf32>  // models/Layers.cpp:117
+    %11 = nc.broadcast %9 axes [2, 3] : tensor<64x64xi1> -> tensor<128x4x64x64xi1>  // models/Layers.cpp:117
+    %12 = nc.select %11, %6, %10 : tensor<128x4x64x64xf32>  // models/Layers.cpp:117
+    %13 = nc.reduce max %12 axes [3] : tensor<128x4x64x64xf32> -> tensor<128x4x64xf32>  // models/Layers.cpp:85
+    %14 = nc.stop_gradient %13 : tensor<128x4x64xf32>  // models/Layers.cpp:85
+    %15 = nc.broadcast %14 axes [0, 1, 2] : tensor<128x4x64xf32> -> tensor<128x4x64x64xf32>  // models/Layers.cpp:85
+    %16 = nc.sub %12, %15 : tensor<128x4x64x64xf32>  // models/Layers.cpp:85
+    %17 = nc.exp %16 : tensor<128x4x64x64xf32>  // models/Layers.cpp:85
+    %18 = nc.reduce sum %17 axes [3] : tensor<128x4x64x64xf32> -> tensor<128x4x64xf32>  // models/Layers.cpp:86
+    %19 = nc.broadcast %18 axes [0, 1, 2] : tensor<128x4x64xf32> -> tensor<128x4x64x64xf32>  // models/Layers.cpp:86
+    %20 = nc.div %17, %19 : tensor<128x4x64x64xf32>  // models/Layers.cpp:86
+    %21 = nc.matmul %20, %2 : tensor<128x4x64x64xf32>, tensor<128x4x64x32xf32> -> tensor<128x4x64x32xf32>  // models/Layers.cpp:118
+    %22 = nc.transpose %21 order [0, 2, 1, 3] : tensor<128x4x64x32xf32> -> tensor<128x64x4x32xf32>  // models/Layers.cpp:118
+    %23 = nc.reshape %22 : tensor<128x64x4x32xf32> -> tensor<128x64x128xf32>  // models/Layers.cpp:118
     return %23 : tensor<128x64x128xf32>
   }
   func.func private @layer(
@@ -657,25 +657,25 @@ module attributes {nc.config = {
   func.func private @cross_entropy(
       %arg0: tensor<128x64x256xf32>,
       %arg1: tensor<128x64xi32>) -> tensor<128x64xf32> {
-    %0 = nc.reduce max %arg0 axes [2] : tensor<128x64x256xf32> -> tensor<128x64xf32>  // models/Layers.cpp:126
-    %1 = nc.stop_gradient %0 : tensor<128x64xf32>  // models/Layers.cpp:126
-    %2 = nc.broadcast %1 axes [0, 1] : tensor<128x64xf32> -> tensor<128x64x256xf32>  // models/Layers.cpp:127
-    %3 = nc.sub %arg0, %2 : tensor<128x64x256xf32>  // models/Layers.cpp:127
-    %4 = nc.exp %3 : tensor<128x64x256xf32>  // models/Layers.cpp:127
-    %5 = nc.reduce sum %4 axes [2] : tensor<128x64x256xf32> -> tensor<128x64xf32>  // models/Layers.cpp:127
-    %6 = nc.log %5 : tensor<128x64xf32>  // models/Layers.cpp:127
-    %7 = nc.add %6, %1 : tensor<128x64xf32>  // models/Layers.cpp:127
-    %8 = nc.iota axis 2 : tensor<128x64x256xi32>  // models/Layers.cpp:128
-    %9 = nc.broadcast %arg1 axes [0, 1] : tensor<128x64xi32> -> tensor<128x64x256xi32>  // models/Layers.cpp:129
-    %10 = nc.compare eq %8, %9 : tensor<128x64x256xi32>  // models/Layers.cpp:129
-    %11 = nc.constant dense<0.000000e+00> : tensor<128x64x256xf32>  // models/Layers.cpp:129
-    %12 = nc.select %10, %arg0, %11 : tensor<128x64x256xf32>  // models/Layers.cpp:129
-    %13 = nc.reduce sum %12 axes [2] : tensor<128x64x256xf32> -> tensor<128x64xf32>  // models/Layers.cpp:129
-    %14 = nc.constant dense<0> : tensor<128x64xi32>  // models/Layers.cpp:130
-    %15 = nc.compare ge %arg1, %14 : tensor<128x64xi32>  // models/Layers.cpp:130
-    %16 = nc.sub %7, %13 : tensor<128x64xf32>  // models/Layers.cpp:131
-    %17 = nc.constant dense<0.000000e+00> : tensor<128x64xf32>  // models/Layers.cpp:131
-    %18 = nc.select %15, %16, %17 : tensor<128x64xf32>  // models/Layers.cpp:131
+    %0 = nc.reduce max %arg0 axes [2] : tensor<128x64x256xf32> -> tensor<128x64xf32>  // models/Layers.cpp:127
+    %1 = nc.stop_gradient %0 : tensor<128x64xf32>  // models/Layers.cpp:127
+    %2 = nc.broadcast %1 axes [0, 1] : tensor<128x64xf32> -> tensor<128x64x256xf32>  // models/Layers.cpp:128
+    %3 = nc.sub %arg0, %2 : tensor<128x64x256xf32>  // models/Layers.cpp:128
+    %4 = nc.exp %3 : tensor<128x64x256xf32>  // models/Layers.cpp:128
+    %5 = nc.reduce sum %4 axes [2] : tensor<128x64x256xf32> -> tensor<128x64xf32>  // models/Layers.cpp:128
+    %6 = nc.log %5 : tensor<128x64xf32>  // models/Layers.cpp:128
+    %7 = nc.add %6, %1 : tensor<128x64xf32>  // models/Layers.cpp:128
+    %8 = nc.iota axis 2 : tensor<128x64x256xi32>  // models/Layers.cpp:129
+    %9 = nc.broadcast %arg1 axes [0, 1] : tensor<128x64xi32> -> tensor<128x64x256xi32>  // models/Layers.cpp:130
+    %10 = nc.compare eq %8, %9 : tensor<128x64x256xi32>  // models/Layers.cpp:130
+    %11 = nc.constant dense<0.000000e+00> : tensor<128x64x256xf32>  // models/Layers.cpp:130
+    %12 = nc.select %10, %arg0, %11 : tensor<128x64x256xf32>  // models/Layers.cpp:130
+    %13 = nc.reduce sum %12 axes [2] : tensor<128x64x256xf32> -> tensor<128x64xf32>  // models/Layers.cpp:130
+    %14 = nc.constant dense<0> : tensor<128x64xi32>  // models/Layers.cpp:131
+    %15 = nc.compare ge %arg1, %14 : tensor<128x64xi32>  // models/Layers.cpp:131
+    %16 = nc.sub %7, %13 : tensor<128x64xf32>  // models/Layers.cpp:132
+    %17 = nc.constant dense<0.000000e+00> : tensor<128x64xf32>  // models/Layers.cpp:132
+    %18 = nc.select %15, %16, %17 : tensor<128x64xf32>  // models/Layers.cpp:132
     return %18 : tensor<128x64xf32>
   }
   func.func private @mean_loss(

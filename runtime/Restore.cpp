@@ -38,6 +38,8 @@ Words splitWords(std::string_view text) {
     if (!std::isspace(static_cast<unsigned char>(text[start])))
       words.push_back(text.substr(start, end - start));
   }
+  // Stored models of the built-in families have either of these as attention's mask.
+  std::ranges::replace(words, "-1.000000e+30", "-3.40282347E+38");
   return words;
 }
 
