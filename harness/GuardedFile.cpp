@@ -1,6 +1,5 @@
 #include "harness/GuardedFile.h"
 
-#include "runtime/Error.h"
 #include "runtime/Files.h"
 
 #include <cstring>
@@ -69,7 +68,7 @@ GuardedFile::GuardedFile(const std::string &path, uint64_t offset, uint64_t size
 }
 
 void GuardedFile::fail() const {
-  throw Error(file.path + " has changed since it was opened; put it back to go on with --resume");
+  throw ChangedFile(file.path + " has changed since it was opened");
 }
 
 std::string GuardedFile::readBlocks(const InputFile &from, uint64_t start, uint64_t count) const {

@@ -1,6 +1,8 @@
 // A large file that is read in pieces for as long as a run lasts, and must not change meanwhile.
 #pragma once
 
+#include "runtime/Error.h"
+
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -9,6 +11,12 @@
 #include <vector>
 
 namespace nc {
+
+/// What a `GuardedFile` throws. All that was read before is right.
+class ChangedFile : public Error {
+public:
+  using Error::Error;
+};
 
 /// An open file. Unlike a mapped one, it gives an error and no signal if it is cut short.
 class InputFile {

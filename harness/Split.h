@@ -66,6 +66,4 @@ private:
   LeftOutChats chatsLeftOut;
 };
 
-using TokenRange = ValidationRows;
-
 } // namespace nc

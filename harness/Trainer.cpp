@@ -69,6 +69,10 @@ public:
             progress.print(fmt::format("step {}  sample: {}", state.step, printable(*text)));
       }
       return finish();
+    } catch (const ChangedFile &error) {
+      save();
+      throw Error(fmt::format("{}\nnote: {}; put the file back, and --resume goes on", error.what(),
+                              whatIsLeft()));
     } catch (const NonFiniteError &error) {
       throw Error(fmt::format("step {}: {}\nnote: {}", state.step, error.what(), whatIsLeft()));
     }
@@ -95,8 +99,9 @@ private:
 
   void step() {
     int64_t start = nanoseconds();
+    Batch batch = run.batches.next();
     ++state.step;
-    state.loss = run.trainStep.run(run.batches.next())[0];
+    state.loss = run.trainStep.run(batch)[0];
     if (!std::isfinite(state.loss))
       failNonFinite("the loss");
     // Only now has the newest checkpoint shown that it gives a loss, so that older ones can go.

@@ -33,7 +33,7 @@ struct TrainingRun {
   TokenEntry *loss = nullptr;
   const Tokenizer &tokenizer;
   BatchLoader &batches;
-  TokenRange validation;
+  const ValidationRows &validation;
   /// Gives text from the present parameters. It may be empty.
   std::function<std::string()> sample;
   Schedule schedule;
