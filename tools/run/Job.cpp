@@ -34,9 +34,11 @@ public:
 
   void lead(const std::function<void(const ModelLoader &)> &command) {
     try {
-      command({loader.addOptions, [this](const ModelRequest &request) {
-                 return request.quiet ? loader.load(request) : loadEverywhere(request);
-               }});
+      ModelLoader ofJob = loader;
+      ofJob.load = [this](const ModelRequest &request) {
+        return request.quiet ? loader.load(request) : loadEverywhere(request);
+      };
+      command(ofJob);
     } catch (...) {
       if (!inStep)
         quit();
