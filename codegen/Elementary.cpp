@@ -179,11 +179,14 @@ Value *Maths::logOfEnds(Value *x, Value *elsewhere) {
 }
 
 Value *Maths::log(Value *x) {
-  static const Polynomial Slope = fitPolynomial(
-      [](double f) { return std::abs(f) < 1e-12 ? 1 : std::log1p(f) / f; }, -0.293, 0.415, 14);
+  // log(1 + f) = f + f^2 * curve(f), in which the exact f hides most of the polynomial's error.
+  static const Polynomial Curve = fitPolynomial(
+      [](double f) { return std::abs(f) < 1e-6 ? f / 3 - 0.5 : (std::log1p(f) - f) / (f * f); },
+      -0.293, 0.415, 14, 0x1p-22);
   auto [n, factor] = splitMantissa(x);
   Value *f = code.CreateFSub(factor, like(x, 1));
-  return logOfEnds(x, fma(n, like(x, std::numbers::ln2), code.CreateFMul(f, evaluate(Slope, f))));
+  Value *ofFactor = fma(code.CreateFMul(f, f), evaluate(Curve, f), f);
+  return logOfEnds(x, fma(n, like(x, std::numbers::ln2), ofFactor));
 }
 
 /// exp2(y log2 size) in f64, within 2^-30 before it is rounded: a power that f32 holds is exact.

@@ -181,8 +181,11 @@ private:
       return raise(in[0], isa<SqrtOp>(op) ? 0.5 : -0.5);
     if (isa<PowOp>(op) && in[1].number)
       return raise(in[0], *in[1].number);
-    if (isa<CompareOp>(op))
-      return failed(add(op, in)) ? FailureOr<Facts>(failure()) : distort(op, in);
+    // The sign of a difference.
+    if (isa<CompareOp>(op)) {
+      FailureOr<Facts> difference = add(op, in);
+      return failed(difference) ? difference : distort(op, {*difference});
+    }
     return distort(op, in);
   }
 

@@ -165,6 +165,17 @@ func.func @bessel(%x: tensor<8xf32> {nc.batch_axis = 0}) -> tensor<f32> {
 
 // -----
 
+func.func @majority(%x: tensor<8xf32> {nc.batch_axis = 0}) -> tensor<i1> {
+  // expected-note@+1 {{the batch is summed here}}
+  %votes = nc.reduce sum %x axes [0] : tensor<8xf32> -> tensor<f32>
+  %half = nc.constant dense<4.0> : tensor<f32>
+  // expected-error@+1 {{applies a constant that may hold the old batch size, 8}}
+  %wins = nc.compare gt %votes, %half : tensor<f32>
+  return %wins : tensor<i1>
+}
+
+// -----
+
 // A mean that counts may be scaled, before the sum and after it.
 // CHECK: @counted(%arg0: tensor<32xf32>
 func.func @counted(%x: tensor<8xf32> {nc.batch_axis = 0}) -> tensor<f32> {
