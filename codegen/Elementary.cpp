@@ -160,19 +160,17 @@ Value *Maths::erf(Value *x) {
 
 //===--- Logarithms and powers ---===//
 
-/// Gives n and a factor between sqrt(1/2) and sqrt(2), with x = 2^n * factor, for a finite x > 0.
+/// Gives n and a factor between sqrt(1/2) and sqrt(2), with x = 2^n * factor, for a normal x > 0.
 std::pair<Value *, Value *> Maths::splitMantissa(Value *x) {
-  Value *bits = bitsOf(scaleUpDenormal(x));
+  Value *bits = bitsOf(x);
   Value *lowest = like(bits, std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2));
   Value *n = code.CreateAShr(code.CreateSub(bits, lowest), 23);
   Value *factor = code.CreateBitCast(code.CreateSub(bits, code.CreateShl(n, 23)), x->getType());
-  n = code.CreateSelect(isBelowNormal(x), code.CreateSub(n, like(n, 150)), n);
   return {code.CreateSIToFP(n, x->getType()), factor};
 }
 
-/// The logarithm of whatever `splitMantissa` does not take.
+/// The logarithm of zero, infinity, NaN and negative numbers.
 Value *Maths::logOfEnds(Value *x, Value *elsewhere) {
-  x = scaleUpDenormal(x);
   Value *result = code.CreateSelect(code.CreateFCmpOEQ(x, like(x, INFINITY)), x, elsewhere);
   result = code.CreateSelect(code.CreateFCmpOEQ(x, like(x, 0)), like(x, -INFINITY), result);
   return code.CreateSelect(code.CreateFCmpULT(x, like(x, 0)), like(x, NAN), result);
@@ -189,6 +187,12 @@ Value *Maths::log(Value *x) {
   return logOfEnds(x, fma(n, like(x, std::numbers::ln2), ofFactor));
 }
 
+Value *Maths::logOfAny(Value *x) {
+  return code.CreateFSub(
+      log(scaleUpDenormal(x)),
+      code.CreateSelect(isBelowNormal(x), like(x, 150 * std::numbers::ln2), like(x, 0)));
+}
+
 /// exp2(y log2 size) in f64, within 2^-30 before it is rounded: a power that f32 holds is exact.
 Value *Maths::powOfMagnitude(Value *size, Value *y) {
   // log2 m = 2 atanh(s) / ln 2 for s = (m - 1) / (m + 1).
@@ -199,11 +203,13 @@ Value *Maths::powOfMagnitude(Value *size, Value *y) {
       fitPolynomial([](double r) { return expSlope(r * std::numbers::ln2) * std::numbers::ln2; },
                     -0.5, 0.5, 10, 0x1p-30);
   auto widen = [&](Value *x) { return code.CreateFPExt(x, typeLike(x, code.getDoubleTy())); };
-  auto [n, factor] = splitMantissa(size);
+  Value *scaled = scaleUpDenormal(size);
+  auto [n, factor] = splitMantissa(scaled);
+  n = code.CreateFSub(n, code.CreateSelect(isBelowNormal(size), like(n, 150), like(n, 0)));
   Value *m = widen(factor);
   Value *one = like(m, 1);
   Value *s = code.CreateFDiv(code.CreateFSub(m, one), code.CreateFAdd(m, one));
-  Value *log2 = fma(s, evaluate(Log, code.CreateFMul(s, s)), widen(logOfEnds(size, n)));
+  Value *log2 = fma(s, evaluate(Log, code.CreateFMul(s, s)), widen(logOfEnds(scaled, n)));
   Value *exponent = limit(code.CreateFMul(widen(y), log2), -200, 200);
 
   Value *magic = like(m, WideIntegerMagic + 1023);
@@ -240,21 +246,22 @@ Value *Maths::pow(Value *x, Value *y) {
 
 /// Counts an angle in quarter turns, as a whole number, of which only the last two bits are right,
 /// and a rest from -1/2 to 1/2. Both are f64.
-std::pair<Value *, Value *> Maths::splitAngle(Value *x) {
+std::pair<Value *, Value *> Maths::splitAngle(Value *x, double bound) {
   // 2 / pi in pieces of 28 bits, whose products with an f32 are exact (Payne and Hanek).
   static constexpr std::array Pieces{0xA2F9836p-28,  0xE4E4415p-56,  0x29FC275p-84, 0x7D1F534p-112,
                                      0xDDC0DB6p-140, 0x295993Cp-168, 0x439041Fp-196};
   auto round = [&](Value *a) { return code.CreateUnaryIntrinsic(Intrinsic::roundeven, a); };
-  auto onlyIf = [&](Value *holds) {
-    return code.CreateFPExt(code.CreateSelect(holds, x, like(x, 0)),
-                            typeLike(x, code.getDoubleTy()));
-  };
-  Value *isLarge =
-      code.CreateFCmpOGE(code.CreateUnaryIntrinsic(Intrinsic::fabs, x), like(x, 0x1p24));
-  Value *small = onlyIf(code.CreateNot(isLarge));
+  auto widen = [&](Value *a) { return code.CreateFPExt(a, typeLike(a, code.getDoubleTy())); };
+  constexpr double Large = 0x1p24;
+  Value *isLarge = bound < Large ? nullptr
+                                 : code.CreateFCmpOGE(code.CreateUnaryIntrinsic(Intrinsic::fabs, x),
+                                                      like(x, Large));
+  Value *small = widen(isLarge ? code.CreateSelect(isLarge, like(x, 0), x) : x);
   Value *whole = round(code.CreateFMul(small, like(small, 2 / std::numbers::pi)));
   Value *rest = fma(small, like(small, Pieces[1] + Pieces[2]),
                     fma(small, like(small, Pieces[0]), code.CreateFNeg(whole)));
+  if (!isLarge)
+    return {whole, rest};
 
   // Only a vector with a large angle enters the loop, which leaves its other lanes as they are.
   Value *any = x->getType()->isVectorTy() ? code.CreateOrReduce(isLarge) : isLarge;
@@ -265,8 +272,8 @@ std::pair<Value *, Value *> Maths::splitAngle(Value *x) {
                   for (int64_t i = 1; i < std::ssize(Pieces); ++i)
                     piece = code.CreateSelect(code.CreateICmpSGE(counter, code.number(i)),
                                               like(piece, Pieces[i]), piece);
-                  Value *term =
-                      code.CreateFMul(onlyIf(isLarge), any == isLarge ? piece : code.widen(piece));
+                  Value *term = code.CreateFMul(widen(code.CreateSelect(isLarge, x, like(x, 0))),
+                                                any == isLarge ? piece : code.widen(piece));
                   term = fma(round(code.CreateFMul(term, like(term, 0.25))), like(term, -4), term);
                   Value *sum = code.CreateFAdd(before[1], term);
                   Value *carry = code.CreateSelect(isLarge, round(sum), like(sum, 0));
@@ -276,11 +283,11 @@ std::pair<Value *, Value *> Maths::splitAngle(Value *x) {
 }
 
 /// sin(x + quarterTurns * pi / 2)
-Value *Maths::sine(Value *x, int quarterTurns) {
+Value *Maths::sine(Value *x, int quarterTurns, double bound) {
   static const Polynomial Sine = fitPolynomial(oddPart(std::sin), 0, 0.62, 12);
   static const Polynomial Cosine =
       fitPolynomial([](double u) { return std::cos(std::sqrt(u)); }, 0, 0.62, 12);
-  auto [whole, rest] = splitAngle(x);
+  auto [whole, rest] = splitAngle(x, bound);
   Value *r =
       code.CreateFPTrunc(code.CreateFMul(rest, like(rest, std::numbers::pi / 2)), x->getType());
   Value *sum = code.CreateFAdd(whole, like(whole, WideIntegerMagic + quarterTurns));

@@ -58,6 +58,14 @@ static std::optional<double> reciprocalOfDivisor(Operation *op) {
   return exact || smooth ? std::optional(1 / *divisor) : std::nullopt;
 }
 
+/// Also knows the angle of a normal draw, 2 pi times a uniform number, which `init` has many of.
+static double angleBound(Operation *op, double known) {
+  auto product = op->getOperand(0).getDefiningOp<MulOp>();
+  if (!product || !product.getLhs().getDefiningOp<RandomOp>())
+    return known;
+  return std::abs(splatValue(product.getRhs()).value_or(known));
+}
+
 bool Maths::servesComposite(Operation *op) {
   return op->hasAttr(attr::Origin) || op->getParentOp()->hasTrait<Composite>();
 }
@@ -92,9 +100,9 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
   auto call = [&](Intrinsic::ID id) { return code.CreateUnaryIntrinsic(id, x); };
   bool keepsDenormals = !servesComposite(op);
   // Where arithmetic flushes, it also gives no denormal.
-  bool mayMisread =
-      keepsDenormals && code.flushesDenormals() &&
-      !llvm::isa_and_nonnull<AddOp, SubOp, MulOp, DivOp>(op->getOperand(0).getDefiningOp());
+  bool mayMisread = keepsDenormals && code.flushesDenormals() &&
+                    !llvm::isa_and_nonnull<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, ReduceOp>(
+                        op->getOperand(0).getDefiningOp());
   auto root = [&] { return mayMisread ? sqrt(x) : call(Intrinsic::sqrt); };
   return llvm::TypeSwitch<Operation *, Value *>(op)
       .Case([&](AddOp) { return code.CreateFAdd(x, y); })
@@ -110,7 +118,10 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
       .Case([&](NegOp) { return code.CreateFNeg(x); })
       .Case([&](AbsOp) { return call(Intrinsic::fabs); })
       .Case([&](ExpOp) { return keepsDenormals ? expToDenormals(x) : exp(x, bound); })
-      .Case([&](LogOp) { return log(x); })
+      .Case([&](LogOp) {
+        return keepsDenormals && !op->getOperand(0).getDefiningOp<RandomOp>() ? logOfAny(x)
+                                                                              : log(x);
+      })
       .Case([&](TanhOp) {
         Value *result = tanh(x, bound);
         return keepsDenormals && std::isinf(bound) ? identityNearZero(x, result) : result;
@@ -119,8 +130,8 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
       .Case([&](ErfOp) { return erf(x); })
       .Case([&](SqrtOp) { return root(); })
       .Case([&](RsqrtOp) { return code.CreateFDiv(like(x, 1), root()); })
-      .Case([&](SinOp) { return identityNearZero(x, sine(x, 0)); })
-      .Case([&](CosOp) { return sine(x, 1); })
+      .Case([&](SinOp) { return identityNearZero(x, sine(x, 0, angleBound(op, bound))); })
+      .Case([&](CosOp) { return sine(x, 1, angleBound(op, bound)); })
       .Case([&](FloorOp) {
         return code.CreateUnaryIntrinsic(Intrinsic::floor, mayMisread ? raiseDenormal(x) : x);
       })

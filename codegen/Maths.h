@@ -35,6 +35,7 @@ public:
 
   /// Gives 0 below about 1.6e-38, as suits a softmax.
   Value *exp(Value *x, double bound = INFINITY);
+  /// For any number but a denormal.
   Value *log(Value *x);
   Value *evaluate(const Polynomial &polynomial, Value *x);
   Value *fma(Value *a, Value *b, Value *c);
@@ -64,12 +65,13 @@ private:
   std::pair<Value *, Value *> splitExponent(Value *x, Value *bias);
   std::pair<Value *, Value *> splitMantissa(Value *x);
   Value *logOfEnds(Value *x, Value *elsewhere);
-  std::pair<Value *, Value *> splitAngle(Value *x);
+  std::pair<Value *, Value *> splitAngle(Value *x, double bound);
+  Value *logOfAny(Value *x);
   Value *expToDenormals(Value *x);
   Value *sigmoid(Value *x);
   Value *tanh(Value *x, double bound);
   Value *sqrt(Value *x);
-  Value *sine(Value *x, int quarterTurns);
+  Value *sine(Value *x, int quarterTurns, double bound);
   Value *erf(Value *x);
   Value *powOfMagnitude(Value *size, Value *y);
   Value *pow(Value *x, Value *y);
