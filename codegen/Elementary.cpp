@@ -148,11 +148,6 @@ Value *Maths::erf(Value *x) {
   Value *size = code.CreateUnaryIntrinsic(Intrinsic::fabs, x);
   Value *tail = exp(evaluate(Far, code.CreateFSub(limit(size, 1, 4), like(x, 2.5))), 20);
   Value *near = code.CreateFMul(size, evaluate(Near, code.CreateFMul(x, x)));
-  if (code.flushesDenormals()) {
-    Value *steps = code.CreateSIToFP(magnitudeBits(x), x->getType());
-    Value *tiny = denormalOf(code.CreateFMul(steps, like(x, 2 * std::numbers::inv_sqrtpi)));
-    near = code.CreateSelect(isBelowNormal(x), tiny, near);
-  }
   return code.CreateCopySign(code.CreateSelect(code.CreateFCmpULT(size, like(x, 1)), near,
                                                code.CreateFSub(like(x, 1), tail)),
                              x);

@@ -3,6 +3,8 @@
 #include "codegen/Fp8.h"
 #include "dialect/Attributes.h"
 
+#include <numbers>
+
 using llvm::ArrayRef;
 using llvm::isa;
 using mlir::Operation;
@@ -127,7 +129,13 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
         return keepsDenormals && std::isinf(bound) ? identityNearZero(x, result) : result;
       })
       .Case([&](SigmoidOp) { return sigmoid(x); })
-      .Case([&](ErfOp) { return erf(x); })
+      .Case([&](ErfOp) {
+        if (!mayMisread)
+          return erf(x);
+        Value *steps = code.CreateSIToFP(magnitudeBits(x), x->getType());
+        Value *tiny = denormalOf(code.CreateFMul(steps, like(x, 2 * std::numbers::inv_sqrtpi)));
+        return code.CreateSelect(isBelowNormal(x), code.CreateCopySign(tiny, x), erf(x));
+      })
       .Case([&](SqrtOp) { return root(); })
       .Case([&](RsqrtOp) { return code.CreateFDiv(like(x, 1), root()); })
       .Case([&](SinOp) { return identityNearZero(x, sine(x, 0, angleBound(op, bound))); })

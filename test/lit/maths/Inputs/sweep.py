@@ -135,7 +135,9 @@ def write_model(path, inputs, constants):
         results[element] = wide
     lines.append(f"return {', '.join('%' + op for op in results)} : {', '.join(results.values())}")
     named = ", ".join(f'{kind} {{nc.name = "{op}"}}' for op, kind in results.items())
-    path.write_text(f"func.func @f({', '.join(arguments)}) -> ({named}) {{\n" + "\n".join(lines) + "}")
+    path.write_text(
+        f"func.func @f({', '.join(arguments)}) -> ({named}) {{\n" + "\n".join(lines) + "}"
+    )
 
 
 def write_tensors(path, tensors):
@@ -153,7 +155,9 @@ def read_tensors(path):
     start = 8 + int.from_bytes(raw[:8], "little")
     header = json.loads(raw[8:start])
     header.pop("__metadata__", None)
-    return {name: array("f", raw[start:][slice(*at["data_offsets"])]) for name, at in header.items()}
+    return {
+        name: array("f", raw[start:][slice(*at["data_offsets"])]) for name, at in header.items()
+    }
 
 
 def main():
