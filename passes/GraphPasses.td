@@ -21,6 +21,7 @@ def InlinePass : Nc_GraphPass<"nc-inline"> {
     Each copied op gets a call-site location, so it leads back to its own source line and to each
     call on the way. A function that `nc.grad` names stays, and turns private unless it is a kept
     entry. Launches are inlined too, so the dump of any pass compiles again as a model.
+    `dot_bound` and `nc.alongside` are dropped, for later passes to prove again.
 
     The pass refuses recursion, a function with no body, and a module past the dialect's limits.
   }];
@@ -41,9 +42,9 @@ def SimplifyPass : Nc_GraphPass<"nc-simplify"> {
     - The transpose of a matmul with no other use becomes a matmul of the transposes.
     - In a score or logit region, constant factors merge into one.
 
-    Results change by rounding at most, and a zero may change its sign. An op marked `nc.backward`
-    merges with a forward op only if it is a constant or a view, because gradient rules recompute
-    cheap values on purpose.
+    Results change by rounding at most, and a zero may change its sign unless it goes straight to a
+    division, `rsqrt` or `pow`. An op marked `nc.backward` merges with a forward op only if it is a
+    constant or a view, because gradient rules recompute cheap values on purpose.
   }];
 }
 

@@ -17,7 +17,7 @@ def ResizeBatch : Pass<"nc-resize-batch", "::mlir::ModuleOp"> {
   let description = [{
     Follows the batch axis from the inputs that have `nc.batch_axis` through every op and call, and
     changes its length. Fails, and names the op, where rows interact in another way than by a sum,
-    or where a constant looks like it stands for the old batch size.
+    or where a constant [may stand for the old batch size](modules.md#another-batch-size).
   }];
   let dependentDialects = ["::nc::NcDialect"];
   let options = [Option<"rows", "rows", "int64_t", "1", "The new batch size">];
@@ -71,7 +71,8 @@ def SplitBatch : Nc_KernelPass<"nc-split-batch", [
     Moves every op that carries the batch axis into an `nc.loop`, whose totals are the sums over the
     batch. Sums that rows depend on, such as the count of targets, are computed before it, so the
     mean still divides once. Rule `slice-batch` gives each thread slices that fit its cache;
-    without it the batch is split only as `micro-batch` or the memory budget demand.
+    without it the batch is split only as `micro-batch` or the memory budget demand. Where rows
+    interact the batch stays whole, and a `micro-batch` below its size is an error.
   }];
 }
 

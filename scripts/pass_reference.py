@@ -17,8 +17,8 @@ ncc-opt model.mlir --nc-inline --nc-simplify --nc-raise='remarks disable=raise-r
 ```
 
 `ncc MODEL --timing` lists the passes of a compile in the order that they run, and `--dump-dir` writes
-the input of each. A pass that is made of rules also takes `disable`, a list of rules or `all`, and
-`remarks`. [Rules](rules.md) explains both.
+the input of each. A pass that is made of rules also takes `disable`, a list of its rules or `all`, and
+`remarks`. [Rules](rules.md) explains both. Any other name is refused, as is a number outside its range.
 """
 
 
