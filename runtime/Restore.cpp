@@ -53,6 +53,9 @@ Words withoutSettings(const Words &words) {
     else if (kept.back() == "nc.default")
       word = std::find_if(word, words.end(), [](auto each) { return each == "," || each == "}"; });
   }
+  // A setting gives a config to a module that had none.
+  auto added = std::ranges::search(kept, Words{"attributes", "{", "nc.config", "}", "}"});
+  kept.erase(added.begin(), added.end());
   return kept;
 }
 
