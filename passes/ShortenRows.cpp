@@ -89,8 +89,9 @@ std::optional<AxisMap> cutAlongTime(Operation *op, unsigned operand, int64_t axi
 /// How a value without a time axis grows with the rows: a sum over them has power 1, and a mean 0.
 struct Growth {
   int power = 0;
-  /// For a plain sum, how many terms it had. A constant of that size makes it a mean.
+  /// For a plain sum, how many terms it had and has. A constant of the first size makes it a mean.
   int64_t terms = 0;
+  int64_t termsLeft = 0;
 };
 
 struct Shortened {
@@ -259,9 +260,22 @@ LogicalResult FunctionShortener::shorten(Operation *op) {
   } else if (!isa<func::ReturnOp>(op) && failed(follow(op, operands, results))) {
     return failure();
   }
+  auto isEmpty = [&](Value value, const Layout &layout) {
+    return llvm::any_of(shapeFor(value, layout), [](int64_t size) { return size < 1; });
+  };
+  // A delay by a whole row or more leaves only its zeros.
+  if (isa<SliceOp>(op) && isEmpty(op->getResult(0), results[0]) &&
+      llvm::all_of(op->getUsers(), llvm::IsaPred<PadOp>)) {
+    layouts[op->getResult(0)] = results[0];
+    return success();
+  }
   for (auto [result, layout] : llvm::zip(op->getResults(), results))
-    if (llvm::any_of(shapeFor(result, layout), [](int64_t size) { return size < 1; }))
+    if (isEmpty(result, layout))
       return refuse(op, "needs longer ones");
+  if (auto pad = dyn_cast<PadOp>(op); pad && isEmpty(pad.getInput(), operands[0])) {
+    record(pad, results[0], Build(builder, pad.getLoc()).splat(typeFor(pad, results[0]), 0));
+    return success();
+  }
 
   Operation *copy = clone(op, operands, results, 0);
   for (auto [old, fresh, layout] : llvm::zip(op->getResults(), copy->getResults(), results))
@@ -324,11 +338,16 @@ void FunctionShortener::followGrowth(Operation *op, ArrayRef<Layout> operands, O
   bool sums = reduce ? reduce.getKind() == Reduction::Sum : isa<MatmulOp, ScatterAddOp>(op);
   bool endsTime = sums && llvm::any_of(operands, hasTime) && !hasTime(layouts.at(result));
   growth.power += endsTime;
-  if (reduce && sums)
-    growth.terms = (endsTime && all[0].power == 0 ? 1 : all[0].terms) *
-                   (product(shapeOf(reduce.getInput())) / product(shapeOf(result)));
-  else if (isa<NegOp, ReshapeOp, ConvertOp>(op))
-    growth.terms = all[0].terms;
+  if (reduce && sums) {
+    auto countOf = [](Operation *sum) {
+      return product(shapeOf(sum->getOperand(0))) / product(shapeOf(sum->getResult(0)));
+    };
+    Growth before = endsTime && all[0].power == 0 ? Growth{0, 1, 1} : all[0];
+    growth.terms = before.terms * countOf(op);
+    growth.termsLeft = before.termsLeft * countOf(copy);
+  } else if (isa<NegOp, ReshapeOp, ConvertOp>(op)) {
+    growth = all[0];
+  }
 
   for (unsigned sum = 0; sum < (isa<MulOp>(op) ? 2U : isa<DivOp>(op) ? 1U : 0U); ++sum) {
     Value other = op->getOperand(1 - sum);
@@ -339,10 +358,9 @@ void FunctionShortener::followGrowth(Operation *op, ArrayRef<Layout> operands, O
     if (!factor || terms == 0 || !typeOf(result).getElementType().isF32())
       continue;
     double share = std::abs(isa<DivOp>(op) ? terms / *factor : terms * *factor);
-    // Only a sum over whole rows is sure to shrink as they do.
-    if (std::abs(share - 1) > 1e-5 || all[sum].terms % context != 0)
+    if (std::abs(share - 1) > 1e-5)
       continue;
-    double ratio = static_cast<double>(context) / static_cast<double>(length);
+    double ratio = terms / static_cast<double>(all[sum].termsLeft);
     record(result, layouts.at(result), Build(builder, op->getLoc()).mul(copy->getResult(0), ratio));
     growth = {};
   }

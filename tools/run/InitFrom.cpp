@@ -15,16 +15,16 @@ using Kind = ModelOutline::Kind;
 /// nanochat fine-tunes at this share of every rate of its pretraining.
 constexpr double FineTuningShare = 0.8;
 
-bool isRate(std::string_view key) {
-  return key == "lr" || key.ends_with("_lr") || key.ends_with("learning_rate");
-}
-
 void listNames(const std::string &heading, const std::vector<std::string> &names) {
   if (!names.empty())
     fmt::print(stderr, "{}: {}\n", heading, printable(fmt::to_string(fmt::join(names, ", "))));
 }
 
 } // namespace
+
+bool isRate(std::string_view key) {
+  return key == "lr" || key.ends_with("_lr") || key.ends_with("learning_rate");
+}
 
 void requestModelOf(const std::string &checkpoint, ModelRequest &request) {
   request.model = modelOfCheckpoint(checkpoint);

@@ -5,6 +5,9 @@
 
 namespace nc {
 
+/// Whether a hyperparameter is a learning rate, by its name.
+bool isRate(std::string_view key);
+
 /// Makes the checkpoint's own model the one that `request` asks for.
 void requestModelOf(const std::string &checkpoint, ModelRequest &request);
 

@@ -75,6 +75,18 @@ void chooseEntries(ModelRequest &request, const TrainOptions &options, bool hasW
     request.optionalEntries.emplace_back("forward");
 }
 
+/// Refuses an option that the model, as it was loaded, would ignore.
+void checkRequestIsMet(const ModelRequest &request, const TrainOptions &options,
+                       const TokenEntry &trainStep) {
+  if (request.length > 0 && request.length != trainStep.length())
+    throw Error(fmt::format("{} is compiled for rows of {}; --length needs ncc, which compiles it "
+                            "again",
+                            request.model, trainStep.length()));
+  for (const auto &[key, value] : options.request.settings)
+    if (isRate(key) && !findTensor(trainStep.entry.arguments, key))
+      throw Error(fmt::format("the train_step of {} takes no {}", request.model, key));
+}
+
 void setStartingValues(OpenModel &model, const TrainOptions &options, ModelOutline::Kind kind,
                        const std::optional<ResumePoint> &resumed, int64_t seed) {
   Session &session = model.session();
@@ -188,10 +200,7 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
   std::optional<TokenEntry> loss;
   if (const Entry *entry = findEntry(model.artifact(), "loss"))
     entries.push_back(&loss.emplace(session, *entry, "loss").entry);
-  if (request.length > 0 && request.length != trainStep.length())
-    throw Error(fmt::format("{} is compiled for rows of {}; --length needs ncc, which compiles it "
-                            "again",
-                            request.model, trainStep.length()));
+  checkRequestIsMet(request, options, trainStep);
   session.prepare(entries);
   for (const Entry *entry : entries)
     model.applyHyperparameters(*entry);

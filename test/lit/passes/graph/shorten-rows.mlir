@@ -18,6 +18,19 @@ func.func @flattened(%x: tensor<2x4xf32> {nc.time_axis = 1}, %w: tensor<8xf32>) 
 
 // -----
 
+// The mean is over all positions but the first: 12 terms become 8.
+// CHECK-LABEL: @shifted
+// CHECK:         nc.constant dense<1.5
+func.func @shifted(%x: tensor<4x4xf32> {nc.time_axis = 1}) -> tensor<f32> {
+  %later = nc.slice %x axis 1 from 1 : tensor<4x4xf32> -> tensor<4x3xf32>
+  %sum = nc.reduce sum %later axes [0, 1] : tensor<4x3xf32> -> tensor<f32>
+  %count = nc.constant dense<12.0> : tensor<f32>
+  %mean = nc.div %sum, %count : tensor<f32>
+  return %mean : tensor<f32>
+}
+
+// -----
+
 // CHECK-LABEL: @delayed
 // CHECK:         nc.slice %arg0 axis 0 from 0 : tensor<3xf32> -> tensor<2xf32>
 // CHECK:         nc.concat {{.*}} -> tensor<3xf32>
