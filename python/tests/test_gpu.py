@@ -88,8 +88,28 @@ def keep_the_callers_context():
         assert driver.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0) == 0
 
 
-@pytest.mark.parametrize("program", ["use_a_gpu", "keep_the_callers_context"])
+def save_from_torch():
+    import torch
+
+    from ncc.torch import Loss
+
+    sizes = dict(n_layers=1, d_model=16, n_heads=1, n_kv_heads=1, max_seq_len=8, batch_size=1)
+    model = ncc.compile("nano", target="cuda", entries=["init", "grad"], **sizes)
+    model.init(seed=0)
+    start = model.parameters["lm_head.kernel"]
+    loss = Loss(model)
+    loss(np.arange(8)[None], np.arange(8)[None]).backward()
+    torch.optim.SGD(loss.parameters(), 1).step()
+    model.save("saved")
+    saved = ncc.checkpoint.read_tensors("saved/model.safetensors")
+    assert (saved["lm_head.kernel"] != start).any()
+    np.testing.assert_equal(saved, {name: each.numpy() for name, each in loss.state_dict().items()})
+
+
+@pytest.mark.parametrize("program", ["use_a_gpu", "keep_the_callers_context", "save_from_torch"])
 def test_on_the_simulator(root, tmp_path, program):
+    if program == "save_from_torch":
+        pytest.importorskip("torch")
     simulator = os.path.join(os.environ.get("NCC_PREFIX", ""), "ptxsim")
     if not os.path.isdir(simulator):
         pytest.skip("NCC_PREFIX is not a build folder")
