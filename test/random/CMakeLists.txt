@@ -9,3 +9,5 @@ add_test(NAME random-graph-softmax-shift COMMAND ncc-random 1067 1)
 add_test(NAME random-graph-last-column COMMAND ncc-random 3309 1)
 # A scatter-add of thousands of equal terms into one row.
 add_test(NAME random-graph-long-scatter COMMAND ncc-random 3780 1)
+# A gradient that is all rounding errors, which the noise misses in a few elements.
+add_test(NAME random-graph-equal-keys COMMAND ncc-random 1081 1)

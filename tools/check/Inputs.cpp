@@ -84,7 +84,7 @@ static Elements randomArgument(func::FuncOp entry, unsigned index, Engine engine
     std::normal_distribution<float> normal(0, static_cast<float>(size));
     for (double &x : elements) {
       x = isPositive ? std::abs(normal(engine)) : normal(engine);
-      x = static_cast<float>(x * scale() * (draw.negates && !isPositive ? -1 : 1));
+      x = static_cast<float>((draw.mean + x * scale()) * (draw.negates && !isPositive ? -1 : 1));
     }
   }
   return elements;
@@ -92,7 +92,7 @@ static Elements randomArgument(func::FuncOp entry, unsigned index, Engine engine
 
 std::vector<Elements> randomArguments(func::FuncOp entry, uint64_t seed, const Draw &draw,
                                       const llvm::BitVector &positive) {
-  // A draw and its negation share their numbers, and no other two do.
+  // Only a draw and its negation have one name, and so share their numbers.
   if (!draw.isOrdinary)
     seed += llvm::xxh3_64bits(draw.name());
   std::vector<Elements> arguments;
@@ -109,6 +109,8 @@ std::string Draw::name() const {
     out << llvm::format("scales from %g to %g", 1 / scale, scale);
   else
     out << llvm::format("scale %g", scale);
+  if (mean != 0)
+    out << llvm::format(" around %g", mean);
   return text;
 }
 
@@ -147,6 +149,8 @@ std::vector<Draw> drawsForRules(ArrayRef<double> constants) {
       // The few elements of a small argument may all have one sign.
       if (!negates || scale >= 1e2)
         draws.push_back({.scale = scale, .negates = negates, .isWild = true});
+  // A variance from the mean of the squares cancels only far from zero.
+  draws.push_back({.mean = 1e3});
   // A quotient is large only where its operands differ in scale.
   draws.push_back({.scale = 1e6, .mixesScales = true});
   return draws;

@@ -16,6 +16,8 @@ struct Draw {
   /// Gives each element a scale of its own, from `1 / scale` to `scale`.
   bool mixesScales = false;
   bool negates = false;
+  /// Added to every f32 that is drawn around zero.
+  double mean = 0;
   /// Draws hyperparameters too, and scales the integers that have no range.
   bool isWild = false;
 

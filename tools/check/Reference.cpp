@@ -154,6 +154,14 @@ Verdict Reference::judge(size_t index, const Elements &actual) const {
   const Leeway &leeway = leeways[index];
   const Elements &exact = results[index];
   bool hasFinite = llvm::any_of(exact, [](double x) { return std::isfinite(x); });
+  double largest = 0;
+  for (double x : exact)
+    if (std::isfinite(x))
+      largest = std::max(largest, std::abs(x));
+  // A few runs miss some of the elements that may move far. That matters where the noise is no
+  // larger than the rounding, as with bf16; where a tensor is nothing but rounding errors; and at
+  // the edge of f32's range. There the other elements of the tensor speak for each.
+  bool sharesNoise = oracle.isNarrow || leeway.spread > largest * (isOrdinary ? 1e2 : F32Ceiling);
   // Large scores turn a softmax into a choice, whose gradient is huge at the rare ties.
   bool isChaotic = oracle.isNarrow && !isOrdinary && SpreadFactor * leeway.spread > leeway.typical;
   Verdict verdict{.size = std::ssize(actual)};
@@ -161,8 +169,6 @@ Verdict Reference::judge(size_t index, const Elements &actual) const {
   for (size_t i = 0; i < actual.size(); ++i) {
     double expected = withOverflow(exact[i]), error = distance(actual[i], expected);
     double moved = leeway.moved.empty() ? 0 : leeway.moved[i], tolerance = 0;
-    // The noise of bf16 is no larger than its rounding, so a few runs miss many of the elements
-    // that may flip or overflow. There the other elements of the tensor must speak for each.
     bool mayOverflow = oracle.isNarrow ? leeway.overflows : std::isinf(moved);
     if (!std::isfinite(expected)) {
       // Far from 1 even f64 overflows, and the order of the ops decides what comes of that.
@@ -175,7 +181,7 @@ Verdict Reference::judge(size_t index, const Elements &actual) const {
       double size = leeway.sizeAt(expected), least = F32Share * size;
       tolerance = std::min(least + SpreadFactor * leeway.spread,
                            size * (oracle.isNarrow ? NarrowCeiling : F32Ceiling));
-      if (oracle.isNarrow)
+      if (sharesNoise)
         moved = std::max(moved, leeway.spread);
       if (error > tolerance &&
           (std::isinf(error) ? mayOverflow : isChaotic || error <= least + SpreadFactor * moved)) {
