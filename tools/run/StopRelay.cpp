@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <fmt/core.h>
+#include <fstream>
 #include <optional>
 #include <utility>
 
@@ -23,6 +25,12 @@ bool awaitBeat(const std::stop_token &end) {
   return !end.stop_requested();
 }
 
+/// Open MPI 5 names no dead rank once it has been suspended, and drops what the others print.
+void reportDead(int64_t rank) {
+  std::ofstream(fmt::format("/proc/{}/fd/2", Launcher::findProcess()), std::ios::app)
+      << fmt::format("ncc: rank {} does not answer, so the job cannot save\n", rank);
+}
+
 void lead(Peers &peers, const std::stop_token &end) {
   std::vector<int64_t> heardAt(peers.ranks);
   for (bool announced = false; awaitBeat(end);) {
@@ -36,8 +44,11 @@ void lead(Peers &peers, const std::stop_token &end) {
     }
     if (!announced)
       std::ranges::fill(heardAt, nanoseconds());
-    if (secondsSince(*std::min_element(heardAt.begin() + 1, heardAt.end())) > SilentSeconds)
+    if (auto oldest = std::min_element(heardAt.begin() + 1, heardAt.end());
+        secondsSince(*oldest) > SilentSeconds) {
+      reportDead(oldest - heardAt.begin());
       return StopSignal::releaseLauncher();
+    }
     // The first notice says that rank 0 catches signals, and each later one that it is stopping.
     if (!std::exchange(announced, true) || StopSignal::received())
       for (int rank = 1; rank < peers.ranks; ++rank)
@@ -57,8 +68,11 @@ void follow(Peers &peers, const std::stop_token &end) {
     }
     if (notices > 0)
       StopSignal::request();
-    if (secondsSince(heardAt) > SilentSeconds)
+    if (secondsSince(heardAt) > SilentSeconds) {
+      if (peers.rank == 1)
+        reportDead(0);
       return;
+    }
     if (StopSignal::received())
       peers.notify(0);
   }
