@@ -81,7 +81,7 @@ void BatchLoader::addPackedRows(Batch &batch) {
       ids.resize(piece.length + !piece.endsDocument);
       corpus.read(piece.start, ids);
       if (piece.endsDocument)
-        ids.push_back(corpus.bos() | (piece.isChat ? Uncounted : 0));
+        ids.push_back(corpus.endOfText() | (piece.isChat ? Uncounted : 0));
       ids.resize(std::min<uint64_t>(ids.size(), options.length + 1 - column));
       batch.setRow(row, ids, column);
       column += piece.length;

@@ -244,7 +244,8 @@ std::optional<TokenFile> openTokenFile(const std::string &path) {
 
 Corpus::Corpus(const TextFiles &files, const Tokenizer &tokenizer, int threads)
     : width(widthFor(tokenizer)),
-      bosId(tokenizer.hasSpecials() ? tokenizer.idOf(Special::Bos) : tokenizer.size()) {
+      bosId(tokenizer.hasSpecials() ? tokenizer.idOf(Special::Bos) : tokenizer.size()),
+      endId(tokenizer.hasSpecials() ? bosId : Uncounted) {
   for (const std::string &path : files.paths) {
     Shard &shard = shards.emplace_back(Shard{.start = size()});
     CorpusSummary stated;

@@ -45,8 +45,8 @@ public:
   bool hasChats() const { return total.uncounted > 0; }
   /// A checksum of the tokens themselves.
   uint64_t contents() const { return contentSum; }
-  /// With byte tokens, an id that none has.
-  uint32_t bos() const { return bosId; }
+  /// The target of a text's last token: a BOS, or with byte tokens one that does not count.
+  uint32_t endOfText() const { return endId; }
 
   size_t documentCount() const { return starts.size(); }
   Document document(size_t index) const;
@@ -74,7 +74,9 @@ private:
   void scan(std::string_view stored);
 
   uint32_t width;
+  /// With byte tokens, an id that none has.
   uint32_t bosId;
+  uint32_t endId;
   std::vector<Shard> shards;
   CorpusSummary total;
   uint64_t contentSum = 0;

@@ -213,6 +213,7 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
                                    .loss = loss ? &*loss : nullptr,
                                    .seed = static_cast<uint64_t>(seed),
                                    .threads = threads,
+                                   .byEpochs = options.epochs.has_value(),
                                    .resumed = resumed ? &resumed->state.data : nullptr,
                                    .checkpoint = resumed ? resumed->checkpoint : ""});
   options.schedule.totalSteps = chooseTotalSteps(model, request, options, data);

@@ -30,13 +30,13 @@ Corpus load(const DataOptions &options, const std::vector<std::string> &paths,
   return corpus;
 }
 
-RowMode modeFor(const DataOptions &options, const Corpus &data) {
+RowMode modeFor(const DataOptions &options, const DataRequest &request, const Corpus &data) {
   if (options.crop && data.hasChats())
     throw Error("--crop would cut chats off from their answers; leave it out");
   if (options.crop)
     return RowMode::Cropped;
-  // A window would cut a chat off from its question.
-  return options.pack || data.hasChats() ? RowMode::Packed : RowMode::Windows;
+  // A window would cut a chat off from its question, and an epoch of them misses a third of a text.
+  return options.pack || data.hasChats() || request.byEpochs ? RowMode::Packed : RowMode::Windows;
 }
 
 } // namespace
@@ -75,7 +75,7 @@ TrainingData::TrainingData(const DataOptions &options, const DataRequest &reques
   start = {.checksum = data.summary().checksum,
            .contents = data.contents(),
            .split = Split::atEnd(data),
-           .mode = modeFor(options, data),
+           .mode = modeFor(options, request, data),
            .length = length};
   if (!options.validation.empty())
     start.validation = given.emplace(load(options, options.validation, request)).contents();

@@ -35,6 +35,8 @@ struct DataRequest {
   const TokenEntry *loss = nullptr;
   uint64_t seed = 0;
   int threads = 1;
+  /// Whether the run's length is given in passes over the data.
+  bool byEpochs = false;
   /// If a run is resumed, the state to go on from, and the checkpoint that holds it.
   const DataState *resumed = nullptr;
   std::string checkpoint;
