@@ -11,7 +11,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(cmake/Toolchain.cmake)
 include(cmake/Libraries.cmake)
 
-foreach(folder runtime capi harness dialect frontend models passes codegen tools)
+foreach(folder runtime harness dialect frontend models passes codegen driver tools)
   add_subdirectory(${folder})
 endforeach()
 

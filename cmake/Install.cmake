@@ -19,7 +19,7 @@ endif()
 
 set_target_properties(NcCApi PROPERTIES EXPORT_NAME runtime)
 install(TARGETS NcCApi EXPORT Runtime INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES capi/ncc.h TYPE INCLUDE)
+install(FILES runtime/capi/ncc.h TYPE INCLUDE)
 
 set(headers ${CMAKE_INSTALL_INCLUDEDIR}/ncc)
 set_target_properties(NcDialect PROPERTIES EXPORT_NAME dialect)
@@ -46,14 +46,14 @@ install(DIRECTORY docs TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 
 foreach(program ncc ncc-run)
-  install(FILES tools/completion/ncc.bash DESTINATION share/bash-completion/completions
+  install(FILES harness/commands/completion/ncc.bash DESTINATION share/bash-completion/completions
           RENAME ${program})
-  install(FILES tools/completion/ncc.fish DESTINATION share/fish/vendor_completions.d
+  install(FILES harness/commands/completion/ncc.fish DESTINATION share/fish/vendor_completions.d
           RENAME ${program}.fish)
 endforeach()
 # Debian's zsh searches the first folder below /usr, and the second below /usr/local.
 foreach(folder vendor-completions site-functions)
-  install(FILES tools/completion/ncc.zsh DESTINATION share/zsh/${folder} RENAME _ncc)
+  install(FILES harness/commands/completion/ncc.zsh DESTINATION share/zsh/${folder} RENAME _ncc)
 endforeach()
 
 set(CPACK_GENERATOR DEB)

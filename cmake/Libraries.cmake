@@ -16,10 +16,17 @@ function(nc_use_mlir target)
 endfunction()
 nc_use_mlir(NcPrecompiled)
 
-# nc_library(NAME [MLIR] [USES libraries...]): every source below the current folder.
+# nc_library(NAME [MLIR] [USES libraries...]): every source below the current folder, but for
+# those of a subfolder with a CMakeLists.txt.
 function(nc_library name)
   cmake_parse_arguments(ARG "MLIR" "" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB lists RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+  foreach(list ${lists})
+    get_filename_component(folder ${list} DIRECTORY)
+    file(GLOB_RECURSE apart ${folder}/*.cpp)
+    list(REMOVE_ITEM sources ${apart})
+  endforeach()
   add_library(${name} STATIC ${sources} ${PROJECT_BINARY_DIR}/generated/Precompiled.cpp)
   target_link_libraries(${name} PUBLIC ${ARG_USES})
   if(ARG_MLIR)

@@ -3,7 +3,7 @@
 
 #include "codegen/cpu/Target.h"
 #include "dialect/Ops.h"
-#include "runtime/Artifact.h"
+#include "runtime/format/Artifact.h"
 
 namespace nc {
 

@@ -2,9 +2,9 @@
 
 #include "codegen/Compile.h"
 #include "dialect/Attributes.h"
-#include "dialect/Collectives.h"
-#include "dialect/Interpreter.h"
-#include "dialect/Kernels.h"
+#include "dialect/analysis/Kernels.h"
+#include "dialect/interpreter/Interpreter.h"
+#include "dialect/ir/Collectives.h"
 
 using namespace mlir;
 

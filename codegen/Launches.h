@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dialect/Ops.h"
-#include "runtime/Artifact.h"
+#include "runtime/format/Artifact.h"
 
 namespace nc {
 

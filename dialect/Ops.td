@@ -2,9 +2,9 @@
 #ifndef NC_OPS_TD
 #define NC_OPS_TD
 
-include "dialect/Primitives.td"
-include "dialect/Composites.td"
-include "dialect/Structure.td"
-include "dialect/Collectives.td"
+include "dialect/ir/Primitives.td"
+include "dialect/ir/Composites.td"
+include "dialect/ir/Structure.td"
+include "dialect/ir/Collectives.td"
 
 #endif

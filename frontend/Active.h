@@ -1,7 +1,7 @@
 // What the frontend's own files need from the trace that is running on this thread.
 #pragma once
 
-#include "dialect/Build.h"
+#include "dialect/ir/Build.h"
 #include "frontend/Tensor.h"
 
 namespace nc::trace {

@@ -1,6 +1,6 @@
 #include "frontend/Tracer.h"
 #include "dialect/Attributes.h"
-#include "dialect/Verify.h"
+#include "dialect/ir/Verify.h"
 #include "frontend/Active.h"
 
 #include "mlir/IR/Verifier.h"

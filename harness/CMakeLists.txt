@@ -2,5 +2,15 @@ find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(utf8cpp REQUIRED)
-nc_library(NcHarness USES NcRuntime ${PCRE2_LIBRARY} LibArchive::LibArchive ZLIB::ZLIB)
+nc_library(NcHarness USES NcRuntime ${PCRE2_LIBRARY} LibArchive::LibArchive ZLIB::ZLIB
+           CLI11::CLI11)
 target_link_libraries(NcHarness PRIVATE utf8cpp)
+
+set(scripts "")
+foreach(shell bash fish zsh)
+  file(READ commands/completion/ncc.${shell} script)
+  string(APPEND scripts "{\"${shell}\", R\"script(${script})script\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS commands/completion/ncc.${shell})
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/harness/commands/completion/Scripts.inc
+     CONTENT "@scripts@" @ONLY)

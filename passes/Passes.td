@@ -1,4 +1,4 @@
 // Every pass, in the order of the pipeline.
-include "passes/GraphPasses.td"
-include "passes/KernelPasses.td"
+include "passes/graph/GraphPasses.td"
+include "passes/kernels/KernelPasses.td"
 include "passes/gpu/GpuPasses.td"

@@ -2,7 +2,7 @@
 // interpreter.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/format/Artifact.h"
 
 #include <memory>
 #include <span>

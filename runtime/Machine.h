@@ -1,7 +1,7 @@
 // What the machine at hand offers this process.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/format/Artifact.h"
 
 namespace nc {
 

@@ -1,6 +1,6 @@
 #include "runtime/NanFinder.h"
 
-#include "runtime/HostTensor.h"
+#include "runtime/format/HostTensor.h"
 
 #include <cmath>
 

@@ -1,8 +1,8 @@
 // Follows a non-finite result of an entry back to the launch where it began.
 #pragma once
 
-#include "runtime/Artifact.h"
-#include "runtime/Error.h"
+#include "runtime/format/Artifact.h"
+#include "runtime/support/Error.h"
 
 #include <span>
 

@@ -1,7 +1,7 @@
 // Where the threads of a CPU executor spend their time.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/format/Artifact.h"
 
 namespace nc {
 

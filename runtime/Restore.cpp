@@ -1,7 +1,7 @@
 #include "runtime/Restore.h"
 
-#include "runtime/Json.h"
-#include "runtime/Safetensors.h"
+#include "runtime/format/Safetensors.h"
+#include "runtime/support/Json.h"
 
 #include <algorithm>
 #include <filesystem>

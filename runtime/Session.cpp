@@ -1,10 +1,10 @@
 #include "runtime/Session.h"
 
-#include "runtime/ArtifactFile.h"
-#include "runtime/Error.h"
 #include "runtime/Machine.h"
-#include "runtime/Pages.h"
-#include "runtime/Safetensors.h"
+#include "runtime/format/ArtifactFile.h"
+#include "runtime/format/Safetensors.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Pages.h"
 
 #include <algorithm>
 #include <cmath>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/Executor.h"
-#include "runtime/HostTensor.h"
+#include "runtime/format/HostTensor.h"
 
 namespace nc {
 

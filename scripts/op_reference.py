@@ -87,7 +87,7 @@ def read_records(*sources: str) -> Record:
 
 
 def main() -> None:
-    records = read_records("dialect/Ops.td", "dialect/Decoding.td")
+    records = read_records("dialect/Ops.td", "dialect/ir/Decoding.td")
     places: dict[str, list[tuple[int, str]]] = {file: [] for file in SECTIONS}
     for name in records["!instanceof"]["Nc_Op"]:
         file, line = records[name]["!locs"][0].rsplit(":", 1)

@@ -36,7 +36,7 @@ def describe(definition: Record, records: Record) -> str:
 
 
 def main() -> None:
-    records = read_records("passes/Passes.td", "passes/DecodePasses.td")
+    records = read_records("passes/Passes.td", "passes/decode/DecodePasses.td")
 
     def place(name: str) -> tuple[bool, str, int]:
         file, line = records[name]["!locs"][0].rsplit(":", 1)

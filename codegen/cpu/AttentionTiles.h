@@ -6,11 +6,11 @@
 // sum across lanes and keys are never transposed.
 #pragma once
 
-#include "codegen/ScoreCurves.h"
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Tiles.h"
-#include "dialect/KeyRange.h"
-#include "dialect/LogSumExp.h"
+#include "codegen/emit/ScoreCurves.h"
+#include "dialect/analysis/LogSumExp.h"
+#include "dialect/ir/KeyRange.h"
 
 namespace nc::cpu {
 

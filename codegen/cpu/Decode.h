@@ -3,7 +3,7 @@
 #pragma once
 
 #include "codegen/cpu/KernelBuilder.h"
-#include "dialect/Decoding.h"
+#include "dialect/ir/Decoding.h"
 
 namespace nc::cpu {
 

@@ -1,8 +1,8 @@
 #include "codegen/cpu/KernelBuilder.h"
 
 #include "codegen/cpu/Decode.h"
-#include "dialect/Kernels.h"
-#include "runtime/KernelAbi.h"
+#include "dialect/analysis/Kernels.h"
+#include "runtime/format/KernelAbi.h"
 
 namespace nc::cpu {
 

@@ -1,9 +1,9 @@
 // What every CPU schedule builds with, and the schedules themselves.
 #pragma once
 
-#include "codegen/Emitter.h"
 #include "codegen/cpu/Target.h"
-#include "runtime/Artifact.h"
+#include "codegen/emit/Emitter.h"
+#include "runtime/format/Artifact.h"
 
 namespace nc::cpu {
 

@@ -1,7 +1,7 @@
 // The schedules of kernels that work row by row: maps with their reductions, and scatter-add.
-#include "codegen/Accumulator.h"
 #include "codegen/cpu/KernelBuilder.h"
-#include "dialect/Kernels.h"
+#include "codegen/emit/Accumulator.h"
+#include "dialect/analysis/Kernels.h"
 
 #include <numeric>
 

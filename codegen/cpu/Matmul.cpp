@@ -4,7 +4,7 @@
 // prefetched between tiles.
 #include "codegen/cpu/Matmul.h"
 
-#include "dialect/Kernels.h"
+#include "dialect/analysis/Kernels.h"
 
 using llvm::Value;
 

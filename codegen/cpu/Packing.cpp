@@ -1,6 +1,6 @@
 #include "codegen/cpu/Packing.h"
 
-#include "dialect/Kernels.h"
+#include "dialect/analysis/Kernels.h"
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IntrinsicsX86.h"
 

@@ -4,7 +4,7 @@
 // zero. A panel of the dense operand stays in the first cache, and each line adds up only the rows
 // of it that its marks name. If rhs is the sparse one, the task computes the transposed product.
 #include "codegen/cpu/Matmul.h"
-#include "dialect/Kernels.h"
+#include "dialect/analysis/Kernels.h"
 
 using llvm::Value;
 

@@ -2,8 +2,8 @@
 // generated once for all the kernels that use the same shape.
 #pragma once
 
-#include "codegen/Code.h"
 #include "codegen/cpu/Target.h"
+#include "codegen/emit/Code.h"
 #include "dialect/Ops.h"
 
 namespace nc::cpu {

@@ -2,8 +2,8 @@
 #include "codegen/ptx/Compile.h"
 
 #include "codegen/Launches.h"
-#include "codegen/ptx/Schedules.h"
-#include "dialect/Narrow.h"
+#include "codegen/ptx/common/Schedules.h"
+#include "dialect/ir/Narrow.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"

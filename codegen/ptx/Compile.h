@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/Compile.h"
-#include "codegen/ptx/Target.h"
+#include "codegen/ptx/common/Target.h"
 
 namespace nc::ptx {
 

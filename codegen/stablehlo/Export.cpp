@@ -3,8 +3,8 @@
 
 #include "codegen/stablehlo/Prepare.h"
 #include "dialect/Attributes.h"
-#include "dialect/Kernels.h"
-#include "dialect/Verify.h"
+#include "dialect/analysis/Kernels.h"
+#include "dialect/ir/Verify.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;

@@ -1,7 +1,7 @@
 #include "codegen/stablehlo/Prepare.h"
 
-#include "dialect/Decompose.h"
-#include "dialect/Interpreter.h"
+#include "dialect/interpreter/Interpreter.h"
+#include "dialect/ir/Decompose.h"
 
 using namespace mlir;
 

@@ -1,8 +1,8 @@
 #include "harness/serve/Decoder.h"
 
-#include "harness/LanguageModel.h"
-#include "runtime/ArtifactFile.h"
-#include "runtime/Error.h"
+#include "harness/train/LanguageModel.h"
+#include "runtime/format/ArtifactFile.h"
+#include "runtime/support/Error.h"
 
 #include <algorithm>
 #include <sys/mman.h>

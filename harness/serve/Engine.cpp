@@ -1,6 +1,6 @@
 #include "harness/serve/Engine.h"
 
-#include "harness/Text.h"
+#include "harness/data/Text.h"
 #include "harness/serve/TextStream.h"
 
 #include <algorithm>

@@ -2,10 +2,10 @@
 // decodes one token of every other sequence, so a long prompt never stalls the rest.
 #pragma once
 
-#include "harness/Tokenizer.h"
+#include "harness/data/Tokenizer.h"
 #include "harness/serve/PagePool.h"
 #include "harness/serve/Sampler.h"
-#include "runtime/Error.h"
+#include "runtime/support/Error.h"
 
 namespace nc {
 

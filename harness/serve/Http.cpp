@@ -3,8 +3,8 @@
 #include "harness/serve/Http.h"
 
 #include "harness/serve/Hosts.h"
-#include "runtime/Clock.h"
-#include "runtime/Error.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Error.h"
 
 #include <condition_variable>
 #include <cstring>

@@ -1,9 +1,9 @@
 #include "harness/serve/OpenAi.h"
 
-#include "harness/Text.h"
+#include "harness/data/Text.h"
 #include "harness/serve/Prompts.h"
 #include "harness/serve/TextStream.h"
-#include "runtime/Json.h"
+#include "runtime/support/Json.h"
 
 #include <charconv>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "harness/serve/PagePool.h"
 
-#include "runtime/Error.h"
+#include "runtime/support/Error.h"
 
 #include <algorithm>
 

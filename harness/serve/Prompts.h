@@ -1,7 +1,7 @@
 // Texts and chats as the tokens that a model was trained to continue.
 #pragma once
 
-#include "harness/Tokenizer.h"
+#include "harness/data/Tokenizer.h"
 
 #include <span>
 

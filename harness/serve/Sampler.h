@@ -1,7 +1,7 @@
 // Draws tokens from logits.
 #pragma once
 
-#include "runtime/Random.h"
+#include "runtime/support/Random.h"
 
 #include <map>
 #include <optional>

@@ -4,7 +4,7 @@
 
 #include "harness/serve/Hosts.h"
 #include "harness/serve/OpenAi.h"
-#include "runtime/Clock.h"
+#include "runtime/support/Clock.h"
 
 #include <atomic>
 #include <condition_variable>

@@ -1,6 +1,6 @@
 #include "harness/serve/TextStream.h"
 
-#include "harness/Text.h"
+#include "harness/data/Text.h"
 
 #include <algorithm>
 

@@ -1,12 +1,12 @@
 // The pass nc-derive-decode.
 #include "dialect/Attributes.h"
-#include "dialect/Decompose.h"
-#include "dialect/Verify.h"
+#include "dialect/ir/Decompose.h"
+#include "dialect/ir/Verify.h"
 #include "passes/Marks.h"
-#include "passes/Simplify.h"
 #include "passes/decode/Entries.h"
 #include "passes/decode/Options.h"
 #include "passes/decode/Passes.h"
+#include "passes/graph/Simplify.h"
 
 using namespace mlir;
 

@@ -1,8 +1,8 @@
 // Builds `forward` again with other tokens along its time axis: any tokens, of any sequences. Each
 // writes to the caches before any reads them, so a step may hold neighbours of one sequence.
 #include "dialect/Attributes.h"
-#include "dialect/Decoding.h"
-#include "dialect/Verify.h"
+#include "dialect/ir/Decoding.h"
+#include "dialect/ir/Verify.h"
 #include "passes/decode/Entries.h"
 #include "passes/decode/Options.h"
 

@@ -1,7 +1,7 @@
 // How each op of `forward` treats the time axis.
 #pragma once
 
-#include "passes/Axes.h"
+#include "passes/batch/Axes.h"
 
 #include "llvm/ADT/MapVector.h"
 

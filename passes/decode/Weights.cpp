@@ -1,6 +1,6 @@
 // Moves the packing of matrices into an entry that runs once.
 #include "dialect/Attributes.h"
-#include "dialect/Decoding.h"
+#include "dialect/ir/Decoding.h"
 #include "passes/Marks.h"
 #include "passes/decode/Entries.h"
 

@@ -1,7 +1,7 @@
 // Orders the optimizer's launches by their distance from the end of the step. The updates of equal
 // parameters end alike, so their launches of one kernel come to stand together.
-#include "dialect/Kernels.h"
-#include "dialect/Narrow.h"
+#include "dialect/analysis/Kernels.h"
+#include "dialect/ir/Narrow.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"

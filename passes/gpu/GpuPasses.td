@@ -1,7 +1,7 @@
 // The kernel passes that only a GPU needs.
 #ifndef NC_GPU_PASSES_TD
 #define NC_GPU_PASSES_TD
-include "passes/KernelPasses.td"
+include "passes/kernels/KernelPasses.td"
 
 def PeelAttention : Nc_KernelPass<"nc-peel-attention", [
     Option<"widestHead", "widest-head", "int64_t", "128", "The widest head that a kernel can take">]> {

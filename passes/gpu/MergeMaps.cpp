@@ -1,11 +1,11 @@
 // Merges kernels without an anchor that walk the same rows. Fusion joins an op to its first user
 // only, so a tensor with several users would otherwise be read from memory by each of them.
-#include "dialect/Build.h"
-#include "dialect/Kernels.h"
-#include "dialect/Narrow.h"
-#include "passes/Groups.h"
+#include "dialect/analysis/Kernels.h"
+#include "dialect/ir/Build.h"
+#include "dialect/ir/Narrow.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
+#include "passes/kernels/Groups.h"
 
 using namespace mlir;
 

@@ -1,10 +1,10 @@
 // The passes that put the operands of matmuls and attention in memory, as a GPU reads them.
-#include "dialect/Decompose.h"
-#include "dialect/Narrow.h"
+#include "dialect/ir/Decompose.h"
+#include "dialect/ir/Narrow.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
-#include "passes/Simplify.h"
+#include "passes/graph/Simplify.h"
 
 using namespace mlir;
 

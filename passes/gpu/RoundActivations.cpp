@@ -1,11 +1,11 @@
 // Lets activations lie in memory as bf16, since a GPU's step waits on memory between its matmuls.
-#include "dialect/Build.h"
-#include "dialect/Kernels.h"
-#include "dialect/Narrow.h"
+#include "dialect/analysis/Kernels.h"
+#include "dialect/ir/Build.h"
+#include "dialect/ir/Narrow.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
-#include "passes/Simplify.h"
+#include "passes/graph/Simplify.h"
 
 using namespace mlir;
 

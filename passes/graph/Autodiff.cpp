@@ -1,9 +1,9 @@
 // The pass nc-autodiff. The rules are in Gradients.cpp.
-#include "dialect/Verify.h"
+#include "dialect/ir/Verify.h"
 #include "passes/Passes.h"
-#include "passes/Simplify.h"
 #include "passes/graph/Functions.h"
 #include "passes/graph/Gradients.h"
+#include "passes/graph/Simplify.h"
 
 using namespace mlir;
 

@@ -1,7 +1,7 @@
 // The identities of nc-simplify, and its test for equal ops.
 #pragma once
 
-#include "dialect/Build.h"
+#include "dialect/ir/Build.h"
 
 namespace nc {
 

@@ -1,8 +1,8 @@
 // Inlines and drops functions, and holds the pass nc-inline.
 #include "passes/graph/Functions.h"
 
-#include "dialect/KeyRange.h"
-#include "dialect/Verify.h"
+#include "dialect/ir/KeyRange.h"
+#include "dialect/ir/Verify.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 

@@ -1,11 +1,11 @@
 // The pass nc-fuse-composites.
-#include "dialect/Decompose.h"
+#include "dialect/ir/Decompose.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
-#include "passes/Simplify.h"
 #include "passes/graph/Folds.h"
 #include "passes/graph/Mask.h"
 #include "passes/graph/RuleNames.h"
+#include "passes/graph/Simplify.h"
 #include "passes/graph/Term.h"
 
 #include <cmath>

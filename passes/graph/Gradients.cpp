@@ -2,9 +2,9 @@
 #include "passes/graph/Gradients.h"
 
 #include "dialect/Attributes.h"
-#include "dialect/Decoding.h"
-#include "dialect/Decompose.h"
-#include "dialect/KeyRange.h"
+#include "dialect/ir/Decoding.h"
+#include "dialect/ir/Decompose.h"
+#include "dialect/ir/KeyRange.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

@@ -1,8 +1,8 @@
 // Finds the range of keys that the masks in a score function leave visible.
 #pragma once
 
-#include "dialect/KeyRange.h"
 #include "dialect/Ops.h"
+#include "dialect/ir/KeyRange.h"
 
 namespace nc {
 

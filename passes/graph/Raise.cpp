@@ -2,7 +2,7 @@
 #include "passes/graph/Raise.h"
 
 #include "passes/Passes.h"
-#include "passes/Simplify.h"
+#include "passes/graph/Simplify.h"
 #include "passes/graph/Tables.h"
 
 using namespace mlir;

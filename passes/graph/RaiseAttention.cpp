@@ -3,11 +3,11 @@
 // The rule does not match the views around the two matmuls. It reads their operands as
 // `[batch, heads, time, width]`, which the order of their elements allows, and leaves it to
 // nc-simplify to cancel its own views against the model's.
-#include "dialect/Kernels.h"
+#include "dialect/analysis/Kernels.h"
 #include "passes/graph/Mask.h"
 #include "passes/graph/Raise.h"
 
-#include "dialect/Verify.h"
+#include "dialect/ir/Verify.h"
 
 #include <numeric>
 

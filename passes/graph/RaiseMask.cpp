@@ -6,10 +6,10 @@
 // if they agree next to each point where two lines meet.
 #include "passes/graph/Mask.h"
 
-#include "passes/Simplify.h"
+#include "passes/graph/Simplify.h"
 #include "passes/graph/Term.h"
 
-#include "dialect/Bounds.h"
+#include "dialect/analysis/Bounds.h"
 #include "mlir/IR/IRMapping.h"
 
 #include <cfloat>

@@ -1,8 +1,8 @@
 #include "passes/graph/Tables.h"
 
 #include "passes/Passes.h"
-#include "passes/Simplify.h"
 #include "passes/graph/Folds.h"
+#include "passes/graph/Simplify.h"
 
 #include "mlir/IR/IRMapping.h"
 

@@ -1,6 +1,6 @@
 #include "passes/graph/Term.h"
 
-#include "dialect/Verify.h"
+#include "dialect/ir/Verify.h"
 
 using namespace mlir;
 

@@ -11,7 +11,7 @@
 // A pointwise op keeps the numbering, so its operands are read under the same layout.
 #pragma once
 
-#include "dialect/Build.h"
+#include "dialect/ir/Build.h"
 
 namespace nc {
 

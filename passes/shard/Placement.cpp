@@ -2,7 +2,7 @@
 // These rules only keep exchanges few, and the optimizer's work and state on one rank each.
 #include "passes/shard/Placement.h"
 
-#include "dialect/Kernels.h"
+#include "dialect/analysis/Kernels.h"
 #include "passes/Marks.h"
 
 using namespace mlir;

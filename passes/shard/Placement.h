@@ -2,9 +2,9 @@
 // is the same for every rank.
 #pragma once
 
-#include "dialect/Collectives.h"
-#include "passes/Axes.h"
+#include "dialect/ir/Collectives.h"
 #include "passes/Rules.h"
+#include "passes/batch/Axes.h"
 
 namespace nc::shard {
 

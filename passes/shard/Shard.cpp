@@ -1,10 +1,10 @@
 // Writes one rank's program. Ranks differ in their rows and in the matrices that they own, so each
 // has a program of its own, and nothing is padded.
 #include "dialect/Attributes.h"
-#include "dialect/Build.h"
-#include "dialect/Kernels.h"
+#include "dialect/analysis/Kernels.h"
+#include "dialect/ir/Build.h"
 #include "passes/Passes.h"
-#include "passes/Simplify.h"
+#include "passes/graph/Simplify.h"
 #include "passes/shard/Schedule.h"
 
 using namespace mlir;

@@ -1,16 +1,16 @@
 // Replays an entry's launches on CPU threads.
-#include "runtime/ArtifactFile.h"
-#include "runtime/Clock.h"
 #include "runtime/Executor.h"
-#include "runtime/KernelAbi.h"
 #include "runtime/Machine.h"
 #include "runtime/NanFinder.h"
-#include "runtime/Pages.h"
 #include "runtime/Profile.h"
 #include "runtime/cpu/SharedObject.h"
 #include "runtime/cpu/ThreadPool.h"
 #include "runtime/cpu/Waves.h"
+#include "runtime/format/ArtifactFile.h"
+#include "runtime/format/KernelAbi.h"
 #include "runtime/ranks/HostExchanges.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Pages.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,7 +1,7 @@
 #include "runtime/cpu/Peak.h"
 
-#include "runtime/Clock.h"
 #include "runtime/cpu/ThreadPool.h"
+#include "runtime/support/Clock.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "runtime/cpu/SharedObject.h"
 
-#include "runtime/Error.h"
+#include "runtime/support/Error.h"
 
 #include <cerrno>
 #include <cstring>

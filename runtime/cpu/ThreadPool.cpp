@@ -1,8 +1,8 @@
 #include "runtime/cpu/ThreadPool.h"
 
-#include "runtime/Clock.h"
-#include "runtime/Error.h"
 #include "runtime/Machine.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Error.h"
 
 #include <climits>
 #include <linux/futex.h>

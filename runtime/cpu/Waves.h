@@ -1,7 +1,7 @@
 // Finds neighbouring launches that can share one job of the thread pool.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/format/Artifact.h"
 
 namespace nc {
 

@@ -1,19 +1,19 @@
 // Replays an entry's launches on a GPU. The first run records them as a CUDA graph, or as one for
 // each stretch between exchanges with other ranks.
-#include "runtime/ArtifactFile.h"
-#include "runtime/Clock.h"
-#include "runtime/Error.h"
 #include "runtime/Executor.h"
-#include "runtime/HostTensor.h"
-#include "runtime/Pages.h"
 #include "runtime/Profile.h"
 #include "runtime/cuda/Branches.h"
 #include "runtime/cuda/Device.h"
 #include "runtime/cuda/Mirrors.h"
 #include "runtime/cuda/PrimaryContext.h"
 #include "runtime/cuda/TensorMaps.h"
+#include "runtime/format/ArtifactFile.h"
+#include "runtime/format/HostTensor.h"
 #include "runtime/ranks/GpuExchanges.h"
 #include "runtime/ranks/Peers.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Pages.h"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 // The GPU at hand.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/format/Artifact.h"
 
 namespace nc::cuda {
 

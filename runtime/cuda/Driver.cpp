@@ -1,8 +1,8 @@
 #include "runtime/cuda/Driver.h"
 
-#include "runtime/Error.h"
 #include "runtime/cuda/Device.h"
 #include "runtime/ranks/Launcher.h"
+#include "runtime/support/Error.h"
 
 #include <dlfcn.h>
 #include <fmt/core.h>

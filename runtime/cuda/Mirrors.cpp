@@ -1,6 +1,6 @@
 #include "runtime/cuda/Mirrors.h"
 
-#include "runtime/HostTensor.h"
+#include "runtime/format/HostTensor.h"
 
 #include <cstring>
 

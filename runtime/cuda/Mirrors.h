@@ -1,8 +1,8 @@
 // The device's copies of the host's tensors.
 #pragma once
 
-#include "runtime/Artifact.h"
 #include "runtime/cuda/Driver.h"
+#include "runtime/format/Artifact.h"
 
 #include <unordered_map>
 

@@ -1,7 +1,7 @@
 #include "runtime/cuda/TensorMaps.h"
 
-#include "runtime/Error.h"
 #include "runtime/cuda/Mirrors.h"
+#include "runtime/support/Error.h"
 
 #include <bit>
 

@@ -1,8 +1,8 @@
 // The descriptors through which Hopper's copy engine reads a launch's tensors.
 #pragma once
 
-#include "runtime/Artifact.h"
 #include "runtime/cuda/Driver.h"
+#include "runtime/format/Artifact.h"
 
 #include <map>
 #include <span>

@@ -1,6 +1,6 @@
 #include "runtime/ranks/HostExchanges.h"
 
-#include "runtime/Clock.h"
+#include "runtime/support/Clock.h"
 
 #include <cstring>
 

@@ -1,7 +1,7 @@
 // Collectives on tensors in the host's memory.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/format/Artifact.h"
 #include "runtime/ranks/Peers.h"
 
 #include <functional>

@@ -2,12 +2,12 @@
 // training step sends nothing but each rank's rows of the batch.
 #include "runtime/ranks/JobExecutor.h"
 
-#include "runtime/ArtifactFile.h"
-#include "runtime/Error.h"
-#include "runtime/Files.h"
-#include "runtime/HostTensor.h"
 #include "runtime/Machine.h"
-#include "runtime/Pages.h"
+#include "runtime/format/ArtifactFile.h"
+#include "runtime/format/HostTensor.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
+#include "runtime/support/Pages.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,7 +1,7 @@
 #include "runtime/ranks/Launcher.h"
 
-#include "runtime/Error.h"
 #include "runtime/Machine.h"
+#include "runtime/support/Error.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "runtime/ranks/Nccl.h"
 
-#include "runtime/Error.h"
+#include "runtime/support/Error.h"
 
 #include <dlfcn.h>
 #include <fmt/core.h>

@@ -1,8 +1,8 @@
 // NCCL, loaded on first use, so that ncc builds and runs without it.
 #pragma once
 
-#include "runtime/Artifact.h"
 #include "runtime/cuda/Driver.h"
+#include "runtime/format/Artifact.h"
 
 #include <functional>
 

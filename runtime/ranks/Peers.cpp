@@ -1,8 +1,8 @@
 #include "runtime/ranks/Peers.h"
 
-#include "runtime/Artifact.h"
-#include "runtime/Clock.h"
-#include "runtime/Error.h"
+#include "runtime/format/Artifact.h"
+#include "runtime/support/Clock.h"
+#include "runtime/support/Error.h"
 
 #include <dlfcn.h>
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-# Cross-compiles the runtime, so that lit/cpu/neon.test can run NEON code under qemu-user.
+# Cross-compiles the runtime, so that lit/codegen/cpu/neon.test can run NEON code under qemu-user.
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()
 endif()

@@ -1,8 +1,8 @@
 // The runtime for Arm, with just enough around it to run under qemu-user:
 //   run-arm MODEL.ncx ENTRY REPEATS INPUTS OUTPUTS
-#include "runtime/ArtifactFile.h"
-#include "runtime/Safetensors.h"
 #include "runtime/Session.h"
+#include "runtime/format/ArtifactFile.h"
+#include "runtime/format/Safetensors.h"
 
 #include <cstdio>
 

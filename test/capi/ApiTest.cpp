@@ -1,6 +1,6 @@
-#include "capi/ncc.h"
-#include "runtime/ArtifactFile.h"
-#include "runtime/Safetensors.h"
+#include "runtime/capi/ncc.h"
+#include "runtime/format/ArtifactFile.h"
+#include "runtime/format/Safetensors.h"
 #include "test/unit/runtime/Support.h"
 
 #include <thread>

@@ -1,8 +1,8 @@
 // libFuzzer targets for the readers of users' files. NC_READER names one. A reader may throw
 // nc::Error, and anything else that it does is a fault.
-#include "harness/Corpus.h"
-#include "runtime/ArtifactFile.h"
-#include "runtime/Safetensors.h"
+#include "harness/data/Corpus.h"
+#include "runtime/format/ArtifactFile.h"
+#include "runtime/format/Safetensors.h"
 
 #include <cstring>
 #include <sys/mman.h>

@@ -10,7 +10,7 @@ add_compile_options(-O1)
 add_compile_definitions(FMT_HEADER_ONLY NDEBUG)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
-file(GLOB_RECURSE sources runtime/*.cpp harness/*.cpp tools/*.cpp)
+file(GLOB_RECURSE sources runtime/*.cpp harness/*.cpp)
 add_library(runtime STATIC ${sources})
 target_link_libraries(runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -1,5 +1,5 @@
 # Built from the same sources as in the bundle, so that a new dependency breaks this build first.
-set(commands ${PROJECT_SOURCE_DIR}/tools/run)
+set(commands ${PROJECT_SOURCE_DIR}/harness/commands)
 add_executable(hardware-runner Runner.cpp ${commands}/Bench.cpp ${commands}/OpenModel.cpp
                                ${commands}/Job.cpp ${commands}/Run.cpp)
 target_link_libraries(hardware-runner PRIVATE NcRuntime)

@@ -1,8 +1,8 @@
 // Makes each call to NCCL that ncc has, on a communicator of one rank, where all of them copy.
-#include "runtime/Error.h"
 #include "runtime/cuda/Device.h"
 #include "runtime/cuda/Mirrors.h"
 #include "runtime/ranks/GpuExchanges.h"
+#include "runtime/support/Error.h"
 
 #include <cstdio>
 #include <numeric>

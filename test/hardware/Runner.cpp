@@ -1,9 +1,9 @@
 // The two commands of ncc-run that the hardware check needs, without the libraries that the others
 // bring in. Only check.py calls it.
-#include "runtime/Error.h"
-#include "tools/run/Bench.h"
-#include "tools/run/Job.h"
-#include "tools/run/Run.h"
+#include "harness/commands/Bench.h"
+#include "harness/commands/Job.h"
+#include "harness/commands/Run.h"
+#include "runtime/support/Error.h"
 
 #include <cstdio>
 

@@ -1,7 +1,7 @@
 // Runs calibration cases through whichever libcuda.so.1 the system finds: the simulator's or a
 // GPU's. calibration/README.md gives the format.
-#include "runtime/Json.h"
-#include "runtime/Safetensors.h"
+#include "runtime/format/Safetensors.h"
+#include "runtime/support/Json.h"
 #include "test/ptxsim/driver/Api.h"
 
 #include <fmt/core.h>

@@ -1,7 +1,7 @@
 // The values of a graph as it grows, and the random choices among them.
 #pragma once
 
-#include "dialect/Build.h"
+#include "dialect/ir/Build.h"
 
 #include <random>
 

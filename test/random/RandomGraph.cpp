@@ -1,7 +1,7 @@
 #include "test/random/RandomGraph.h"
 
 #include "dialect/Attributes.h"
-#include "dialect/Decompose.h"
+#include "dialect/ir/Decompose.h"
 #include "test/random/Pool.h"
 
 using namespace mlir;

@@ -1,8 +1,8 @@
 // What the tests of the runtime and of the harness share.
 #pragma once
 
-#include "runtime/Error.h"
-#include "runtime/Files.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
 
 #include <cstdlib>
 #include <filesystem>

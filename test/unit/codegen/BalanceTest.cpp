@@ -1,7 +1,7 @@
 // Whether the tasks of a step would keep many threads busy, by counting; nothing is timed.
+#include "driver/Driver.h"
+#include "driver/Model.h"
 #include "runtime/cpu/Waves.h"
-#include "tools/Driver.h"
-#include "tools/Model.h"
 
 #include <gtest/gtest.h>
 

@@ -1,5 +1,5 @@
 // Everything else is checked against the interpreter, so it is checked against known numbers.
-#include "dialect/Interpreter.h"
+#include "dialect/interpreter/Interpreter.h"
 #include "test/unit/dialect/Parse.h"
 
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "dialect/Verify.h"
+#include "dialect/ir/Verify.h"
 #include "test/unit/dialect/Parse.h"
 
 #include "llvm/ADT/StringExtras.h"

@@ -1,5 +1,5 @@
 #include "frontend/Tracer.h"
-#include "dialect/Interpreter.h"
+#include "dialect/interpreter/Interpreter.h"
 
 #include <gmock/gmock.h>
 

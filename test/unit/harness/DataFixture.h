@@ -1,7 +1,7 @@
 // What the tests of reading data and of making rows share.
 #pragma once
 
-#include "harness/Corpus.h"
+#include "harness/data/Corpus.h"
 #include "test/unit/Support.h"
 
 namespace nc {

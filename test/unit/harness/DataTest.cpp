@@ -1,5 +1,5 @@
-#include "harness/Batches.h"
-#include "harness/TokenizerTraining.h"
+#include "harness/data/Batches.h"
+#include "harness/data/TokenizerTraining.h"
 #include "test/unit/harness/DataFixture.h"
 
 #include <fstream>

@@ -1,7 +1,7 @@
-#include "harness/DataState.h"
-#include "harness/LanguageModel.h"
-#include "runtime/Json.h"
-#include "runtime/Random.h"
+#include "harness/data/DataState.h"
+#include "harness/train/LanguageModel.h"
+#include "runtime/support/Json.h"
+#include "runtime/support/Random.h"
 #include "test/unit/harness/DataFixture.h"
 
 #include <cmath>

@@ -1,7 +1,7 @@
-#include "harness/Text.h"
-#include "harness/TokenizerTraining.h"
-#include "harness/WordSplitter.h"
-#include "runtime/Random.h"
+#include "harness/data/Text.h"
+#include "harness/data/TokenizerTraining.h"
+#include "harness/data/WordSplitter.h"
+#include "runtime/support/Random.h"
 #include "test/unit/Support.h"
 
 namespace nc {

@@ -1,7 +1,7 @@
 // What the reference vectors do not reach: initial values, late steps and degenerate batches.
 #include "dialect/Attributes.h"
-#include "dialect/Interpreter.h"
-#include "dialect/Verify.h"
+#include "dialect/interpreter/Interpreter.h"
+#include "dialect/ir/Verify.h"
 #include "models/Family.h"
 
 #include <gmock/gmock.h>

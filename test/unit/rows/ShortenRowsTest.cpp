@@ -1,11 +1,11 @@
 // A shortened model gives the loss and the gradients of the whole one on padded rows.
-#include "passes/ShortenRows.h"
+#include "passes/batch/ShortenRows.h"
 
-#include "dialect/Interpreter.h"
-#include "dialect/Verify.h"
+#include "dialect/interpreter/Interpreter.h"
+#include "dialect/ir/Verify.h"
 #include "models/Family.h"
-#include "passes/GraphPipeline.h"
 #include "passes/Passes.h"
+#include "passes/graph/GraphPipeline.h"
 #include "runtime/Restore.h"
 
 #include <gmock/gmock.h>

@@ -1,6 +1,6 @@
-#include "runtime/ArtifactFile.h"
 #include "runtime/Profile.h"
-#include "runtime/Random.h"
+#include "runtime/format/ArtifactFile.h"
+#include "runtime/support/Random.h"
 #include "test/unit/runtime/Support.h"
 
 #include <atomic>

@@ -1,6 +1,6 @@
-#include "runtime/ArtifactFile.h"
 #include "runtime/Machine.h"
-#include "runtime/Safetensors.h"
+#include "runtime/format/ArtifactFile.h"
+#include "runtime/format/Safetensors.h"
 #include "test/unit/runtime/Support.h"
 
 namespace nc {

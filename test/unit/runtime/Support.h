@@ -1,8 +1,8 @@
 // Artifacts made by hand, from the kernels in test/kernels.
 #pragma once
 
-#include "runtime/Files.h"
 #include "runtime/Session.h"
+#include "runtime/support/Files.h"
 #include "test/unit/Support.h"
 
 namespace nc {

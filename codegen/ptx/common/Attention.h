@@ -1,0 +1,107 @@
+// What the schedules of attention and its gradient share.
+//
+// A block owns some rows of one head, and streams tiles of the other side past them: keys past
+// queries, or for dk and dv queries past keys. Tiles that the mask hides are skipped, and only
+// those on its edge are masked.
+#pragma once
+
+#include "codegen/ptx/common/Operand.h"
+#include "codegen/ptx/common/WarpProduct.h"
+#include "dialect/analysis/LogSumExp.h"
+
+namespace nc::ptx {
+
+/// A [batch, time, head, width] operand.
+struct Heads {
+  Heads(KernelBuilder &builder, mlir::Value value, Precision reads)
+      : operand(Operand::prepare(builder, value, shapeOf(value), reads, Operand::Order::AsGiven)),
+        length(shapeOf(value)[1]), width(shapeOf(value)[3]), padded(roundUp(width, 16)) {}
+
+  SharedTile tile(int64_t rows) const { return {rows, padded, operand.elementBytes}; }
+  /// Starts copying rows from `first` on, which is a multiple of the tile's rows.
+  void copy(Phase &phase, const SharedTile &to, const Index &batch, const Index &head, Int first,
+            llvm::Value *enabled = nullptr) const;
+
+  Operand operand;
+  int64_t length, width, padded;
+};
+
+/// The tiles that a block walks: the first `leading`, and then those from `leading + skipped` on.
+struct TileRange {
+  Int count, leading, skipped;
+
+  Int at(GpuCode &code, Int step) const { return code.pick(step < leading, step, step + skipped); }
+};
+
+/// How a phase divides its work.
+struct AttentionTiling {
+  int64_t warps, warpRows;
+  /// Rows in a tile that streams past.
+  int64_t streamed;
+
+  int64_t owned() const { return warps * warpRows; }
+  /// Shrinks the tiles to the lengths, and until `bytes` of them fit the shared memory.
+  void fit(int64_t ownLength, int64_t streamedLength, int64_t sharedBytes,
+           llvm::function_ref<int64_t(const AttentionTiling &)> bytes);
+};
+
+struct AttentionProblem {
+  using Value = llvm::Value;
+
+  /// Adds the phases that prepare q, k and v, if they need any.
+  template <typename Op>
+  AttentionProblem(KernelBuilder &builder, Op op)
+      : q(builder, op.getQ(), op.getReads()), k(builder, op.getK(), op.getReads()),
+        v(builder, op.getV(), op.getReads()), tensorCores(q.operand.elementBytes == 2),
+        region(op.getScore()), bounds(scoreBounds(op)), batches(shapeOf(op.getQ())[0]),
+        heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(op.getK())[2]), causal(op.getCausal()),
+        window(op.getWindow()), leading(std::min(op.getLeading(), k.length)),
+        offset(op.getOffset()) {
+    simplify();
+    builder.info.tensorCores = tensorCores;
+  }
+
+  /// Whether the softmax can do without a maximum.
+  bool bounded() const { return bounds.ofResult() <= SafeExponent; }
+
+  /// The tiles of `size` keys that any of `count` queries sees, and the other way round.
+  TileRange keyTiles(GpuCode &code, Int firstQuery, int64_t count, int64_t size) const;
+  TileRange queryTiles(GpuCode &code, Int firstKey, int64_t count, int64_t size) const;
+  /// Whether the mask hides some pair in this range; null if it hides none anywhere.
+  Value *hidesAny(GpuCode &code, Int firstQuery, int64_t queries, Int firstKey, int64_t keys) const;
+  /// Null if every query sees every key.
+  Value *sees(GpuCode &code, Int query, Int key) const;
+
+  /// What the region yields. If it only scales, that is left out: see `scale`.
+  Code::Values score(GpuCode &code, Value *dot, Int head, Int query, Int key) const;
+
+  Heads q, k, v;
+  bool tensorCores;
+  mlir::Region &region;
+  Bounds bounds;
+  int64_t batches, heads, keyHeads;
+  bool causal;
+  std::optional<int64_t> window;
+  int64_t leading, offset;
+  /// The factor of a region that only scales, which then joins the exponent's own.
+  std::optional<double> scale;
+
+private:
+  void simplify();
+};
+
+inline Code::Values joined(std::initializer_list<llvm::ArrayRef<llvm::Value *>> parts) {
+  Code::Values all;
+  for (llvm::ArrayRef<llvm::Value *> part : parts)
+    llvm::append_range(all, part);
+  return all;
+}
+
+/// A result of attention as the kernel stores it: rounded to bf16 if it is used only so.
+mlir::Value storedForm(mlir::Value result);
+
+/// Stores a warp's rows of a [batch, time, head, width] result, from `firstRow` on.
+void storeRows(Phase &phase, const WarpProduct &warp, const Fragment &rows, mlir::Value result,
+               Memory to, const Index &batch, const Index &head, Int firstRow);
+
+} // namespace nc::ptx

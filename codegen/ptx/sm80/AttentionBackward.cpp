@@ -1,0 +1,266 @@
+// The schedule of attention's gradient. So that each sum has one owner and a fixed order, the
+// weights are recomputed twice: in a phase whose blocks own queries and sum dq, and in one whose
+// blocks own keys and sum dk and dv over all heads of a group.
+#include "codegen/ptx/common/AttentionGradient.h"
+#include "codegen/ptx/common/Schedules.h"
+#include "codegen/ptx/common/Softmax.h"
+#include "codegen/ptx/sm90/Schedules.h"
+
+#include <numbers>
+
+using llvm::ArrayRef;
+using llvm::Value;
+
+namespace nc::ptx {
+namespace {
+
+/// One side of the scores: q and dout, or k and v.
+struct Side {
+  const Heads &dotted, &weighed;
+  SharedTile dottedTile, weighedTile;
+
+  Side(const GradientProblem &problem, bool keys, int64_t rows)
+      : dotted(keys ? problem.k : problem.q), weighed(keys ? problem.v : problem.dout),
+        dottedTile(dotted.tile(rows)), weighedTile(weighed.tile(rows)) {}
+
+  int64_t bytes() const { return dottedTile.bytes() + weighedTile.bytes(); }
+  Side at(Int address) const {
+    Side side = *this;
+    side.dottedTile.base = address;
+    side.weighedTile.base = address + dottedTile.bytes();
+    return side;
+  }
+  void copy(Phase &phase, const Index &batch, const Index &head, Int first, Value *enabled) const {
+    dotted.copy(phase, dottedTile, batch, head, first, enabled);
+    weighed.copy(phase, weighedTile, batch, head, first, enabled);
+  }
+};
+
+/// The streamed side has two stages, so that one arrives while the other is in use.
+struct Layout {
+  Layout(const GradientProblem &problem, const AttentionTiling &tiling, bool ownsKeys)
+      : own(problem, ownsKeys, tiling.owned()), streamed(problem, !ownsKeys, tiling.streamed),
+        statistics(ownsKeys ? problem.statisticsRows() : 0, tiling.streamed, 4),
+        scratch(problem.tensorCores ? 0 : tiling.owned(), tiling.streamed, 4) {}
+
+  int64_t stageBytes() const { return streamed.bytes() + statistics.bytes(); }
+  int64_t bytes() const { return own.bytes() + 2 * stageBytes() + scratch.bytes(); }
+
+  Side own, streamed;
+  SharedTile statistics, scratch;
+};
+
+class Backward {
+public:
+  Backward(Phase &phase, const GradientProblem &problem, const AttentionTiling &tiling,
+           bool ownsKeys)
+      : phase(phase), code(phase.code), warp(phase), problem(problem), tiling(tiling),
+        ownsKeys(ownsKeys), layout(problem, tiling, ownsKeys),
+        own(layout.own.at(phase.shared(layout.own.bytes()))),
+        stages(phase.shared(2 * layout.stageBytes())), warpRow(phase.warp * tiling.warpRows),
+        scratch{layout.scratch.at(phase.shared(layout.scratch.bytes())), warpRow},
+        dottedSums(code, tiling.warpRows, own.dotted.padded),
+        weighedSums(code, tiling.warpRows, ownsKeys ? own.weighed.padded : 0),
+        group(problem.heads / problem.keyHeads) {
+    int64_t count = ceilDiv(own.dotted.length, tiling.owned());
+    auto [upper, tile] = code.divide(phase.block, count);
+    std::tie(batch, head) = code.divide(upper, ownsKeys ? problem.keyHeads : problem.heads);
+    // Early keys and late queries have the most work, so they start first.
+    first = (ownsKeys ? code.narrow(tile) : code.integer(count - 1) - code.narrow(tile)) *
+            tiling.owned();
+    range = ownsKeys ? problem.queryTiles(code, first, tiling.owned(), tiling.streamed)
+                     : problem.keyTiles(code, first, tiling.owned(), tiling.streamed);
+    steps = ownsKeys ? range.count * group : range.count;
+  }
+
+  /// `results` are the places of dq, dk and dv.
+  void build(ArrayRef<Memory> results) {
+    own.copy(phase, batch, head, first, nullptr);
+    fetch(code.integer(0));
+    ScoreGradient gradient(phase, problem, ownsKeys, batch, head, first + warpRow, tiling.warpRows);
+    restore(code.repeat(steps, state(), [&](Int step, const Code::Values &before) {
+      restore(before);
+      awaitCopies(code, 0);
+      fetch(step + 1);
+      addStep(step, gradient);
+      return state();
+    }));
+    // Without any step, the block's own rows are still on their way.
+    awaitCopies(code, 0);
+    if (problem.scale)
+      for (Value *&sum : dottedSums.values)
+        sum = code.CreateFMul(sum, code.real(*problem.scale));
+    auto store = [&](const Fragment &sums, unsigned which) {
+      storeRows(phase, warp, sums, problem.op->getResult(which), results[which], batch, head,
+                first + warpRow);
+    };
+    store(dottedSums, ownsKeys ? 1 : 0);
+    if (ownsKeys)
+      store(weighedSums, 2);
+  }
+
+  /// For a block that owns queries: takes the softmax again for those whose lse is too large, from
+  /// the products that the other phases will see. Most blocks have none, and end at once.
+  void redoLargeRows() {
+    code.when(hasLargeRow(), [&] {
+      own.copy(phase, batch, head, first, nullptr);
+      fetch(code.integer(0));
+      Softmax softmax(phase, problem, head, first + warpRow, tiling.warpRows);
+      Code::Values sums(tiling.warpRows / 8, code.real(0));
+      auto resume = [&](ArrayRef<Value *> values) {
+        softmax.restore(values.drop_front(sums.size()));
+        sums.assign(values.take_front(sums.size()));
+      };
+      resume(code.repeat(
+          steps, joined({sums, softmax.state()}), [&](Int step, const Code::Values &before) {
+            resume(before);
+            awaitCopies(code, 0);
+            fetch(step + 1);
+            auto [weights, slopes] = multiply(step);
+            for (auto [row, factor] : llvm::enumerate(softmax.weigh(weights, firstOf(step)))) {
+              sums[row] = code.CreateFMul(sums[row], factor);
+              for (int64_t column = 0; column < weights.ownColumns; ++column)
+                sums[row] =
+                    Maths(code).fma(weights.at(row, column), slopes.at(row, column), sums[row]);
+            }
+            return joined({sums, softmax.state()});
+          }));
+      awaitCopies(code, 0);
+      for (int64_t row = 0; row < std::ssize(sums); ++row) {
+        Value *total = softmax.totalOf(row);
+        Value *bias = code.CreateFMul(Maths(code).log(total), code.real(-std::numbers::log2e));
+        Value *centre = code.CreateFDiv(softmax.overRow(sums[row]), total);
+        Int query = softmax.queryOf(row);
+        Value *stores = code.both(query < problem.q.length, warp.firstColumn.equals(0));
+        code.when(code.both(stores, isLarge(query)), [&] {
+          problem.storeStatistics(phase, batch, head, code.indexOf(query, problem.q.length),
+                                  {bias, centre, softmax.maximumOf(row)});
+        });
+      }
+    });
+  }
+
+private:
+  Value *isLarge(Int query) {
+    int64_t queries = problem.q.length;
+    Value *lse =
+        problem.lseOf(phase, batch, head, code.indexOf(query.atMost(queries - 1), queries));
+    return code.CreateFCmpOGT(code.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, lse),
+                              code.real(LargestLse));
+  }
+
+  /// Each warp looks at all the block's queries, so that they agree without a barrier.
+  Value *hasLargeRow() {
+    Value *found = code.getFalse();
+    for (int64_t row = 0; row < tiling.owned(); row += WarpSize)
+      found = code.CreateOr(found, isLarge(first + (phase.lane + row).atMost(tiling.owned() - 1)));
+    return code.instruction("vote.sync.any.pred $0, $1, -1;", {found}, code.getInt1Ty())[0];
+  }
+
+  Code::Values state() const { return joined({dottedSums.values, weighedSums.values}); }
+  void restore(ArrayRef<Value *> values) {
+    dottedSums.values.assign(values.take_front(dottedSums.values.size()));
+    weighedSums.values.assign(values.take_back(weighedSums.values.size()));
+  }
+
+  /// The first line, the head and the stage of a step's tile.
+  Int firstOf(Int step) { return range.at(code, ownsKeys ? step / group : step) * tiling.streamed; }
+  Index headOf(Int step) {
+    return ownsKeys ? head * group + code.indexOf(step % group, group)
+                    : code.divide(head, group).first;
+  }
+  Int stageOf(Int step) const { return stages + step % 2 * layout.stageBytes(); }
+  SharedTile statisticsOf(Int step) const {
+    return layout.statistics.at(stageOf(step) + layout.streamed.bytes());
+  }
+
+  void fetch(Int step) {
+    Index streamedHead = headOf(step);
+    layout.streamed.at(stageOf(step)).copy(phase, batch, streamedHead, firstOf(step), step < steps);
+    if (ownsKeys) {
+      Value *rows = code.advance(phase.pointer(problem.statistics),
+                                 problem.statisticsOf(batch, streamedHead));
+      GlobalTile from{code.moved(rows, firstOf(step), 4), 4 * problem.statisticsStride};
+      if (problem.q.length % tiling.streamed != 0)
+        from.columns = code.integer(problem.q.length) - firstOf(step);
+      statisticsOf(step).copy(phase, from, step < steps);
+    }
+    commitCopies(code);
+  }
+
+  /// A step's dot products, and the gradients of its weights.
+  std::pair<Fragment, Fragment> multiply(Int step) {
+    Side tiles = layout.streamed.at(stageOf(step));
+    Fragment dots(code, tiling.warpRows, tiling.streamed);
+    Fragment dweights = dots;
+    warp.add(dots, {own.dottedTile, warpRow}, {tiles.dottedTile, code.integer(0)});
+    warp.add(dweights, {own.weighedTile, warpRow}, {tiles.weighedTile, code.integer(0)});
+    return {dots, dweights};
+  }
+
+  void addStep(Int step, ScoreGradient &gradient) {
+    Side tiles = layout.streamed.at(stageOf(step));
+    Int zero = code.integer(0);
+    auto [weights, slopes] = multiply(step);
+    SharedTile statistics = statisticsOf(step);
+    gradient.derive(weights, slopes, firstOf(step), code.narrow(ownsKeys ? headOf(step) : head),
+                    statistics.base, statistics.stride);
+    if (ownsKeys)
+      warp.add(weighedSums, weights, {tiles.weighedTile, zero, true}, scratch);
+    warp.add(dottedSums, slopes, {tiles.dottedTile, zero, true}, scratch);
+  }
+
+  Phase &phase;
+  GpuCode &code;
+
+  WarpProduct warp;
+  const GradientProblem &problem;
+  const AttentionTiling &tiling;
+  bool ownsKeys;
+  Layout layout;
+  Side own;
+  Int stages, warpRow;
+  Factor scratch;
+  /// dq, or dk and dv.
+  Fragment dottedSums, weighedSums;
+  int64_t group;
+  Index batch, head;
+  Int first, steps;
+  TileRange range;
+};
+
+void addPhase(KernelBuilder &builder, const GradientProblem &problem, bool ownsKeys,
+              llvm::function_ref<void(Backward &)> body) {
+  int64_t length = ownsKeys ? problem.k.length : problem.q.length;
+  // The sums and two tiles of scores must fit a thread's registers.
+  int64_t summed = problem.k.padded + (ownsKeys ? problem.v.padded : 0);
+  bool crowded = summed > (problem.scale ? 256 : 128);
+  AttentionTiling tiling{problem.tensorCores ? 8 : 4, 16,
+                         problem.tensorCores && !crowded ? 64 : 32};
+  tiling.fit(length, ownsKeys ? problem.q.length : problem.k.length, builder.target.sharedBytes,
+             [&](const AttentionTiling &own) { return Layout(problem, own, ownsKeys).bytes(); });
+  int64_t heads = ownsKeys ? problem.keyHeads : problem.heads;
+  builder.phase(problem.batches * heads * ceilDiv(length, tiling.owned()), tiling.warps * WarpSize,
+                [&](Phase &phase) {
+                  Backward backward(phase, problem, tiling, ownsKeys);
+                  body(backward);
+                });
+}
+
+} // namespace
+
+void buildAttentionGrad(KernelBuilder &builder, AttentionGradOp op) {
+  GradientProblem problem(builder, op);
+  buildStatistics(builder, problem);
+  if (!problem.bounded())
+    addPhase(builder, problem, /*ownsKeys=*/false, [](Backward &block) { block.redoLargeRows(); });
+  auto results = llvm::map_to_vector(
+      op.getResults(), [&](mlir::Value result) { return builder.placeFor(storedForm(result)); });
+  if (builder.tryHopper(problem.tensorCores,
+                        [&] { return sm90::buildAttentionGrad(builder, problem, results); }))
+    return;
+  for (bool ownsKeys : {false, true})
+    addPhase(builder, problem, ownsKeys, [&](Backward &block) { block.build(results); });
+}
+
+} // namespace nc::ptx

@@ -1,0 +1,217 @@
+// The schedule of attention's gradient. As on other GPUs, one phase owns queries and sums dq, and
+// one owns keys and sums dk and dv, so that no sum needs an atomic.
+#include "codegen/ptx/sm90/Attention.h"
+
+namespace nc::ptx::sm90 {
+namespace {
+
+constexpr int64_t StreamedRows = 64;
+constexpr int64_t StatisticBytes = StreamedRows * 4;
+
+/// One side of the scores: q and dout, or k and v.
+struct Side {
+  Side(const GradientProblem &problem, bool keys, int64_t rows)
+      : heads(keys ? problem.keyHeads : problem.heads),
+        dotted(keys ? problem.k : problem.q, problem.batches, heads, rows),
+        weighed(keys ? problem.v : problem.dout, problem.batches, heads, rows) {}
+
+  int64_t bytes() const { return dotted.tile.bytes() + weighed.tile.bytes(); }
+  Tile dottedAt(Int stage) const { return dotted.tile.at(stage); }
+  Tile weighedAt(Int stage) const { return weighed.tile.at(stage + dotted.tile.bytes()); }
+
+  int64_t heads;
+  HeadTiles dotted, weighed;
+};
+
+struct Plan {
+  Plan(const KernelBuilder &builder, const GradientProblem &problem, bool ownsKeys)
+      : problem(problem), ownsKeys(ownsKeys), own(problem, ownsKeys, OwnRows),
+        streamed(problem, !ownsKeys, StreamedRows),
+        runs(builder, problem.batches, own.heads, (ownsKeys ? problem.k : problem.q).length,
+             !ownsKeys) {}
+
+  /// Own, streamed, and then the statistics. Empty if an operand has none.
+  llvm::SmallVector<TensorMap> maps() const {
+    llvm::SmallVector<TensorMap> all;
+    for (const HeadTiles *tiles :
+         {&own.dotted, &own.weighed, &streamed.dotted, &streamed.weighed}) {
+      if (!tiles->map)
+        return {};
+      all.push_back(*tiles->map);
+    }
+    auto count = [](int64_t number) { return static_cast<uint64_t>(number); };
+    if (ownsKeys)
+      all.push_back({.pointer = problem.statistics.pointer,
+                     .offset = count(problem.statistics.offset),
+                     .elementBytes = 4,
+                     .sizes = {count(problem.q.length),
+                               count(problem.statisticsRows() * problem.batches * problem.heads)},
+                     .strides = {count(4 * problem.statisticsStride)},
+                     .boxColumns = StreamedRows,
+                     .boxRows = static_cast<uint32_t>(problem.statisticsRows())});
+    return all;
+  }
+
+  const GradientProblem &problem;
+  bool ownsKeys;
+  Side own, streamed;
+  Runs runs;
+};
+
+class Backward {
+public:
+  Backward(Phase &phase, const Plan &plan, llvm::ArrayRef<Memory> results)
+      : phase(phase), code(phase.code), plan(plan), problem(plan.problem), results(results),
+        ownsKeys(plan.ownsKeys), group(problem.heads / problem.keyHeads),
+        streamedBytes(plan.streamed.bytes() +
+                      (ownsKeys ? problem.statisticsRows() * StatisticBytes : 0)),
+        own(phase, plan.own.bytes() > 32 << 10 && ownsKeys ? 1 : 2, plan.own.bytes(), Consumers),
+        streamed(phase, plan.own.bytes() > 32 << 10 && !ownsKeys ? 3 : 4, streamedBytes, Consumers),
+        dots(code, "dots", StreamedRows), pulls(code, "pulls", StreamedRows),
+        dottedSums(code, "dotted", plan.own.dotted.tile.columns),
+        weighedSums(code, "weighed", plan.own.weighed.tile.columns),
+        weights(code, "weights", StreamedRows), slopes(code, "slopes", StreamedRows) {}
+
+  void build() {
+    specialize(
+        phase, ownsKeys ? 24 : 40, [&] { forRuns([&](const Work &work) { produce(work); }); },
+        [&](Int consumer) { forRuns([&](const Work &work) { consume(work, consumer); }); });
+  }
+
+private:
+  struct Work : Runs::Run {
+    /// The positions in the ring of own rows, and of the first step in the streamed one.
+    Int number, position;
+    TileRange range;
+    Int steps;
+  };
+
+  void forRuns(llvm::function_ref<void(const Work &)> body) {
+    code.repeat(plan.runs.countOf(phase), {code.integer(0)},
+                [&](Int number, const Code::Values &position) -> Code::Values {
+                  Work work{plan.runs.at(phase, number), number, {code, position[0]}};
+                  work.range = ownsKeys
+                                   ? problem.queryTiles(code, work.first, OwnRows, StreamedRows)
+                                   : problem.keyTiles(code, work.first, OwnRows, StreamedRows);
+                  work.steps = work.range.count * (ownsKeys ? group : 1);
+                  body(work);
+                  return {work.position + work.steps};
+                });
+  }
+
+  /// The first line and the head of a step's tile.
+  Int firstOf(const Work &work, Int step) {
+    return work.range.at(code, ownsKeys ? step / group : step) * StreamedRows;
+  }
+  Int headOf(const Work &work, Int step) {
+    Int head = code.narrow(work.head);
+    return ownsKeys ? head * group + step % group : head / group;
+  }
+
+  void produce(const Work &work) {
+    Int batch = code.narrow(work.batch);
+    auto load = [&](size_t map, const Side &side, Int stage, Int barrier, Int row, Int head) {
+      side.dottedAt(stage).load(phase, map, barrier, {code.integer(0), row, head, batch});
+      side.weighedAt(stage).load(phase, map + 1, barrier, {code.integer(0), row, head, batch});
+    };
+    auto stream = [&](Int step) {
+      Int barrier = streamed.acquire(work.position + step, streamedBytes);
+      Int stage = streamed.stage(work.position + step);
+      Int first = firstOf(work, step);
+      Int head = headOf(work, step);
+      load(2, plan.streamed, stage, barrier, first, head);
+      if (ownsKeys)
+        loadBox(phase, 4, stage + plan.streamed.bytes(), barrier,
+                {first, (batch * problem.heads + head) * problem.statisticsRows()});
+    };
+    // With one stage of own rows, the first tiles can arrive while the last run still holds it.
+    Int ahead = work.steps.atMost(ownsKeys ? 2 : 0);
+    code.repeat(ahead, stream);
+    Int filled = own.acquire(work.number, plan.own.bytes());
+    load(0, plan.own, own.stage(work.number), filled, work.first, code.narrow(work.head));
+    code.repeat(work.steps - ahead, [&](Int step) { stream(step + ahead); });
+  }
+
+  void consume(const Work &work, Int consumer) {
+    Int zero = code.integer(0);
+    Int warpRow = work.first + phase.warp * 16;
+    Int ownStage = own.stage(work.number);
+    ScoreGradient gradient(phase, problem, ownsKeys, work.batch, work.head, warpRow, 16);
+    dottedSums.zero();
+    if (ownsKeys)
+      weighedSums.zero();
+    own.wait(work.number);
+    code.repeat(work.steps, [&](Int step) {
+      Int position = work.position + step;
+      Int stage = streamed.stage(position);
+      Tile dotted = plan.streamed.dottedAt(stage);
+      Tile weighed = plan.streamed.weighedAt(stage);
+      streamed.wait(position);
+      beginProducts(code);
+      dots.add({plan.own.dottedAt(ownStage), consumer * GroupRows}, {dotted, zero},
+               code.getFalse());
+      pulls.add({plan.own.weighedAt(ownStage), consumer * GroupRows}, {weighed, zero},
+                code.getFalse());
+      commitProducts(code);
+      awaitProducts(code, 0);
+
+      Fragment ownWeights = dots.read();
+      Fragment ownSlopes = pulls.read();
+      gradient.derive(ownWeights, ownSlopes, firstOf(work, step),
+                      ownsKeys ? headOf(work, step) : code.narrow(work.head),
+                      stage + plan.streamed.bytes(), StatisticBytes);
+      if (ownsKeys)
+        weights.set(ownWeights);
+      slopes.set(ownSlopes);
+      beginProducts(code);
+      if (ownsKeys)
+        weighedSums.add(weights, {weighed, zero, true});
+      dottedSums.add(slopes, {dotted, zero, true});
+      commitProducts(code);
+      awaitProducts(code, 0);
+      // All lanes have read the statistics.
+      code.syncWarp();
+      streamed.release(position);
+    });
+    own.release(work.number);
+
+    if (problem.scale)
+      dottedSums.scale({code.real(*problem.scale), code.real(*problem.scale)});
+    auto store = [&](const Sums &sums, unsigned which) {
+      storeRows(phase, WarpProduct(phase), sums.read(), problem.op->getResult(which),
+                results[which], work.batch, work.head, warpRow);
+    };
+    store(dottedSums, ownsKeys ? 1 : 0);
+    if (ownsKeys)
+      store(weighedSums, 2);
+  }
+
+  Phase &phase;
+  GpuCode &code;
+  const Plan &plan;
+  const GradientProblem &problem;
+  llvm::ArrayRef<Memory> results;
+  bool ownsKeys;
+  int64_t group, streamedBytes;
+  Ring own, streamed;
+  /// A tile's dot products and the gradients of its weights; then dq, or dk and dv.
+  Sums dots, pulls, dottedSums, weighedSums;
+  RegisterFactor weights, slopes;
+};
+
+} // namespace
+
+llvm::StringRef buildAttentionGrad(KernelBuilder &builder, const GradientProblem &problem,
+                                   llvm::ArrayRef<Memory> results) {
+  if (llvm::StringRef why = whyNot(problem); !why.empty())
+    return why;
+  std::array plans{Plan(builder, problem, false), Plan(builder, problem, true)};
+  if (plans[0].maps().empty())
+    return UnreadableStrides;
+  for (const Plan &plan : plans)
+    addPhase(builder, plan.runs.blocks, plan.maps(),
+             [&](Phase &phase) { Backward(phase, plan, results).build(); });
+  return "";
+}
+
+} // namespace nc::ptx::sm90

@@ -1,0 +1,22 @@
+// The ops of cached decoding.
+#pragma once
+
+#include "dialect/ir/Build.h"
+
+#define GET_OP_CLASSES
+#include "dialect/Decoding.h.inc"
+
+namespace nc {
+
+namespace attr {
+/// On a matmul of few rows, whose packed `rhs` comes from memory each time.
+constexpr llvm::StringLiteral Streamed = "nc.streamed";
+} // namespace attr
+
+/// A page holds a multiple of this many tokens, so that no vector of keys spans two.
+constexpr int64_t PageMultiple = 16;
+
+/// The definition of `nc.cached_attention`, in primitives.
+mlir::Value decomposeCachedAttention(Build &build, CachedAttentionOp op);
+
+} // namespace nc

@@ -1,0 +1,54 @@
+// The ops of cached decoding, which only `nc-derive-decode` introduces. Few files need their
+// classes, so these have a header of their own.
+#ifndef NC_DECODING_TD
+#define NC_DECODING_TD
+
+include "dialect/ir/Base.td"
+
+def Nc_CacheWriteOp : Nc_Op<"cache_write", [AllTypesMatch<["cache", "result"]>]> {
+  let summary = "Overwrites the slots of some tokens in a paged cache";
+  let description = [{
+    `cache` is `[pages, heads, page_size, width]`, `rows` is `[tokens, heads, width]` and `slots` is
+    `[tokens]`. Slot `s` is place `s % page_size` of page `s / page_size`. A token whose slot lies
+    outside the cache is dropped. Of two tokens with one slot, the later one stays.
+  }];
+  let arguments = (ins Nc_Float:$cache, Nc_Int:$slots, Nc_Float:$rows);
+  let results = (outs Nc_Float:$result);
+  let assemblyFormat = "$cache `,` $slots `,` $rows attr-dict `:` type($cache) `,` type($slots) `,` type($rows)";
+  let hasVerifier = 1;
+}
+
+def Nc_CachedAttentionOp : Nc_Op<"cached_attention", [Nc_Composite, IsolatedFromAbove]> {
+  let summary = "Causal attention of single tokens over a paged cache";
+  let description = [{
+    `q` is `[tokens, heads, width]`, and `keys` and `values` are caches as in `nc.cache_write`, with
+    a page size that is a multiple of 16. Token `i` stands at `positions[i]`. Key `j` of its sequence
+    is place `j % page_size` of page `pages[i, j / page_size]`, clamped into the cache. The mask,
+    the groups of heads and the region are those of a `causal` `nc.attention`, so a negative position
+    gives 0. Whatever lies in the places after a token's position has no effect, not even a NaN.
+  }];
+  let arguments = (ins Nc_Float:$q, Nc_Float:$keys, Nc_Float:$values, Nc_Int:$pages,
+                       Nc_Int:$positions, OptionalAttr<Nc_Index>:$window,
+                       DefaultValuedAttr<Nc_Index, "0">:$leading);
+  let results = (outs Nc_Float:$out);
+  let regions = (region SizedRegion<1>:$score);
+  let assemblyFormat = [{
+    $q `,` $keys `,` $values `,` $pages `,` $positions oilist(`window` $window | `leading` $leading)
+    attr-dict `:` functional-type(operands, results) `score` $score
+  }];
+  let hasVerifier = 1;
+}
+
+def Nc_UnpackBytesOp : Nc_Op<"unpack_bytes"> {
+  let summary = "A matrix that is stored as panels of int8";
+  let description = [{
+    `[ceil(n / width), k, width / 4]` gives `[k, n]`. Element `[i, p * width + 4 * j + b]` is byte
+    `b` of `input[p, i, j]`, counted from the lowest and read with a sign.
+  }];
+  let arguments = (ins Nc_Int:$input);
+  let results = (outs Nc_Float:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+#endif

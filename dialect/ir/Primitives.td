@@ -1,0 +1,230 @@
+// The closed set of ops that the tracer emits and that every composite decomposes into.
+#ifndef NC_PRIMITIVES_TD
+#define NC_PRIMITIVES_TD
+
+include "dialect/ir/Base.td"
+
+//===--- Sources ---===//
+
+def Nc_ConstantOp : Nc_Op<"constant", [ConstantLike, AllTypesMatch<["value", "result"]>]> {
+  let summary = "A tensor of given values";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Nc_Tensor:$result);
+  let assemblyFormat = "attr-dict $value";
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Nc_IotaOp : Nc_Op<"iota"> {
+  let summary = "Each element's position along one axis";
+  let arguments = (ins Nc_Index:$axis);
+  let results = (outs Nc_Number:$result);
+  let assemblyFormat = "`axis` $axis attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Nc_RandomOp : Nc_Op<"random"> {
+  let summary = "Counter-based uniform numbers in (0, 1)";
+  let description = [{
+    Element `i`, in row-major order, is `((h >> 9) + 0.5) / 2^23`, where
+    `h = mix(mix(i + key) ^ key)` and `key = mix(mix(seed) + stream)`, all in 32 bits. `mix(x)` is
+    `x ^= x >> 16; x *= 0x7feb352d; x ^= x >> 15; x *= 0x846ca68b; x ^= x >> 16`.
+    Every target gives the same bits.
+  }];
+  let arguments = (ins Nc_IntScalar:$seed, Nc_IntScalar:$stream);
+  let results = (outs Nc_Float:$result);
+  let assemblyFormat = "$seed `,` $stream attr-dict `:` type($seed) `,` type($stream) `->` type($result)";
+}
+
+//===--- Pointwise maths: operands and result have one shape ---===//
+
+class Nc_UnaryOp<string mnemonic, Type type, string text>
+    : Nc_Op<mnemonic, [Nc_Pointwise, SameOperandsAndResultType]> {
+  let summary = text;
+  let arguments = (ins type:$input);
+  let results = (outs type:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+class Nc_BinaryOp<string mnemonic, Type type, string text, list<Trait> traits = []>
+    : Nc_Op<mnemonic, !listconcat([Nc_Pointwise, SameOperandsAndResultType], traits)> {
+  let summary = text;
+  let arguments = (ins type:$lhs, type:$rhs);
+  let results = (outs type:$result);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($result)";
+}
+
+def Nc_NegOp : Nc_UnaryOp<"neg", Nc_Number, "Negation">;
+def Nc_AbsOp : Nc_UnaryOp<"abs", Nc_Number, "Absolute value">;
+def Nc_ExpOp : Nc_UnaryOp<"exp", Nc_Float, "e to the power of x">;
+def Nc_LogOp : Nc_UnaryOp<"log", Nc_Float, "Natural logarithm">;
+def Nc_TanhOp : Nc_UnaryOp<"tanh", Nc_Float, "Hyperbolic tangent">;
+def Nc_SigmoidOp : Nc_UnaryOp<"sigmoid", Nc_Float, "1 / (1 + exp(-x))">;
+def Nc_ErfOp : Nc_UnaryOp<"erf", Nc_Float, "The error function">;
+def Nc_SqrtOp : Nc_UnaryOp<"sqrt", Nc_Float, "Square root">;
+def Nc_RsqrtOp : Nc_UnaryOp<"rsqrt", Nc_Float, "1 / sqrt(x)">;
+def Nc_SinOp : Nc_UnaryOp<"sin", Nc_Float, "Sine">;
+def Nc_CosOp : Nc_UnaryOp<"cos", Nc_Float, "Cosine">;
+def Nc_FloorOp : Nc_UnaryOp<"floor", Nc_Float, "Rounds down">;
+def Nc_RoundOp : Nc_UnaryOp<"round", Nc_Float, "Rounds to the nearest integer, ties to even">;
+def Nc_NotOp : Nc_UnaryOp<"not", Nc_Bool, "Logical not">;
+def Nc_StopGradientOp : Nc_UnaryOp<"stop_gradient", Nc_Float, "The identity, with a gradient of zero">;
+
+def Nc_AddOp : Nc_BinaryOp<"add", Nc_Number, "Sum; integers wrap", [Commutative]>;
+def Nc_SubOp : Nc_BinaryOp<"sub", Nc_Number, "Difference; integers wrap">;
+def Nc_MulOp : Nc_BinaryOp<"mul", Nc_Number, "Product; integers wrap", [Commutative]>;
+def Nc_DivOp : Nc_BinaryOp<"div", Nc_Number,
+    "Quotient; integers round toward zero and wrap, and give 0 for a divisor of 0">;
+def Nc_MaxOp : Nc_BinaryOp<"max", Nc_Number,
+    "The larger operand, or NaN if either is; a tie sends the gradient to `rhs`">;
+def Nc_MinOp : Nc_BinaryOp<"min", Nc_Number,
+    "The smaller operand, or NaN if either is; a tie sends the gradient to `rhs`">;
+def Nc_PowOp : Nc_BinaryOp<"pow", Nc_Float, "`lhs` to the power of `rhs`">;
+def Nc_AndOp : Nc_BinaryOp<"and", Nc_Bool, "Logical and", [Commutative]>;
+def Nc_OrOp : Nc_BinaryOp<"or", Nc_Bool, "Logical or", [Commutative]>;
+
+class Nc_IsMaskOf<string value, string mask> : TypesMatchWith<
+    mask # " is a mask of the shape of " # value, value, mask,
+    "::llvm::cast<::mlir::ShapedType>($_self).clone(::mlir::IntegerType::get($_ctxt, 1))">;
+
+def Nc_CompareOp : Nc_Op<"compare", [Nc_Pointwise, AllTypesMatch<["lhs", "rhs"]>,
+                                     Nc_IsMaskOf<"lhs", "result">]> {
+  let summary = "Comparison; only `ne` holds for a NaN";
+  let arguments = (ins Nc_Predicate:$predicate, Nc_Number:$lhs, Nc_Number:$rhs);
+  let results = (outs Nc_Bool:$result);
+  let assemblyFormat = "$predicate $lhs `,` $rhs attr-dict `:` type($lhs)";
+}
+
+def Nc_SelectOp : Nc_Op<"select", [Nc_Pointwise, AllTypesMatch<["onTrue", "onFalse", "result"]>,
+                                   Nc_IsMaskOf<"result", "condition">]> {
+  let summary = "Picks each element from one of two tensors";
+  let arguments = (ins Nc_Bool:$condition, Nc_Tensor:$onTrue, Nc_Tensor:$onFalse);
+  let results = (outs Nc_Tensor:$result);
+  let assemblyFormat = "$condition `,` $onTrue `,` $onFalse attr-dict `:` type($result)";
+}
+
+def Nc_ConvertOp : Nc_Op<"convert", [Nc_Pointwise, SameOperandsAndResultShape]> {
+  let summary = "Changes the element type";
+  let description = [{
+    f32 to i32 rounds toward zero, saturates, and gives 0 for a NaN. Anything but zero is true.
+    bf16 is only for storing: it converts from f32, to the nearest even, and back.
+  }];
+  let arguments = (ins Nc_Stored:$input);
+  let results = (outs Nc_Stored:$result);
+  let hasVerifier = 1;
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+}
+
+//===--- Moving elements ---===//
+
+class Nc_ViewOp<string mnemonic, string syntax>
+    : Nc_Op<mnemonic, [AllElementTypesMatch<["input", "result"]>]> {
+  let results = (outs Nc_Tensor:$result);
+  let assemblyFormat = "$input " # syntax # " attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Nc_BroadcastOp : Nc_ViewOp<"broadcast", "`axes` $axes"> {
+  let summary = "Repeats a tensor along new axes and axes of size 1";
+  let description = [{ Input axis `i` becomes result axis `axes[i]`. `axes` is increasing. }];
+  let arguments = (ins Nc_Tensor:$input, DenseI64ArrayAttr:$axes);
+}
+
+def Nc_ReshapeOp : Nc_ViewOp<"reshape", ""> {
+  let summary = "The same elements in row-major order, under another shape";
+  let arguments = (ins Nc_Tensor:$input);
+}
+
+def Nc_TransposeOp : Nc_ViewOp<"transpose", "`order` $order"> {
+  let summary = "Permutes axes: result axis `i` is input axis `order[i]`";
+  let arguments = (ins Nc_Tensor:$input, DenseI64ArrayAttr:$order);
+}
+
+def Nc_SliceOp : Nc_ViewOp<"slice", "`axis` $axis `from` $start"> {
+  let summary = "A range of one axis, as long as the result's type says";
+  let arguments = (ins Nc_Tensor:$input, Nc_Index:$axis, Nc_Index:$start);
+}
+
+def Nc_PadOp : Nc_ViewOp<"pad", "`axis` $axis `from` $start"> {
+  let summary = "Places a tensor among zeros, from `start` on along one axis";
+  let arguments = (ins Nc_Tensor:$input, Nc_Index:$axis, Nc_Index:$start);
+}
+
+def Nc_ConcatOp : Nc_Op<"concat", [SameOperandsAndResultElementType]> {
+  let summary = "Joins tensors along one axis";
+  let arguments = (ins Variadic<Nc_Tensor>:$inputs, Nc_Index:$axis);
+  let results = (outs Nc_Tensor:$result);
+  let assemblyFormat = "$inputs `axis` $axis attr-dict `:` type($inputs) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Nc_DynamicSliceOp : Nc_Op<"dynamic_slice", [AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "A slice from a run-time offset, clamped so that it fits";
+  let arguments = (ins Nc_Tensor:$input, Nc_IntScalar:$start, Nc_Index:$axis);
+  let results = (outs Nc_Tensor:$result);
+  let assemblyFormat = [{
+    $input `axis` $axis `from` $start attr-dict `:` type($input) `,` type($start) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Nc_UpdateOp : Nc_Op<"update", [AllTypesMatch<["input", "result"]>,
+                                   AllElementTypesMatch<["input", "part"]>]> {
+  let summary = "Overwrites a slice at a run-time offset, clamped so that it fits";
+  let arguments = (ins Nc_Tensor:$input, Nc_Tensor:$part, Nc_IntScalar:$start, Nc_Index:$axis);
+  let results = (outs Nc_Tensor:$result);
+  let assemblyFormat = [{
+    $input `,` $part `axis` $axis `from` $start attr-dict `:` type($input) `,` type($part) `,`
+    type($start)
+  }];
+  let hasVerifier = 1;
+}
+
+def Nc_GatherOp : Nc_Op<"gather", [AllElementTypesMatch<["table", "result"]>]> {
+  let summary = "Looks up rows: `result[i..., j...] = table[ids[i...], j...]`";
+  let description = [{ An id outside the table is clamped into it. }];
+  let arguments = (ins Nc_Number:$table, Nc_Int:$ids);
+  let results = (outs Nc_Number:$result);
+  let assemblyFormat = "$table `,` $ids attr-dict `:` type($table) `,` type($ids) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Nc_ScatterAddOp : Nc_Op<"scatter_add", [AllTypesMatch<["table", "result"]>]> {
+  let summary = "Adds rows into a table: `result[ids[i...], j...] += rows[i..., j...]`";
+  let description = [{ Ids are clamped as in `nc.gather`. Rows are added in order. }];
+  let arguments = (ins Nc_Float:$table, Nc_Int:$ids, Nc_Float:$rows);
+  let results = (outs Nc_Float:$result);
+  let assemblyFormat = "$table `,` $ids `,` $rows attr-dict `:` type($table) `,` type($ids) `,` type($rows)";
+  let hasVerifier = 1;
+}
+
+//===--- Sums ---===//
+
+def Nc_ReduceOp : Nc_Op<"reduce", [AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "The sum or maximum over some axes, which the result lacks";
+  let description = [{ `axes` is increasing. Equal maxima share the gradient evenly. }];
+  let arguments = (ins Nc_Reduction:$kind, Nc_Number:$input, DenseI64ArrayAttr:$axes);
+  let results = (outs Nc_Number:$result);
+  let assemblyFormat = "$kind $input `axes` $axes attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Nc_MatmulOp : Nc_Op<"matmul"> {
+  let summary = "`[batch..., rows..., k]` times `[batch..., k, n]`";
+  let description = [{
+    All but the last two axes of `rhs` are batch axes. `lhs` has one or more row axes. With
+    `reads bf16` both operands are rounded to that type first; sums are always f32.
+    `sparse lhs` or `sparse rhs` is a hint that half of that operand or more is likely to be zero.
+    It changes the speed, and not the meaning.
+  }];
+  let arguments = (ins Nc_Float:$lhs, Nc_Float:$rhs, Nc_Reads:$reads,
+                       OptionalAttr<Nc_MatmulSide>:$sparse);
+  let results = (outs Nc_Float:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs (`reads` $reads^)? (`sparse` $sparse^)? attr-dict
+    `:` type($lhs) `,` type($rhs) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif

@@ -1,0 +1,41 @@
+// The compile cache on disk.
+//
+// An entry is a .ncx named by the hash of its key. Entries appear by renaming and carry a checksum,
+// so any number of processes share a folder with no lock. A cache that cannot be read or written
+// only costs time: nothing here throws.
+#pragma once
+
+#include "runtime/format/Artifact.h"
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <filesystem>
+
+namespace nc {
+
+class Cache {
+public:
+  Cache(std::filesystem::path folder, uint64_t maxBytes)
+      : folder(std::move(folder)), maxBytes(maxBytes) {}
+
+  /// By NCC_CACHE_DIR, XDG_CACHE_HOME or HOME, and NCC_CACHE_MB. Nothing if no folder is known.
+  static std::optional<Cache> fromEnvironment();
+
+  const std::filesystem::path &path() const { return folder; }
+
+  /// The name of the entry for these parts and this build of the compiler.
+  static std::string key(llvm::ArrayRef<llvm::StringRef> parts);
+
+  std::optional<Artifact> find(const std::string &key) const;
+  /// Then removes the entries that were used longest ago, until the rest fit.
+  void store(llvm::ArrayRef<std::string> keys, const Artifact &artifact) const;
+
+private:
+  void evict() const;
+
+  std::filesystem::path folder;
+  uint64_t maxBytes;
+};
+
+} // namespace nc

@@ -1,0 +1,378 @@
+#include "driver/Driver.h"
+
+#include "codegen/Compile.h"
+#include "dialect/Attributes.h"
+#include "dialect/ir/Collectives.h"
+#include "driver/Backend.h"
+#include "driver/Cache.h"
+#include "driver/Inspect.h"
+#include "driver/Model.h"
+#include "driver/ModuleText.h"
+#include "driver/Stopwatch.h"
+#include "driver/rules/UserRules.h"
+#include "passes/PassOptions.h"
+#include "passes/Passes.h"
+#include "passes/Rules.h"
+#include "passes/batch/ShortenRows.h"
+#include "passes/decode/Passes.h"
+#include "passes/graph/GraphPipeline.h"
+#include "passes/kernels/KernelPipeline.h"
+#include "runtime/Machine.h"
+#include "runtime/ranks/Launcher.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <future>
+
+using namespace mlir;
+
+namespace nc {
+namespace {
+
+bool trainsInFp8(ModuleOp module) {
+  auto name = configOf(module).getAs<StringAttr>("dtype");
+  return name && name == "fp8";
+}
+
+Precision precisionOf(ModuleOp module) {
+  Attribute dtype = configOf(module).get("dtype");
+  if (!dtype)
+    return Precision::F32;
+  auto name = dyn_cast<StringAttr>(dtype);
+  if (trainsInFp8(module))
+    return Precision::BF16;
+  if (auto precision = name ? symbolizePrecision(name) : std::nullopt)
+    return *precision;
+  throw Error(unknownName("dtype", name ? name.getValue() : "", {"f32", "bf16", "fp8"}));
+}
+
+/// A count of rows in the config, or 0 where it has none.
+int64_t rowsOf(ModuleOp module, StringRef key) {
+  Attribute value = configOf(module).get(key);
+  if (!value || isa<UnitAttr>(value))
+    return 0;
+  auto integer = dyn_cast<IntegerAttr>(value);
+  int64_t rows = integer ? integer.getValue().trySExtValue().value_or(-1) : -1;
+  if (rows < 0 || rows > INT32_MAX)
+    throw Error(key.str() + " in nc.config must be a positive integer");
+  return rows;
+}
+
+/// Adds the pass that brings the entries to the config's batch size, unless they have it.
+void addResize(PassManager &manager, ModuleOp module) {
+  int64_t wanted = rowsOf(module, "batch_size");
+  for (auto entry : module.getOps<func::FuncOp>()) {
+    for (BlockArgument argument : entry.getArguments()) {
+      auto axis = entry.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), attr::BatchAxis);
+      if (wanted && entry.isPublic() && axis && shapeOf(argument)[axis.getInt()] != wanted) {
+        manager.addPass(createResizeBatch({wanted}));
+        return;
+      }
+    }
+  }
+}
+
+/// Takes from `module` all that the cache's key leaves out, but for the source.
+void adoptDefaults(Artifact &artifact, ModuleOp module) {
+  artifact.config = configToJson(configOf(module));
+  for (Entry &entry : artifact.entries) {
+    // An entry that the module lacks was derived from `forward`.
+    auto function = module.lookupSymbol<func::FuncOp>(entry.name);
+    Entry signature = signatureOf(
+        function && function.isPublic() ? function : module.lookupSymbol<func::FuncOp>("forward"));
+    llvm::StringMap<std::optional<double>> defaults;
+    for (const TensorInfo &declared : signature.arguments)
+      defaults[declared.name] = declared.defaultValue;
+    for (TensorInfo &argument : entry.arguments)
+      if (auto found = defaults.find(argument.name); found != defaults.end())
+        argument.defaultValue = found->second;
+  }
+}
+
+std::string sortedList(std::vector<std::string> names) {
+  llvm::sort(names);
+  return llvm::join(names, "\n");
+}
+
+} // namespace
+
+struct Driver::State {
+  explicit State(CompileOptions options) : options(std::move(options)) {}
+
+  Backend &backend() {
+    if (!createdBackend)
+      createdBackend = createBackend(options);
+    return *createdBackend;
+  }
+
+  int64_t memoryBudget() const {
+    if (options.memoryBudget)
+      return options.memoryBudget;
+    return std::min(
+        KernelPipelineOptions().memoryBudget,
+        static_cast<int64_t>(totalMemory() / 4 / Launcher::fromEnvironment().localRanks));
+  }
+
+  void addShortening(PassManager &manager) const {
+    if (options.length == 0)
+      return;
+    manager.addPass(createInlinePass());
+    manager.addPass(createShortenRows(options.length));
+  }
+
+  void addUserRules(PassManager &manager) {
+    if (!rules.empty())
+      manager.addPass(createUserRulesPass(rules, options.disabled, options.remarks, &firedRules));
+  }
+
+  bool decodes() const { return !options.decoding.rows.empty(); }
+
+  void addDecoding(PassManager &manager, const KernelPipelineOptions &kernels) const {
+    const DecodeOptions &wanted = options.decoding;
+    bool packs = Rules(options.disabled, false).enabled("pack-weights");
+    bool bf16 = !kernels.gpu || kernels.gpu->readsBf16;
+    int64_t width = kernels.gpu ? 1 : kernels.panelWidth;
+    if (decodes())
+      manager.addPass(createDeriveDecode({llvm::to_vector(wanted.rows), wanted.prefillRows,
+                                          wanted.context, wanted.sequences, wanted.cacheBytes,
+                                          packs ? width : 0, bf16, wanted.int8}));
+  }
+
+  void run(PassManager &manager, ModuleOp module, const PassHook &afterPass) {
+    manager.enableVerifier(options.verifyEach);
+    Inspector inspector(manager, options, stopwatch, [&](StringRef pass, ModuleOp current) {
+      // Remarks come before the dump of their pass.
+      if (options.printAfterAll || !options.printAfter.empty())
+        reporter.flushRemarks();
+      if (afterPass)
+        afterPass(pass, current);
+    });
+    reporter.require(manager.run(module), "compiling");
+    inspector.finish();
+  }
+
+  /// Everything but the model that an artifact depends on.
+  std::string identity(Source source) {
+    std::string text = llvm::formatv(
+        "{0}\nbudget {1}\nsource {2}\nentries {3}\noptional {4}\ndisabled {5}\n",
+        backend().identity(), memoryBudget(), source == Source::Keep, sortedList(options.entries),
+        sortedList(options.optionalEntries), sortedList(options.disabled));
+    text +=
+        llvm::formatv("rank {0} of {1}\nlength {2}\n", options.rank, options.ranks, options.length);
+    for (const RuleFile &file : rules)
+      text += file.pdl;
+    const auto &[rows, prefillRows, length, sequences, cacheBytes, int8] = options.decoding;
+    if (decodes())
+      text += llvm::formatv("decode {0} {1} {2} {3} {4} {5}\n",
+                            llvm::make_range(rows.begin(), rows.end()), prefillRows, length,
+                            sequences, cacheBytes, int8);
+    return text;
+  }
+
+  CompileOptions options;
+  Stopwatch stopwatch;
+  // The passes work on the whole module, so threads would only add locks.
+  MLIRContext context{MLIRContext::Threading::DISABLED};
+  Reporter reporter{context};
+  std::vector<RuleFile> rules;
+  llvm::StringSet<> firedRules;
+  std::unique_ptr<Backend> createdBackend;
+};
+
+Driver::Driver(CompileOptions options) : state(std::make_unique<State>(std::move(options))) {
+  if (const char *value = std::getenv("NCC_VERIFY_EACH"); value && StringRef(value) == "1")
+    state->options.verifyEach = true;
+
+  if (state->options.ranks > MaxRanks || state->options.rank >= state->options.ranks)
+    throw UsageError("--rank must be below --ranks, which can be at most " +
+                     std::to_string(MaxRanks));
+
+  std::vector<std::string> known = builtinRuleNames();
+  known.emplace_back("all");
+  for (const std::string &path : state->options.ruleFiles) {
+    state->rules.push_back(readRuleFile(path));
+    llvm::append_range(known, state->rules.back().names);
+    state->stopwatch.lap("reading " + path);
+  }
+  for (const std::string &rule : state->options.disabled)
+    if (!llvm::is_contained(known, rule))
+      throw UsageError(unknownName("rule", rule, known) + " (ncc --list-rules prints them all)");
+  if (state->options.target != "cuda" && !state->options.matmulTile.empty())
+    throw UsageError("--matmul-tile needs --target cuda");
+  if (state->options.target != "reference")
+    state->backend();
+  else if (!state->options.arch.empty())
+    throw UsageError("--target reference has no --arch");
+}
+
+Driver::~Driver() = default;
+
+MLIRContext &Driver::context() { return state->context; }
+const CompileOptions &Driver::options() const { return state->options; }
+Stopwatch &Driver::stopwatch() { return state->stopwatch; }
+ArrayRef<std::string> Driver::remarks() const { return state->reporter.remarks(); }
+
+std::vector<std::string> Driver::unfiredRules() const {
+  Rules switches(options().disabled, false);
+  std::vector<std::string> names;
+  for (const RuleFile &file : state->rules)
+    for (const std::string &name : file.names)
+      if (switches.enabled(name) && !state->firedRules.contains(name))
+        names.push_back(name);
+  return names;
+}
+
+OwningOpRef<ModuleOp> Driver::load(const std::string &model) {
+  return load(Model(model, options().settings));
+}
+
+OwningOpRef<ModuleOp> Driver::load(const Model &model) {
+  auto module =
+      model.load(context(), state->reporter, options().entries, options().optionalEntries);
+  if ((*module)->hasAttr(attr::Ranks))
+    throw Error(model.name() + " is one rank's part of a model; give the whole model instead");
+  stopwatch().lap(model.config() ? "tracing" : "parsing");
+  return module;
+}
+
+void Driver::lower(ModuleOp module, const PassHook &afterPass) {
+  GraphPipelineOptions graph{.precision = precisionOf(module),
+                             .disabled = options().disabled,
+                             .remarks = options().remarks};
+  // An FP8 scale would depend on the other sequences of a step, so decoding stays in bf16.
+  KernelPipelineOptions kernels{.fp8 = trainsInFp8(module) && !state->decodes(),
+                                .microBatch = rowsOf(module, "micro_batch_size"),
+                                .memoryBudget = state->memoryBudget(),
+                                .rank = options().rank,
+                                .ranks = options().ranks,
+                                .disabled = options().disabled,
+                                .remarks = options().remarks};
+  state->backend().configure(kernels);
+  if (kernels.fp8 && options().target == "stablehlo")
+    throw Error("--target stablehlo has no FP8; use --set dtype=bf16");
+
+  // Users' rules see the primitives as they were written, and then the composites.
+  PassManager manager(&context());
+  addResize(manager, module);
+  state->addShortening(manager);
+  state->addUserRules(manager);
+  addRaisePipeline(manager, graph);
+  state->addUserRules(manager);
+  addGradientPipeline(manager, graph);
+  state->addDecoding(manager, kernels);
+  // XLA makes its own kernels, but does not divide a batch that is too large.
+  if (options().target == "stablehlo")
+    manager.addPass(createSplitBatch({.remarks = kernels.remarks,
+                                      .microBatch = kernels.microBatch,
+                                      .memoryBudget = kernels.memoryBudget}));
+  else
+    addKernelPipeline(manager, kernels);
+  state->run(manager, module, afterPass);
+}
+
+void Driver::lowerForReference(ModuleOp module) {
+  precisionOf(module);
+  PassManager manager(&context());
+  addResize(manager, module);
+  state->addShortening(manager);
+  state->addUserRules(manager);
+  if (trainsInFp8(module) && !state->decodes()) {
+    // Without its rounding this would be another model. The batch is not split.
+    GraphPipelineOptions graph{.precision = Precision::BF16};
+    addRaisePipeline(manager, graph);
+    addGradientPipeline(manager, graph);
+    manager.addPass(createLowerLoss({.disable = {"all"}}));
+    manager.addPass(createQuantizeFp8());
+  } else {
+    addReferencePipeline(manager);
+  }
+  if (state->decodes())
+    addRaisePipeline(manager, {.disabled = options().disabled});
+  state->addDecoding(manager, {});
+  state->run(manager, module, {});
+}
+
+void Driver::resize(ModuleOp module) {
+  PassManager manager(&context());
+  manager.addPass(createInlinePass());
+  addResize(manager, module);
+  if (manager.size() > 1)
+    state->reporter.require(manager.run(module), "changing the batch size");
+}
+
+Artifact Driver::generate(ModuleOp module) {
+  FailureOr<Artifact> artifact = state->backend().generate(module);
+  state->reporter.require(artifact, "generating code");
+  artifact->config = configToJson(configOf(module));
+  stopwatch().lap("generating code");
+  return std::move(*artifact);
+}
+
+std::string Driver::print(ArrayRef<func::FuncOp> kernels, StringRef kind) {
+  Backend &backend = state->backend();
+  FailureOr<std::string> text =
+      backend.print(kernels, kind.empty() ? backend.textKinds().back() : kind.str());
+  state->reporter.require(text, "generating code");
+  return std::move(*text);
+}
+
+Artifact Driver::compile(ModuleOp module, const PassHook &afterPass) {
+  lower(module, afterPass);
+  return generate(module);
+}
+
+Artifact Driver::build(const Model &model, Source source) {
+  std::optional<Cache> cache;
+  if (!options().noCache && !options().showsPasses())
+    cache = Cache::fromEnvironment();
+
+  // An artifact is stored under two keys. The first is known at once, and stands for the very same
+  // request. The second leaves out the defaults, which the code does not depend on.
+  std::vector<std::string> keys;
+  std::optional<Artifact> artifact;
+  OwningOpRef<ModuleOp> module;
+  if (cache) {
+    std::string compiler = state->identity(source);
+    keys.push_back(Cache::key({compiler, model.identity()}));
+    artifact = cache->find(keys.back());
+    stopwatch().lap(artifact ? "cache hit" : "cache lookup");
+    if (artifact)
+      return std::move(*artifact);
+
+    if (!model.config())
+      module = load(model);
+    DictionaryAttr config = module ? configOf(*module) : model.config()->toAttribute(context());
+    keys.push_back(Cache::key({compiler, codeDeterminingKeys(config), module ? model.name() : "",
+                               withoutDefaults(model.text())}));
+    artifact = cache->find(keys.back());
+    stopwatch().lap(artifact ? "cache hit with other defaults" : "cache miss");
+    if (artifact) {
+      keys.pop_back();
+      artifact->config = configToJson(config);
+      if (module)
+        adoptDefaults(*artifact, *module);
+      else
+        setHyperparameters(*artifact, config);
+    }
+  }
+
+  if (!artifact && !module)
+    module = load(model);
+  // The passes use one core, which leaves another for this.
+  std::future<std::string> text;
+  if (source == Source::Keep)
+    text = std::async([&model] { return model.source(); });
+  if (!artifact)
+    artifact = compile(*module);
+  if (text.valid()) {
+    artifact->source = text.get();
+    stopwatch().lap("waiting for the source text");
+  }
+  if (cache) {
+    cache->store(keys, *artifact);
+    stopwatch().lap("writing to the cache");
+  }
+  return std::move(*artifact);
+}
+
+} // namespace nc

@@ -1,0 +1,33 @@
+// Shows a pipeline at work: --print-ir-after, --dump-dir and each pass's time.
+#pragma once
+
+#include "driver/Driver.h"
+
+#include "mlir/Pass/PassManager.h"
+
+#include <exception>
+
+namespace nc {
+
+class Inspector {
+public:
+  /// Hooks into `manager`, whose pipeline is complete. Throws if the options name a pass that is
+  /// not in it, or a folder that cannot be made.
+  Inspector(mlir::PassManager &manager, const CompileOptions &options, Stopwatch &stopwatch,
+            PassHook hook);
+
+  /// Throws what went wrong while the passes ran, when nothing could be thrown.
+  void finish() const;
+
+private:
+  class Instrumentation;
+  void afterPass(llvm::StringRef pass, mlir::ModuleOp module);
+
+  const CompileOptions &options;
+  Stopwatch &stopwatch;
+  PassHook hook;
+  int64_t passesRun = 0;
+  std::exception_ptr error;
+};
+
+} // namespace nc

@@ -1,0 +1,25 @@
+// `bench`: the time and memory of one entry on random data.
+#pragma once
+
+#include "harness/commands/Commands.h"
+#include "runtime/Profile.h"
+
+#include <cstdio>
+
+namespace nc {
+
+struct BenchOptions {
+  ModelRequest request;
+  std::string entry = "train_step";
+  int64_t steps = 10;
+  bool json = false;
+  bool profile = false;
+  std::string trace;
+};
+
+void benchCommand(const ModelLoader &loader, BenchOptions options);
+
+/// As a table, with a line for each kernel.
+void printProfile(const std::vector<Profile::Row> &rows, std::FILE *to);
+
+} // namespace nc

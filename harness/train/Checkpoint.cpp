@@ -1,0 +1,99 @@
+#include "harness/train/Checkpoint.h"
+
+#include "runtime/support/Inputs.h"
+#include "runtime/support/Json.h"
+
+#include <filesystem>
+#include <fmt/core.h>
+
+namespace nc {
+namespace {
+
+namespace fs = std::filesystem;
+
+void writeLoopState(const std::string &folder, const LoopState &state) {
+  Json fields = {{"step", state.step},           {"loss", state.loss},
+                 {"seed", state.seed},           {"threads", state.threads},
+                 {"overrides", state.overrides}, {"data", toJson(state.data)}};
+  if (state.length > 0)
+    fields["length"] = state.length;
+  sealCheckpoint(folder, printJson(fields));
+}
+
+void writeTensors(const std::string &path, const NamedViews &tensors) {
+  OutputFile file(path);
+  writeSafetensors(file, tensors);
+  file.commit(Sync::Yes);
+}
+
+} // namespace
+
+std::string openCheckpointAsInput(const std::string &path) {
+  std::string checkpoint = openCheckpoint(path);
+  protectInput(checkpoint);
+  std::error_code ignored;
+  for (const fs::directory_entry &file : fs::directory_iterator(checkpoint, ignored))
+    if (file.is_regular_file(ignored))
+      protectInput(file.path());
+  noteEditedModel(checkpoint);
+  return checkpoint;
+}
+
+void noteEditedModel(const std::string &checkpoint) {
+  if (isModelEdited(checkpoint))
+    fmt::print(stderr, "note: {}/model.mlir has been edited since it was saved\n", checkpoint);
+}
+
+std::optional<Tokenizer> tokenizerOfCheckpoint(const std::string &checkpoint) {
+  std::error_code ignored;
+  std::string path = checkpoint + "/tokenizer.json";
+  if (fs::exists(path, ignored))
+    return Tokenizer::load(path);
+  if (wasSavedOtherwise(checkpoint, "tokenizer.json", Tokenizer().serialize()))
+    throw Error(path + " is missing, and the model was not trained on bytes; name its tokenizer "
+                       "with --tokenizer");
+  return std::nullopt;
+}
+
+bool isTokenizerOfCheckpoint(const std::string &checkpoint, const Tokenizer &tokenizer) {
+  std::error_code ignored;
+  std::string path = checkpoint + "/tokenizer.json";
+  return fs::exists(path, ignored)
+             ? Tokenizer::load(path) == tokenizer
+             : !wasSavedOtherwise(checkpoint, "tokenizer.json", tokenizer.serialize());
+}
+
+std::optional<LoopState> readLoopState(const std::string &checkpoint) {
+  std::optional<std::string> text = readCheckpointState(checkpoint);
+  if (!text)
+    return std::nullopt;
+  std::string path = checkpoint + "/state.json";
+  Json file = parseJson(*text, path);
+  try {
+    return LoopState{.step = file.at("step"),
+                     .loss = file.at("loss"),
+                     .seed = file.at("seed"),
+                     .threads = file.at("threads"),
+                     .length = file.value("length", int64_t{0}),
+                     .data = parseDataState(file.at("data"), file.at("step")),
+                     .overrides = file.at("overrides")};
+  } catch (const Json::exception &) {
+    throw Error(path + " lacks a field");
+  }
+}
+
+void writeCheckpoint(const std::string &folder, const Checkpoint &checkpoint) {
+  std::error_code problem;
+  fs::create_directory(folder, problem);
+  if (problem)
+    throw Error("cannot make " + folder + ": " + problem.message());
+  writeFile(folder + "/config.json", checkpoint.config, Sync::Yes);
+  if (!checkpoint.source.empty())
+    writeFile(folder + "/model.mlir", checkpoint.source, Sync::Yes);
+  writeFile(folder + "/tokenizer.json", checkpoint.tokenizer, Sync::Yes);
+  writeTensors(folder + "/model.safetensors", checkpoint.parameters);
+  writeTensors(folder + "/optimizer.safetensors", checkpoint.optimizer);
+  writeLoopState(folder, checkpoint.state);
+}
+
+} // namespace nc

@@ -1,0 +1,49 @@
+// One checkpoint's folder. docs/training.md lists its files.
+#pragma once
+
+#include "harness/data/DataState.h"
+#include "runtime/Session.h"
+#include "runtime/format/CheckpointFiles.h"
+#include "runtime/format/Safetensors.h"
+
+namespace nc {
+
+/// What the loop needs to go on exactly as it would have.
+struct LoopState {
+  int64_t step = 0;
+  double loss = 0;
+  int64_t seed = 0;
+  /// The threads that the model was compiled for.
+  int64_t threads = 0;
+  /// The value of --length, or 0.
+  int64_t length = 0;
+  DataState data;
+  /// The hyperparameters that the command line has set, as they were typed.
+  std::map<std::string, std::string> overrides;
+};
+
+struct Checkpoint {
+  LoopState state;
+  std::string config;
+  std::string_view source;
+  std::string tokenizer;
+  NamedViews parameters;
+  NamedViews optimizer;
+};
+
+/// `openCheckpoint` for a command: it protects the files from the command's outputs, and says so if
+/// the model was edited after it was saved.
+std::string openCheckpointAsInput(const std::string &path);
+void noteEditedModel(const std::string &checkpoint);
+
+/// Nothing if it was saved without one. Throws if the one that it was saved with is gone.
+std::optional<Tokenizer> tokenizerOfCheckpoint(const std::string &checkpoint);
+/// True also if the checkpoint does not say which it was trained with.
+bool isTokenizerOfCheckpoint(const std::string &checkpoint, const Tokenizer &tokenizer);
+/// Nothing for a checkpoint that no run wrote. Throws if state.json is damaged.
+std::optional<LoopState> readLoopState(const std::string &checkpoint);
+
+/// Makes the folder, and syncs each file.
+void writeCheckpoint(const std::string &folder, const Checkpoint &checkpoint);
+
+} // namespace nc

@@ -1,0 +1,109 @@
+// ncc-opt: every pass, with mlir-opt's flags.
+#include "driver/Messages.h"
+#include "driver/ModuleText.h"
+#include "driver/rules/UserRules.h"
+#include "passes/PassOptions.h"
+#include "passes/Passes.h"
+#include "passes/batch/ShortenRows.h"
+#include "passes/decode/Passes.h"
+#include "runtime/support/Files.h"
+#include "runtime/support/Inputs.h"
+#include "runtime/support/TextFile.h"
+
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+using namespace mlir;
+namespace cl = llvm::cl;
+
+namespace {
+
+/// As in ncc, users' rules see the module both before and after the other passes.
+MlirOptMainConfig withRules(const MlirOptMainConfig &plain, const std::vector<nc::RuleFile> &rules,
+                            bool remarks) {
+  return MlirOptMainConfig(plain).setPassPipelineSetupFn([=](PassManager &manager) {
+    manager.addPass(nc::createUserRulesPass(rules, {}, remarks));
+    if (failed(plain.setupPassPipeline(manager)))
+      return failure();
+    if (manager.size() != 1 || manager.begin()->getArgument() != "nc-user-rules")
+      manager.addPass(nc::createUserRulesPass(rules, {}, remarks));
+    return success();
+  });
+}
+
+MlirOptMainConfig withCheckedOptions(const MlirOptMainConfig &plain) {
+  return MlirOptMainConfig(plain).setPassPipelineSetupFn([=](PassManager &manager) {
+    if (failed(plain.setupPassPipeline(manager)))
+      return failure();
+    llvm::Error error = nc::verifyPassOptions(manager);
+    if (!error)
+      return success();
+    llvm::errs() << "ncc-opt: error: " << llvm::toString(std::move(error)) << "\n";
+    return failure();
+  });
+}
+
+int run(int argc, char **argv) {
+  cl::list<std::string> ruleFiles("rules", cl::desc("Apply the rules of a file"),
+                                  cl::value_desc("FILE.pdll"));
+  cl::opt<bool> ruleRemarks("rule-remarks", cl::desc("Say where those rules fire and decline"));
+
+  DialectRegistry registry;
+  registry.insert<nc::NcDialect, func::FuncDialect>();
+  nc::registerNcPasses();
+  nc::registerNcDecodePasses();
+  registerPass([] { return nc::createShortenRows(); });
+  registerCanonicalizerPass();
+  registerCSEPass();
+  registerSymbolDCEPass();
+  registerStripDebugInfoPass();
+  auto [input, output] = registerAndParseCLIOptions(argc, argv, "Runs passes of ncc\n", registry);
+
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));
+  config = withCheckedOptions(config);
+  if (ruleRemarks && ruleFiles.empty())
+    throw nc::Error("--rule-remarks needs --rules; a pass has its own option `remarks`");
+  std::string path = input == "-" ? "/dev/stdin" : input;
+  nc::protectInput(path);
+  llvm::for_each(ruleFiles, nc::protectInput);
+  nc::checkOutputs({output, config.getReproducerFilename().str(), config.getRemarksOutputFile()});
+
+  std::vector<nc::RuleFile> rules;
+  llvm::transform(ruleFiles, std::back_inserter(rules), nc::readRuleFile);
+  if (!rules.empty())
+    config = withRules(config, rules, ruleRemarks);
+
+  std::string name = input == "-" ? "<stdin>" : input;
+  std::string text = nc::readText(path, nc::MaxModuleBytes);
+  if (!text.starts_with("ML\xefR")) {
+    MLIRContext context(MLIRContext::Threading::DISABLED);
+    nc::Reporter reporter(context);
+    reporter.require(nc::checkModuleLimits(context, text, name), "reading");
+  }
+
+  auto buffer = llvm::MemoryBuffer::getMemBufferCopy(text, name);
+  if (output == "-")
+    return asMainReturnCode(MlirOptMain(llvm::outs(), std::move(buffer), registry, config));
+  std::string result;
+  llvm::raw_string_ostream stream(result);
+  if (failed(MlirOptMain(stream, std::move(buffer), registry, config)))
+    return 1;
+  nc::writeFile(output, result);
+  return 0;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  try {
+    return run(argc, argv);
+  } catch (const std::exception &error) {
+    if (*error.what())
+      llvm::errs() << "ncc-opt: error: " << error.what() << "\n";
+    return 1;
+  }
+}
