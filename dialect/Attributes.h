@@ -30,6 +30,8 @@ constexpr llvm::StringLiteral Backward = "nc.backward";
 constexpr llvm::StringLiteral Origin = "nc.origin";
 /// Marks a private function as a kernel.
 constexpr llvm::StringLiteral Kernel = "nc.kernel";
+/// On a kernel: its `#nc.schedule`, which code generation obeys.
+constexpr llvm::StringLiteral Schedule = "nc.schedule";
 /// On launches and loops: each result's offset in the frame, or -1 where it lives in a port.
 constexpr llvm::StringLiteral Offsets = "nc.offsets";
 /// On entries and loops: the size of the body's frame.

@@ -7,6 +7,8 @@ nc_tablegen(NcDialect Ops.td Ops.h.inc -gen-op-decls)
 nc_tablegen(NcDialect Ops.td Ops.cpp.inc -gen-op-defs)
 nc_tablegen(NcDialect ir/Decoding.td Decoding.h.inc -gen-op-decls)
 nc_tablegen(NcDialect ir/Decoding.td Decoding.cpp.inc -gen-op-defs)
+nc_tablegen(NcDialect ir/Schedule.td Schedule.h.inc -gen-attrdef-decls -attrdefs-dialect=nc)
+nc_tablegen(NcDialect ir/Schedule.td Schedule.cpp.inc -gen-attrdef-defs -attrdefs-dialect=nc)
 
 # Checks spend their time here, so it is optimized in every preset. The precompiled header may not be.
 set_source_files_properties(interpreter/Evaluate.cpp

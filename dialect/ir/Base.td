@@ -14,6 +14,8 @@ def Nc_Dialect : Dialect {
   let summary = "Tensor programs with static shapes and value semantics";
   let dependentDialects = ["::mlir::func::FuncDialect"];
   let hasConstantMaterializer = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = "void addScheduleAttribute();";
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;

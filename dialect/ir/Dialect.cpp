@@ -12,6 +12,7 @@ using namespace mlir;
 namespace nc {
 
 void NcDialect::initialize() {
+  addScheduleAttribute();
   addOperations<
 #define GET_OP_LIST
 #include "dialect/Ops.cpp.inc"

@@ -1,6 +1,7 @@
 // Verifies the attributes of Attributes.h, and the rules that span a whole module.
 #include "dialect/Attributes.h"
 #include "dialect/ir/Collectives.h"
+#include "dialect/ir/Schedule.h"
 #include "dialect/ir/Verify.h"
 
 #include "dialect/ir/Narrow.h"
@@ -50,6 +51,9 @@ LogicalResult NcDialect::verifyOperationAttribute(Operation *op, NamedAttribute 
   if (name == attr::Kernel)
     return expect(isa<func::FuncOp>(op) && cast<func::FuncOp>(op).isPrivate(),
                   "on a private function");
+  if (name == attr::Schedule)
+    return expect(isa<ScheduleAttr>(value) && op->hasAttr(attr::Kernel),
+                  "a #nc.schedule<...> on a kernel");
   if (name == attr::FrameBytes || name == attr::TeamOffset)
     return expect(integerOf(value).value_or(-1) >= 0, "an integer of 0 or more");
   if (name == attr::Offsets) {
