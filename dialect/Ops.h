@@ -1,6 +1,7 @@
 // The nc dialect and its ops.
 #pragma once
 
+#include "dialect/ir/Traits.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Builders.h"
@@ -11,31 +12,12 @@
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
-namespace nc {
-
-/// Element i of the result depends on element i of each operand alone.
-template <typename Op> struct Pointwise : mlir::OpTrait::TraitBase<Op, Pointwise> {};
-
-/// Defined by its decomposition into primitives.
-template <typename Op> struct Composite : mlir::OpTrait::TraitBase<Op, Composite> {};
-
-mlir::LogicalResult verifyLimits(mlir::Operation *op);
-
-/// Operands and results keep to the limits in Verify.h.
-template <typename Op> struct WithinLimits : mlir::OpTrait::TraitBase<Op, WithinLimits> {
-  static mlir::LogicalResult verifyTrait(mlir::Operation *op) { return verifyLimits(op); }
-};
-
-} // namespace nc
-
 #include "dialect/Dialect.h.inc"
 #include "dialect/Enums.h.inc"
 #define GET_OP_CLASSES
 #include "dialect/Ops.h.inc"
 
 namespace nc {
-
-using Shape = llvm::SmallVector<int64_t, 6>;
 
 inline mlir::RankedTensorType typeOf(mlir::Value value) {
   return llvm::cast<mlir::RankedTensorType>(value.getType());
@@ -46,6 +28,9 @@ inline int64_t product(llvm::ArrayRef<int64_t> sizes) { return llvm::product_of(
 inline int64_t sizeOf(mlir::Value value) { return product(shapeOf(value)); }
 inline int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t roundUp(int64_t a, int64_t b) { return ceilDiv(a, b) * b; }
+
+/// In elements, for row-major order.
+Shape stridesOf(llvm::ArrayRef<int64_t> shape);
 
 /// The bytes that a value takes in memory, where an i1 takes one.
 inline int64_t bytesOf(mlir::Value value) {

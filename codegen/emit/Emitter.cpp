@@ -47,27 +47,6 @@ static Index restride(Code &code, Index index, ArrayRef<int64_t> shape, ArrayRef
   return result;
 }
 
-static Shape stridesOf(ArrayRef<int64_t> shape) {
-  Shape strides;
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    strides.push_back(product(shape.drop_front(axis + 1)));
-  return strides;
-}
-
-/// The input's stride for each axis of the result of a broadcast or transpose.
-static Shape viewStrides(Operation *op) {
-  ArrayRef<int64_t> from = shapeOf(op->getOperand(0));
-  Shape own = stridesOf(from);
-  Shape strides(rankOf(op->getResult(0)), 0);
-  if (auto broadcast = dyn_cast<BroadcastOp>(op))
-    for (auto [axis, target] : llvm::enumerate(broadcast.getAxes()))
-      strides[target] = from[axis] == 1 ? 0 : own[axis];
-  else
-    for (auto [axis, source] : llvm::enumerate(llvm::cast<TransposeOp>(op).getOrder()))
-      strides[axis] = own[source];
-  return strides;
-}
-
 Index Emitter::viewed(Operation *op, const Index &index) {
   if (auto slice = dyn_cast<SliceOp>(op)) {
     Cut at = cut(slice, slice.getAxis(), index);
@@ -75,12 +54,12 @@ Index Emitter::viewed(Operation *op, const Index &index) {
   }
   if (isa<ReshapeOp>(op))
     return index;
-  return restride(code, index, shapeOf(op->getResult(0)), viewStrides(op));
+  auto [strides, offset] = llvm::cast<ViewInterface>(op).getStridedView();
+  return restride(code, index, shapeOf(op->getResult(0)), strides) + offset;
 }
 
 std::pair<mlir::Value, Index> Emitter::resolve(mlir::Value value, Index index) {
-  while (
-      llvm::isa_and_nonnull<ReshapeOp, SliceOp, BroadcastOp, TransposeOp>(value.getDefiningOp())) {
+  while (isView(value.getDefiningOp())) {
     index = viewed(value.getDefiningOp(), index);
     value = value.getDefiningOp()->getOperand(0);
   }
@@ -366,8 +345,8 @@ Emitter::Walk Emitter::walkOf(ArrayRef<mlir::Value> roots) {
     };
     if (op->hasTrait<Pointwise>() || isa<ReshapeOp>(op)) {
       reached.insert(op->operand_begin(), op->operand_end());
-    } else if (isa<BroadcastOp, TransposeOp>(op)) {
-      Shape strides = viewStrides(op);
+    } else if (isPermutation(op) || isa<BroadcastOp>(op)) {
+      Shape strides = llvm::cast<ViewInterface>(op).getStridedView().strides;
       std::optional<int64_t> continued;
       for (int64_t axis = rankOf(value) - 1; axis >= 0; --axis) {
         if (shape[axis] == 1)

@@ -1,8 +1,6 @@
 #include "dialect/analysis/Kernels.h"
 
 #include "dialect/Attributes.h"
-#include "dialect/ir/Decoding.h"
-#include "dialect/ir/KeyRange.h"
 #include "dialect/ir/Narrow.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -11,11 +9,6 @@ using namespace mlir;
 namespace nc {
 
 bool isKernel(func::FuncOp function) { return function->hasAttr(attr::Kernel); }
-
-bool isAnchor(Operation *op) {
-  return isa<MatmulOp, AttentionOp, AttentionGradOp, ScatterAddOp, PackOp, CacheWriteOp,
-             CachedAttentionOp>(op);
-}
 
 Operation *anchorOf(func::FuncOp kernel) {
   for (Operation &op : kernel.front())
@@ -46,12 +39,9 @@ std::pair<Value, int64_t> storageOf(Value value) {
   return {value, offset};
 }
 
-bool isCheap(Operation *op) {
-  return isa<AddOp, SubOp, MulOp, MaxOp, MinOp, NegOp, AbsOp, CompareOp, SelectOp, ConvertOp,
-             ReshapeOp>(op);
-}
+bool isCheap(Operation *op) { return costOf(op) == Cost::Cheap || isa<ReshapeOp>(op); }
 
-bool isSlight(Value value) {
+bool isCheapToRead(Value value) {
   auto broadcast = value.getDefiningOp<BroadcastOp>();
   return splatValue(value) || (broadcast && 8 * sizeOf(broadcast.getInput()) <= sizeOf(value));
 }
@@ -61,7 +51,7 @@ Value mainOperandOf(Operation *op) {
     return nullptr;
   Value found;
   for (Value operand : op->getOperands()) {
-    if (isSlight(operand))
+    if (isCheapToRead(operand))
       continue;
     if (found && found != operand)
       return nullptr;
@@ -123,7 +113,7 @@ bool canOverwrite(func::FuncOp kernel, unsigned argument, unsigned result) {
   if (bytesOf(old) != bytesOf(updated) || sizeOf(old) != sizeOf(updated))
     return false;
   Operation *anchor = anchorOf(kernel);
-  if (isa_and_nonnull<ScatterAddOp, CacheWriteOp>(anchor))
+  if (anchor && anchor->hasTrait<InPlace>())
     return anchor->getOperand(0) == old && old.hasOneUse();
   if ((anchor && !isa<MatmulOp>(anchor)) || updated.getDefiningOp<PartialSumOp>() ||
       (anchor && updated.getDefiningOp() == anchor))
@@ -174,29 +164,6 @@ Operation *suspectOf(Value result) {
       if (isRisky(&op))
         return &op;
   return anchor ? anchor : own;
-}
-
-template <typename Op> static int64_t attentionFlops(Op op) {
-  ArrayRef<int64_t> q = shapeOf(op.getQ());
-  int64_t keys = shapeOf(op.getK())[1];
-  KeyRange range = usualRange(op);
-  int64_t pairs = 0;
-  for (int64_t p = range.offset; p < range.offset + q[1]; ++p) {
-    int64_t end = range.causal ? std::clamp<int64_t>(p + 1, 0, keys) : keys;
-    int64_t begin = range.window ? std::clamp<int64_t>(p + 1 - *range.window, 0, end) : 0;
-    pairs += end - begin + std::min(range.leading, begin);
-  }
-  return 2 * q[0] * q[2] * pairs * (q[3] + shapeOf(op.getV())[3]);
-}
-
-int64_t flopsOf(Operation *op) {
-  if (auto matmul = dyn_cast<MatmulOp>(op))
-    return 2 * sizeOf(matmul) * shapeOf(matmul.getLhs()).back();
-  if (auto attention = dyn_cast<AttentionOp>(op))
-    return attentionFlops(attention);
-  if (auto gradient = dyn_cast<AttentionGradOp>(op))
-    return 2 * attentionFlops(gradient);
-  return 0;
 }
 
 SmallVector<std::optional<unsigned>> replacedBy(func::FuncOp entry) {

@@ -10,9 +10,6 @@ constexpr int64_t FrameAlignment = 64;
 
 bool isKernel(mlir::func::FuncOp function);
 
-/// Whether `op` needs a schedule of its own, so that a kernel can hold only one such op.
-bool isAnchor(mlir::Operation *op);
-
 /// The kernel's anchor, or null for a kernel of maps and reductions.
 mlir::Operation *anchorOf(mlir::func::FuncOp kernel);
 
@@ -28,9 +25,9 @@ std::pair<mlir::Value, int64_t> storageOf(mlir::Value value);
 bool isCheap(mlir::Operation *op);
 
 /// Whether reading `value` costs little memory: a constant, or a broadcast of much less.
-bool isSlight(mlir::Value value);
+bool isCheapToRead(mlir::Value value);
 
-/// The one operand of a cheap op that is not slight, or null.
+/// The one operand of a cheap op that is not cheap to read, or null.
 mlir::Value mainOperandOf(mlir::Operation *op);
 
 /// How many products `op` holds, and the rows of each.
@@ -57,9 +54,6 @@ bool canOverwrite(mlir::func::FuncOp kernel, unsigned argument, unsigned result)
 /// The op to blame if `result`, a value in a kernel, is not finite: the first op before it that can
 /// turn finite numbers into others, or else the anchor or its own op. Null for an argument.
 mlir::Operation *suspectOf(mlir::Value result);
-
-/// Multiplies and adds of a matmul or attention op, without recomputed or hidden scores; else 0.
-int64_t flopsOf(mlir::Operation *op);
 
 /// For each result of an entry, the parameter or state that has its name.
 llvm::SmallVector<std::optional<unsigned>> replacedBy(mlir::func::FuncOp entry);

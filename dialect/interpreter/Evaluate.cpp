@@ -214,13 +214,6 @@ static Elements pointwise(Operation *op, Operands in) {
 
 //===--- Moving elements ---===//
 
-static Shape stridesOf(Sizes shape) {
-  Shape strides;
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    strides.push_back(product(shape.drop_front(axis + 1)));
-  return strides;
-}
-
 /// Calls `visit(i, offset)` for the row-major index `i` of each element of `shape`, where `offset`
 /// is the sum of the element's coordinates times `strides`.
 template <typename Visit> static void walk(Sizes shape, Sizes strides, Visit visit) {

@@ -54,13 +54,8 @@ private:
 
   bool readsBf16(Operation *op) const {
     auto reads = op->getAttrOfType<PrecisionAttr>("reads");
-    return isa<MatmulOp, AttentionOp, AttentionGradOp, LinearCrossEntropyOp,
-               LinearCrossEntropyGradOp>(op) &&
+    return costOf(op) == Cost::Products &&
            (options.noiseOfBf16 || (reads && reads.getValue() == Precision::BF16));
-  }
-
-  static bool isView(Operation *op) {
-    return isa<ReshapeOp, TransposeOp, BroadcastOp, SliceOp>(op);
   }
 
   bool isReadAsBf16(Value value) const {

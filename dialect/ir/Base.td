@@ -1,7 +1,8 @@
-// The dialect, and the types, enums and traits that its ops share.
+// The dialect, and the types and enums that its ops share.
 #ifndef NC_BASE_TD
 #define NC_BASE_TD
 
+include "dialect/ir/Interfaces.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
@@ -21,16 +22,14 @@ def Nc_Dialect : Dialect {
   let hasRegionResultAttrVerify = 1;
 }
 
-class Nc_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::nc"; }
-// Element i of the result depends on element i of each operand alone.
-def Nc_Pointwise : Nc_Trait<"Pointwise">;
-// Defined by its decomposition into primitives.
-def Nc_Composite : Nc_Trait<"Composite">;
-// Operands and results keep to the limits in Verify.h.
-def Nc_WithinLimits : Nc_Trait<"WithinLimits">;
-
-class Nc_Op<string mnemonic, list<Trait> traits = [], list<Trait> effects = [Pure]>
-    : Op<Nc_Dialect, mnemonic, !listconcat(effects, [Nc_WithinLimits], traits)>;
+// `cost` and `flow` have no default, so an op that leaves either out does not compile.
+class Nc_Op<string mnemonic, Nc_Cost cost, Nc_AxisFlow flow, list<Trait> traits = [],
+            list<Trait> effects = [Pure]>
+    : Op<Nc_Dialect, mnemonic, !listconcat(effects, [Nc_WithinLimits, cost.interface,
+         DeclareOpInterfaceMethods<Nc_AxisFlowInterface>], traits)> {
+  let extraClassDefinition =
+      "Cost $cppClass::getCost() { return Cost::" # cost.kind # "; }\n" # flow.definition;
+}
 
 class Nc_TensorOf<list<Type> elements> : StaticShapeTensorOf<elements>;
 def Nc_Tensor : Nc_TensorOf<[F32, I32, I1]>;

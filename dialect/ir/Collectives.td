@@ -5,7 +5,8 @@
 include "dialect/ir/Base.td"
 
 // Other ranks wait for these, so neither may go when its results are unused.
-class Nc_CollectiveOp<string mnemonic> : Nc_Op<mnemonic, [], /*effects=*/[]> {
+class Nc_CollectiveOp<string mnemonic>
+    : Nc_Op<mnemonic, Nc_Aggregate, Nc_NoAxis, [], /*effects=*/[]> {
   let hasVerifier = 1;
 }
 

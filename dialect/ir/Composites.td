@@ -4,44 +4,44 @@
 
 include "dialect/ir/Base.td"
 
-class Nc_CompositeOp<string mnemonic, list<Trait> traits = []>
-    : Nc_Op<mnemonic, !listconcat([Nc_Composite], traits)> {
+class Nc_CompositeOp<string mnemonic, Nc_Cost cost, Nc_AxisFlow flow, list<Trait> traits>
+    : Nc_Op<mnemonic, cost, flow, !listconcat([Nc_Composite], traits)> {
   let hasVerifier = 1;
 }
 
-class Nc_RowOp<string mnemonic, string syntax>
-    : Nc_CompositeOp<mnemonic, [SameOperandsAndResultType]> {
+class Nc_RowOp<string mnemonic, Nc_Cost cost, Nc_AxisFlow flow, string syntax>
+    : Nc_CompositeOp<mnemonic, cost, flow, [SameOperandsAndResultType]> {
   let results = (outs Nc_Float:$result);
   let assemblyFormat = "$input " # syntax # " attr-dict `:` type($result)";
 }
 
-def Nc_RmsNormOp : Nc_RowOp<"rms_norm", "`eps` $eps"> {
+def Nc_RmsNormOp : Nc_RowOp<"rms_norm", Nc_Aggregate, Nc_AllButLastAxis, "`eps` $eps"> {
   let summary = "`x * rsqrt(mean(x * x) + eps)` over the last axis";
   let arguments = (ins Nc_Float:$input, F32Attr:$eps);
 }
 
-def Nc_L2NormOp : Nc_RowOp<"l2_norm", "`eps` $eps"> {
+def Nc_L2NormOp : Nc_RowOp<"l2_norm", Nc_Aggregate, Nc_AllButLastAxis, "`eps` $eps"> {
   let summary = "`x / (sqrt(sum(x * x)) + eps)` over the last axis";
   let arguments = (ins Nc_Float:$input, F32Attr:$eps);
 }
 
-def Nc_SoftcapOp : Nc_RowOp<"softcap", "`cap` $cap"> {
+def Nc_SoftcapOp : Nc_RowOp<"softcap", Nc_Expensive, Nc_EveryAxis, "`cap` $cap"> {
   let summary = "`cap * tanh(x / cap)`";
   let arguments = (ins Nc_Float:$input, F32Attr:$cap);
 }
 
-def Nc_SoftmaxOp : Nc_RowOp<"softmax", ""> {
+def Nc_SoftmaxOp : Nc_RowOp<"softmax", Nc_Aggregate, Nc_AllButLastAxis, ""> {
   let summary = "`exp(x) / sum(exp(x))` over the last axis, without overflow";
   let arguments = (ins Nc_Float:$input);
 }
 
-def Nc_ShiftOp : Nc_RowOp<"shift", "`axis` $axis"> {
+def Nc_ShiftOp : Nc_RowOp<"shift", Nc_Moderate, Nc_AllButItsAxis, "`axis` $axis"> {
   let summary = "The previous element along one axis, and zero for the first";
   let arguments = (ins Nc_Float:$input, Nc_Index:$axis);
 }
 
-def Nc_RopeOp : Nc_CompositeOp<"rope", [AllTypesMatch<["input", "result"]>,
-                                        AllTypesMatch<["cos", "sin"]>]> {
+def Nc_RopeOp : Nc_CompositeOp<"rope", Nc_Moderate, Nc_OwnFlow, [
+    AllTypesMatch<["input", "result"]>, AllTypesMatch<["cos", "sin"]>]> {
   let summary = "Rotary position embedding";
   let description = [{
     `input` is `[batch, time, head, 2 * half]`, and the tables are `[time, half]`. With `low` and
@@ -66,7 +66,8 @@ defvar Nc_AttentionSyntax = [{
   attr-dict `:` functional-type(operands, results) `score` $score
 }];
 
-def Nc_AttentionOp : Nc_CompositeOp<"attention", [IsolatedFromAbove]> {
+def Nc_AttentionOp
+    : Nc_CompositeOp<"attention", Nc_Products, Nc_OwnFlow, [Nc_Anchor, IsolatedFromAbove]> {
   let summary = "Masked attention with grouped heads and any score function";
   let description = [{
     `q` is `[batch, queries, heads, width]`, `k` is `[batch, keys, kv_heads, width]` and `v` is
@@ -91,7 +92,8 @@ def Nc_AttentionOp : Nc_CompositeOp<"attention", [IsolatedFromAbove]> {
   let assemblyFormat = !strconcat("$q `,` $k `,` $v", Nc_AttentionSyntax);
 }
 
-def Nc_AttentionGradOp : Nc_CompositeOp<"attention_grad", [IsolatedFromAbove]> {
+def Nc_AttentionGradOp
+    : Nc_CompositeOp<"attention_grad", Nc_Products, Nc_OwnFlow, [Nc_Anchor, IsolatedFromAbove]> {
   let summary = "The gradient of `nc.attention`, which recomputes the scores";
   let description = [{
     Takes the forward op's operands, settings and results, and the gradient of `out`. The region
@@ -109,7 +111,8 @@ defvar Nc_LossSyntax = [{
   `logit` $logit
 }];
 
-def Nc_LinearCrossEntropyOp : Nc_CompositeOp<"linear_cross_entropy", [IsolatedFromAbove]> {
+def Nc_LinearCrossEntropyOp
+    : Nc_CompositeOp<"linear_cross_entropy", Nc_Products, Nc_OwnFlow, [IsolatedFromAbove]> {
   let summary = "Each token's cross-entropy under the logits `x @ weight`";
   let description = [{
     `x` is `[tokens..., width]` and `weight` is `[width, columns]`, of which the first `classes`
@@ -124,7 +127,7 @@ def Nc_LinearCrossEntropyOp : Nc_CompositeOp<"linear_cross_entropy", [IsolatedFr
 }
 
 def Nc_LinearCrossEntropyGradOp
-    : Nc_CompositeOp<"linear_cross_entropy_grad", [IsolatedFromAbove]> {
+    : Nc_CompositeOp<"linear_cross_entropy_grad", Nc_Products, Nc_OwnFlow, [IsolatedFromAbove]> {
   let summary = "The losses and their gradient, in one walk over the logits";
   let description = [{
     `dlosses` is the gradient of the losses. The region yields the logit and its derivative by the

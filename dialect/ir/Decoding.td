@@ -5,7 +5,8 @@
 
 include "dialect/ir/Base.td"
 
-def Nc_CacheWriteOp : Nc_Op<"cache_write", [AllTypesMatch<["cache", "result"]>]> {
+def Nc_CacheWriteOp : Nc_Op<"cache_write", Nc_Moderate, Nc_NoAxis,
+                            [Nc_Anchor, Nc_InPlace, AllTypesMatch<["cache", "result"]>]> {
   let summary = "Overwrites the slots of some tokens in a paged cache";
   let description = [{
     `cache` is `[pages, heads, page_size, width]`, `rows` is `[tokens, heads, width]` and `slots` is
@@ -18,7 +19,9 @@ def Nc_CacheWriteOp : Nc_Op<"cache_write", [AllTypesMatch<["cache", "result"]>]>
   let hasVerifier = 1;
 }
 
-def Nc_CachedAttentionOp : Nc_Op<"cached_attention", [Nc_Composite, IsolatedFromAbove]> {
+// Its FLOPs depend on the positions, which only the run knows.
+def Nc_CachedAttentionOp : Nc_Op<"cached_attention", Nc_Aggregate, Nc_NoAxis,
+                                 [Nc_Anchor, Nc_Composite, IsolatedFromAbove]> {
   let summary = "Causal attention of single tokens over a paged cache";
   let description = [{
     `q` is `[tokens, heads, width]`, and `keys` and `values` are caches as in `nc.cache_write`, with
@@ -39,7 +42,7 @@ def Nc_CachedAttentionOp : Nc_Op<"cached_attention", [Nc_Composite, IsolatedFrom
   let hasVerifier = 1;
 }
 
-def Nc_UnpackBytesOp : Nc_Op<"unpack_bytes"> {
+def Nc_UnpackBytesOp : Nc_Op<"unpack_bytes", Nc_Free, Nc_NoAxis> {
   let summary = "A matrix that is stored as panels of int8";
   let description = [{
     `[ceil(n / width), k, width / 4]` gives `[k, n]`. Element `[i, p * width + 4 * j + b]` is byte

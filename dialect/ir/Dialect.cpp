@@ -6,6 +6,7 @@ using namespace mlir;
 
 #include "dialect/Dialect.cpp.inc"
 #include "dialect/Enums.cpp.inc"
+#include "dialect/Interfaces.cpp.inc"
 #define GET_OP_CLASSES
 #include "dialect/Ops.cpp.inc"
 

@@ -6,7 +6,8 @@ include "dialect/ir/Base.td"
 
 //===--- Sources ---===//
 
-def Nc_ConstantOp : Nc_Op<"constant", [ConstantLike, AllTypesMatch<["value", "result"]>]> {
+def Nc_ConstantOp : Nc_Op<"constant", Nc_Free, Nc_OwnFlow,
+                          [ConstantLike, AllTypesMatch<["value", "result"]>]> {
   let summary = "A tensor of given values";
   let arguments = (ins ElementsAttr:$value);
   let results = (outs Nc_Tensor:$result);
@@ -15,7 +16,7 @@ def Nc_ConstantOp : Nc_Op<"constant", [ConstantLike, AllTypesMatch<["value", "re
   let hasVerifier = 1;
 }
 
-def Nc_IotaOp : Nc_Op<"iota"> {
+def Nc_IotaOp : Nc_Op<"iota", Nc_Free, Nc_AllButItsAxis> {
   let summary = "Each element's position along one axis";
   let arguments = (ins Nc_Index:$axis);
   let results = (outs Nc_Number:$result);
@@ -23,7 +24,7 @@ def Nc_IotaOp : Nc_Op<"iota"> {
   let hasVerifier = 1;
 }
 
-def Nc_RandomOp : Nc_Op<"random"> {
+def Nc_RandomOp : Nc_Op<"random", Nc_Expensive, Nc_NoAxis> {
   let summary = "Counter-based uniform numbers in (0, 1)";
   let description = [{
     Element `i`, in row-major order, is `((h >> 9) + 0.5) / 2^23`, where
@@ -38,72 +39,77 @@ def Nc_RandomOp : Nc_Op<"random"> {
 
 //===--- Pointwise maths: operands and result have one shape ---===//
 
-class Nc_UnaryOp<string mnemonic, Type type, string text>
-    : Nc_Op<mnemonic, [Nc_Pointwise, SameOperandsAndResultType]> {
+class Nc_UnaryOp<string mnemonic, Type type, Nc_Cost cost, string text>
+    : Nc_Op<mnemonic, cost, Nc_EveryAxis, [Nc_Pointwise, SameOperandsAndResultType]> {
   let summary = text;
   let arguments = (ins type:$input);
   let results = (outs type:$result);
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
-class Nc_BinaryOp<string mnemonic, Type type, string text, list<Trait> traits = []>
-    : Nc_Op<mnemonic, !listconcat([Nc_Pointwise, SameOperandsAndResultType], traits)> {
+class Nc_BinaryOp<string mnemonic, Type type, Nc_Cost cost, string text, list<Trait> traits = []>
+    : Nc_Op<mnemonic, cost, Nc_EveryAxis,
+            !listconcat([Nc_Pointwise, SameOperandsAndResultType], traits)> {
   let summary = text;
   let arguments = (ins type:$lhs, type:$rhs);
   let results = (outs type:$result);
   let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($result)";
 }
 
-def Nc_NegOp : Nc_UnaryOp<"neg", Nc_Number, "Negation">;
-def Nc_AbsOp : Nc_UnaryOp<"abs", Nc_Number, "Absolute value">;
-def Nc_ExpOp : Nc_UnaryOp<"exp", Nc_Float, "e to the power of x">;
-def Nc_LogOp : Nc_UnaryOp<"log", Nc_Float, "Natural logarithm">;
-def Nc_TanhOp : Nc_UnaryOp<"tanh", Nc_Float, "Hyperbolic tangent">;
-def Nc_SigmoidOp : Nc_UnaryOp<"sigmoid", Nc_Float, "1 / (1 + exp(-x))">;
-def Nc_ErfOp : Nc_UnaryOp<"erf", Nc_Float, "The error function">;
-def Nc_SqrtOp : Nc_UnaryOp<"sqrt", Nc_Float, "Square root">;
-def Nc_RsqrtOp : Nc_UnaryOp<"rsqrt", Nc_Float, "1 / sqrt(x)">;
-def Nc_SinOp : Nc_UnaryOp<"sin", Nc_Float, "Sine">;
-def Nc_CosOp : Nc_UnaryOp<"cos", Nc_Float, "Cosine">;
-def Nc_FloorOp : Nc_UnaryOp<"floor", Nc_Float, "Rounds down">;
-def Nc_RoundOp : Nc_UnaryOp<"round", Nc_Float, "Rounds to the nearest integer, ties to even">;
-def Nc_NotOp : Nc_UnaryOp<"not", Nc_Bool, "Logical not">;
-def Nc_StopGradientOp : Nc_UnaryOp<"stop_gradient", Nc_Float, "The identity, with a gradient of zero">;
+def Nc_NegOp : Nc_UnaryOp<"neg", Nc_Number, Nc_Cheap, "Negation">;
+def Nc_AbsOp : Nc_UnaryOp<"abs", Nc_Number, Nc_Cheap, "Absolute value">;
+def Nc_ExpOp : Nc_UnaryOp<"exp", Nc_Float, Nc_Expensive, "e to the power of x">;
+def Nc_LogOp : Nc_UnaryOp<"log", Nc_Float, Nc_Expensive, "Natural logarithm">;
+def Nc_TanhOp : Nc_UnaryOp<"tanh", Nc_Float, Nc_Expensive, "Hyperbolic tangent">;
+def Nc_SigmoidOp : Nc_UnaryOp<"sigmoid", Nc_Float, Nc_Expensive, "1 / (1 + exp(-x))">;
+def Nc_ErfOp : Nc_UnaryOp<"erf", Nc_Float, Nc_Expensive, "The error function">;
+def Nc_SqrtOp : Nc_UnaryOp<"sqrt", Nc_Float, Nc_Moderate, "Square root">;
+def Nc_RsqrtOp : Nc_UnaryOp<"rsqrt", Nc_Float, Nc_Moderate, "1 / sqrt(x)">;
+def Nc_SinOp : Nc_UnaryOp<"sin", Nc_Float, Nc_Expensive, "Sine">;
+def Nc_CosOp : Nc_UnaryOp<"cos", Nc_Float, Nc_Expensive, "Cosine">;
+def Nc_FloorOp : Nc_UnaryOp<"floor", Nc_Float, Nc_Moderate, "Rounds down">;
+def Nc_RoundOp : Nc_UnaryOp<"round", Nc_Float, Nc_Moderate,
+    "Rounds to the nearest integer, ties to even">;
+def Nc_NotOp : Nc_UnaryOp<"not", Nc_Bool, Nc_Moderate, "Logical not">;
+def Nc_StopGradientOp : Nc_UnaryOp<"stop_gradient", Nc_Float, Nc_Moderate,
+    "The identity, with a gradient of zero">;
 
-def Nc_AddOp : Nc_BinaryOp<"add", Nc_Number, "Sum; integers wrap", [Commutative]>;
-def Nc_SubOp : Nc_BinaryOp<"sub", Nc_Number, "Difference; integers wrap">;
-def Nc_MulOp : Nc_BinaryOp<"mul", Nc_Number, "Product; integers wrap", [Commutative]>;
-def Nc_DivOp : Nc_BinaryOp<"div", Nc_Number,
+def Nc_AddOp : Nc_BinaryOp<"add", Nc_Number, Nc_Cheap, "Sum; integers wrap", [Commutative]>;
+def Nc_SubOp : Nc_BinaryOp<"sub", Nc_Number, Nc_Cheap, "Difference; integers wrap">;
+def Nc_MulOp : Nc_BinaryOp<"mul", Nc_Number, Nc_Cheap, "Product; integers wrap", [Commutative]>;
+def Nc_DivOp : Nc_BinaryOp<"div", Nc_Number, Nc_Moderate,
     "Quotient; integers round toward zero and wrap, and give 0 for a divisor of 0">;
-def Nc_MaxOp : Nc_BinaryOp<"max", Nc_Number,
+def Nc_MaxOp : Nc_BinaryOp<"max", Nc_Number, Nc_Cheap,
     "The larger operand, or NaN if either is; a tie sends the gradient to `rhs`">;
-def Nc_MinOp : Nc_BinaryOp<"min", Nc_Number,
+def Nc_MinOp : Nc_BinaryOp<"min", Nc_Number, Nc_Cheap,
     "The smaller operand, or NaN if either is; a tie sends the gradient to `rhs`">;
-def Nc_PowOp : Nc_BinaryOp<"pow", Nc_Float, "`lhs` to the power of `rhs`">;
-def Nc_AndOp : Nc_BinaryOp<"and", Nc_Bool, "Logical and", [Commutative]>;
-def Nc_OrOp : Nc_BinaryOp<"or", Nc_Bool, "Logical or", [Commutative]>;
+def Nc_PowOp : Nc_BinaryOp<"pow", Nc_Float, Nc_Expensive, "`lhs` to the power of `rhs`">;
+def Nc_AndOp : Nc_BinaryOp<"and", Nc_Bool, Nc_Moderate, "Logical and", [Commutative]>;
+def Nc_OrOp : Nc_BinaryOp<"or", Nc_Bool, Nc_Moderate, "Logical or", [Commutative]>;
 
 class Nc_IsMaskOf<string value, string mask> : TypesMatchWith<
     mask # " is a mask of the shape of " # value, value, mask,
     "::llvm::cast<::mlir::ShapedType>($_self).clone(::mlir::IntegerType::get($_ctxt, 1))">;
 
-def Nc_CompareOp : Nc_Op<"compare", [Nc_Pointwise, AllTypesMatch<["lhs", "rhs"]>,
-                                     Nc_IsMaskOf<"lhs", "result">]> {
+def Nc_CompareOp : Nc_Op<"compare", Nc_Cheap, Nc_EveryAxis, [
+    Nc_Pointwise, AllTypesMatch<["lhs", "rhs"]>, Nc_IsMaskOf<"lhs", "result">]> {
   let summary = "Comparison; only `ne` holds for a NaN";
   let arguments = (ins Nc_Predicate:$predicate, Nc_Number:$lhs, Nc_Number:$rhs);
   let results = (outs Nc_Bool:$result);
   let assemblyFormat = "$predicate $lhs `,` $rhs attr-dict `:` type($lhs)";
 }
 
-def Nc_SelectOp : Nc_Op<"select", [Nc_Pointwise, AllTypesMatch<["onTrue", "onFalse", "result"]>,
-                                   Nc_IsMaskOf<"result", "condition">]> {
+def Nc_SelectOp : Nc_Op<"select", Nc_Cheap, Nc_EveryAxis, [
+    Nc_Pointwise, AllTypesMatch<["onTrue", "onFalse", "result"]>,
+    Nc_IsMaskOf<"result", "condition">]> {
   let summary = "Picks each element from one of two tensors";
   let arguments = (ins Nc_Bool:$condition, Nc_Tensor:$onTrue, Nc_Tensor:$onFalse);
   let results = (outs Nc_Tensor:$result);
   let assemblyFormat = "$condition `,` $onTrue `,` $onFalse attr-dict `:` type($result)";
 }
 
-def Nc_ConvertOp : Nc_Op<"convert", [Nc_Pointwise, SameOperandsAndResultShape]> {
+def Nc_ConvertOp : Nc_Op<"convert", Nc_Cheap, Nc_EveryAxis,
+                         [Nc_Pointwise, SameOperandsAndResultShape]> {
   let summary = "Changes the element type";
   let description = [{
     f32 to i32 rounds toward zero, saturates, and gives 0 for a NaN. Anything but zero is true.
@@ -117,40 +123,44 @@ def Nc_ConvertOp : Nc_Op<"convert", [Nc_Pointwise, SameOperandsAndResultShape]> 
 
 //===--- Moving elements ---===//
 
-class Nc_ViewOp<string mnemonic, string syntax>
-    : Nc_Op<mnemonic, [AllElementTypesMatch<["input", "result"]>]> {
+class Nc_MoveOp<string mnemonic, Nc_AxisFlow flow, list<Trait> traits, string syntax>
+    : Nc_Op<mnemonic, Nc_Free, flow,
+            !listconcat([Nc_MovesElements, AllElementTypesMatch<["input", "result"]>], traits)> {
   let results = (outs Nc_Tensor:$result);
   let assemblyFormat = "$input " # syntax # " attr-dict `:` type($input) `->` type($result)";
   let hasVerifier = 1;
 }
 
-def Nc_BroadcastOp : Nc_ViewOp<"broadcast", "`axes` $axes"> {
+def Nc_BroadcastOp : Nc_MoveOp<"broadcast", Nc_OwnFlow, [Nc_View], "`axes` $axes"> {
   let summary = "Repeats a tensor along new axes and axes of size 1";
   let description = [{ Input axis `i` becomes result axis `axes[i]`. `axes` is increasing. }];
   let arguments = (ins Nc_Tensor:$input, DenseI64ArrayAttr:$axes);
 }
 
-def Nc_ReshapeOp : Nc_ViewOp<"reshape", ""> {
+def Nc_ReshapeOp : Nc_MoveOp<"reshape", Nc_OwnFlow, [Nc_View, Nc_Injective, Nc_Permutation], ""> {
   let summary = "The same elements in row-major order, under another shape";
   let arguments = (ins Nc_Tensor:$input);
 }
 
-def Nc_TransposeOp : Nc_ViewOp<"transpose", "`order` $order"> {
+def Nc_TransposeOp : Nc_MoveOp<"transpose", Nc_OwnFlow, [Nc_View, Nc_Injective, Nc_Permutation],
+                               "`order` $order"> {
   let summary = "Permutes axes: result axis `i` is input axis `order[i]`";
   let arguments = (ins Nc_Tensor:$input, DenseI64ArrayAttr:$order);
 }
 
-def Nc_SliceOp : Nc_ViewOp<"slice", "`axis` $axis `from` $start"> {
+def Nc_SliceOp : Nc_MoveOp<"slice", Nc_AllButItsAxis, [Nc_View, Nc_Injective],
+                           "`axis` $axis `from` $start"> {
   let summary = "A range of one axis, as long as the result's type says";
   let arguments = (ins Nc_Tensor:$input, Nc_Index:$axis, Nc_Index:$start);
 }
 
-def Nc_PadOp : Nc_ViewOp<"pad", "`axis` $axis `from` $start"> {
+def Nc_PadOp : Nc_MoveOp<"pad", Nc_AllButItsAxis, [Nc_Injective], "`axis` $axis `from` $start"> {
   let summary = "Places a tensor among zeros, from `start` on along one axis";
   let arguments = (ins Nc_Tensor:$input, Nc_Index:$axis, Nc_Index:$start);
 }
 
-def Nc_ConcatOp : Nc_Op<"concat", [SameOperandsAndResultElementType]> {
+def Nc_ConcatOp : Nc_Op<"concat", Nc_Moderate, Nc_AllButItsAxis,
+                        [Nc_MovesElements, Nc_Injective, SameOperandsAndResultElementType]> {
   let summary = "Joins tensors along one axis";
   let arguments = (ins Variadic<Nc_Tensor>:$inputs, Nc_Index:$axis);
   let results = (outs Nc_Tensor:$result);
@@ -158,7 +168,8 @@ def Nc_ConcatOp : Nc_Op<"concat", [SameOperandsAndResultElementType]> {
   let hasVerifier = 1;
 }
 
-def Nc_DynamicSliceOp : Nc_Op<"dynamic_slice", [AllElementTypesMatch<["input", "result"]>]> {
+def Nc_DynamicSliceOp : Nc_Op<"dynamic_slice", Nc_Moderate, Nc_AllButItsAxis,
+                              [AllElementTypesMatch<["input", "result"]>]> {
   let summary = "A slice from a run-time offset, clamped so that it fits";
   let arguments = (ins Nc_Tensor:$input, Nc_IntScalar:$start, Nc_Index:$axis);
   let results = (outs Nc_Tensor:$result);
@@ -168,8 +179,8 @@ def Nc_DynamicSliceOp : Nc_Op<"dynamic_slice", [AllElementTypesMatch<["input", "
   let hasVerifier = 1;
 }
 
-def Nc_UpdateOp : Nc_Op<"update", [AllTypesMatch<["input", "result"]>,
-                                   AllElementTypesMatch<["input", "part"]>]> {
+def Nc_UpdateOp : Nc_Op<"update", Nc_Moderate, Nc_AllButItsAxis, [
+    AllTypesMatch<["input", "result"]>, AllElementTypesMatch<["input", "part"]>]> {
   let summary = "Overwrites a slice at a run-time offset, clamped so that it fits";
   let arguments = (ins Nc_Tensor:$input, Nc_Tensor:$part, Nc_IntScalar:$start, Nc_Index:$axis);
   let results = (outs Nc_Tensor:$result);
@@ -180,7 +191,8 @@ def Nc_UpdateOp : Nc_Op<"update", [AllTypesMatch<["input", "result"]>,
   let hasVerifier = 1;
 }
 
-def Nc_GatherOp : Nc_Op<"gather", [AllElementTypesMatch<["table", "result"]>]> {
+def Nc_GatherOp : Nc_Op<"gather", Nc_Moderate, Nc_OwnFlow,
+                        [AllElementTypesMatch<["table", "result"]>]> {
   let summary = "Looks up rows: `result[i..., j...] = table[ids[i...], j...]`";
   let description = [{ An id outside the table is clamped into it. }];
   let arguments = (ins Nc_Number:$table, Nc_Int:$ids);
@@ -189,7 +201,8 @@ def Nc_GatherOp : Nc_Op<"gather", [AllElementTypesMatch<["table", "result"]>]> {
   let hasVerifier = 1;
 }
 
-def Nc_ScatterAddOp : Nc_Op<"scatter_add", [AllTypesMatch<["table", "result"]>]> {
+def Nc_ScatterAddOp : Nc_Op<"scatter_add", Nc_Aggregate, Nc_OwnFlow,
+                            [Nc_Anchor, Nc_InPlace, AllTypesMatch<["table", "result"]>]> {
   let summary = "Adds rows into a table: `result[ids[i...], j...] += rows[i..., j...]`";
   let description = [{ Ids are clamped as in `nc.gather`. Rows are added in order. }];
   let arguments = (ins Nc_Float:$table, Nc_Int:$ids, Nc_Float:$rows);
@@ -200,7 +213,8 @@ def Nc_ScatterAddOp : Nc_Op<"scatter_add", [AllTypesMatch<["table", "result"]>]>
 
 //===--- Sums ---===//
 
-def Nc_ReduceOp : Nc_Op<"reduce", [AllElementTypesMatch<["input", "result"]>]> {
+def Nc_ReduceOp : Nc_Op<"reduce", Nc_Aggregate, Nc_OwnFlow,
+                        [AllElementTypesMatch<["input", "result"]>]> {
   let summary = "The sum or maximum over some axes, which the result lacks";
   let description = [{ `axes` is increasing. Equal maxima share the gradient evenly. }];
   let arguments = (ins Nc_Reduction:$kind, Nc_Number:$input, DenseI64ArrayAttr:$axes);
@@ -209,7 +223,7 @@ def Nc_ReduceOp : Nc_Op<"reduce", [AllElementTypesMatch<["input", "result"]>]> {
   let hasVerifier = 1;
 }
 
-def Nc_MatmulOp : Nc_Op<"matmul"> {
+def Nc_MatmulOp : Nc_Op<"matmul", Nc_Products, Nc_OwnFlow, [Nc_Anchor]> {
   let summary = "`[batch..., rows..., k]` times `[batch..., k, n]`";
   let description = [{
     All but the last two axes of `rhs` are batch axes. `lhs` has one or more row axes. With

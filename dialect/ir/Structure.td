@@ -4,14 +4,15 @@
 
 include "dialect/ir/Base.td"
 
-def Nc_YieldOp : Nc_Op<"yield", [Terminator]> {
+def Nc_YieldOp : Nc_Op<"yield", Nc_Moderate, Nc_NoAxis, [Terminator]> {
   let summary = "Gives a region's results";
   let arguments = (ins Variadic<Nc_Tensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
   let hasVerifier = 1;
 }
 
-def Nc_GradOp : Nc_Op<"grad", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+def Nc_GradOp : Nc_Op<"grad", Nc_Aggregate, Nc_NoAxis,
+                      [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Calls a function and differentiates its first result";
   let description = [{
     That result is an f32 of rank 0. The op gives all of the function's results, and then one
@@ -25,7 +26,7 @@ def Nc_GradOp : Nc_Op<"grad", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]
   }];
 }
 
-def Nc_TableOp : Nc_Op<"table", [IsolatedFromAbove]> {
+def Nc_TableOp : Nc_Op<"table", Nc_Moderate, Nc_NoAxis, [IsolatedFromAbove]> {
   let summary = "A constant that the compiler works out in f64 and rounds once";
   let description = [{ In f32, RoPE's angles would lose a digit for each tenfold length. }];
   let results = (outs Nc_Float:$result);
@@ -34,7 +35,7 @@ def Nc_TableOp : Nc_Op<"table", [IsolatedFromAbove]> {
   let hasVerifier = 1;
 }
 
-def Nc_LoopOp : Nc_Op<"loop"> {
+def Nc_LoopOp : Nc_Op<"loop", Nc_Aggregate, Nc_NoAxis> {
   let summary = "Runs its body on equal slices of the first axis of its operands";
   let description = [{
     The first `sums` results are f32 totals, and the others join what each trip yields along the
@@ -55,7 +56,7 @@ def Nc_LoopOp : Nc_Op<"loop"> {
   let hasVerifier = 1;
 }
 
-def Nc_PartialSumOp : Nc_Op<"partial_sum"> {
+def Nc_PartialSumOp : Nc_Op<"partial_sum", Nc_Aggregate, Nc_NoAxis> {
   let summary = "Sums each run of `block` rows; the last run may be shorter";
   let description = [{
     `[rows, columns]` gives `[ceil(rows / block), columns]`. It lets a kernel that works row by row
@@ -67,7 +68,7 @@ def Nc_PartialSumOp : Nc_Op<"partial_sum"> {
   let hasVerifier = 1;
 }
 
-def Nc_PackOp : Nc_Op<"pack"> {
+def Nc_PackOp : Nc_Op<"pack", Nc_Moderate, Nc_NoAxis, [Nc_Anchor]> {
   let summary = "Lays a matrix out in the panels that a matmul reads";
   let description = [{
     `[k, n]` gives `[ceil(n / width), ceil(k / depth), width, depth]`, filled up with zeros.
@@ -80,7 +81,7 @@ def Nc_PackOp : Nc_Op<"pack"> {
   let hasVerifier = 1;
 }
 
-def Nc_UnpackOp : Nc_Op<"unpack"> {
+def Nc_UnpackOp : Nc_Op<"unpack", Nc_Free, Nc_NoAxis> {
   let summary = "The matrix that `nc.pack` laid out";
   let arguments = (ins Nc_TensorOf<[F32, BF16]>:$input);
   let results = (outs Nc_Float:$result);
@@ -88,7 +89,8 @@ def Nc_UnpackOp : Nc_Op<"unpack"> {
   let hasVerifier = 1;
 }
 
-def Nc_LaunchOp : Nc_Op<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+def Nc_LaunchOp : Nc_Op<"launch", Nc_Aggregate, Nc_NoAxis,
+                        [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel: a private function marked `nc.kernel`";
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Nc_Stored>:$inputs);
   let results = (outs Variadic<Nc_Stored>:$outputs);

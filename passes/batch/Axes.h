@@ -6,15 +6,6 @@
 
 namespace nc {
 
-constexpr int64_t NoAxis = -1;
-
-/// One way to cut an op into independent parts: the axis along which each operand and result is
-/// cut. An operand with NoAxis is read whole by every part; a result with NoAxis is their sum.
-struct AxisMap {
-  Shape operands;
-  Shape results;
-};
-
 /// The way to cut `op` in which the given operand is cut along `axis`, if there is one. The
 /// followed axis has `length` positions; a tensor's axis may hold a run of elements for each.
 std::optional<AxisMap> cutByOperand(mlir::Operation *op, unsigned operand, int64_t axis,

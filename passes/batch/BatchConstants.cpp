@@ -37,9 +37,10 @@ using FactsList = SmallVector<Facts, 4>;
 
 bool isNear(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(b); }
 
-bool movesElements(Operation *op) {
-  return isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, PadOp, DynamicSliceOp, GatherOp, ShiftOp,
-             StopGradientOp, ConvertOp, NegOp, AbsOp>(op);
+/// Whether each element is zero or, but for its sign and type, one of the first operand.
+bool copiesElements(Operation *op) {
+  return isView(op) ||
+         isa<PadOp, DynamicSliceOp, GatherOp, ShiftOp, StopGradientOp, ConvertOp, NegOp, AbsOp>(op);
 }
 
 class Analysis {
@@ -123,14 +124,14 @@ private:
     Facts facts{.isConstant = true};
     Value result = op->getResult(0);
     facts.isMask =
-        typeOf(result).getElementType().isInteger(1) || (movesElements(op) && in[0].isMask);
+        typeOf(result).getElementType().isInteger(1) || (copiesElements(op) && in[0].isMask);
     if (isa<ConstantOp>(op)) {
       facts.number = splatValue(result);
     } else if (op->hasTrait<Pointwise>() && llvm::all_of(in, [](auto &x) { return x.number; })) {
       auto elements = llvm::map_to_vector(in, [](const Facts &x) { return Elements{*x.number}; });
       facts.number =
           evaluate(op, llvm::to_vector(llvm::make_pointer_range(std::as_const(elements))), {})[0];
-    } else if (isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp>(op)) {
+    } else if (isView(op)) {
       facts.number = in[0].number;
     }
     return facts;
@@ -175,7 +176,7 @@ private:
     // A gradient is linear in the one that it starts from.
     if (isa<LinearCrossEntropyGradOp, AttentionGradOp>(op))
       return multiply(op, {}, in[isa<AttentionGradOp>(op) ? 5 : 3]);
-    if (movesElements(op) || isa<ReduceOp, RopeOp>(op))
+    if (copiesElements(op) || isa<ReduceOp, RopeOp>(op))
       return raise(in[0], 1);
     if (isa<SqrtOp, RsqrtOp>(op))
       return raise(in[0], isa<SqrtOp>(op) ? 0.5 : -0.5);

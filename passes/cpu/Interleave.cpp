@@ -55,18 +55,18 @@ struct Interleave : impl::InterleaveBase<Interleave> {
     };
     for (Operation &op : block) {
       auto launch = dyn_cast<LaunchOp>(op);
-      bool isView = isAlias(&op) || isa<ConstantOp, TableOp>(op);
-      if (!isView && !(launch && isSmall(launch, symbols))) {
+      bool isAddress = isAlias(&op) || isa<ConstantOp, TableOp>(op);
+      if (!isAddress && !(launch && isSmall(launch, symbols))) {
         waves[&op] = ++last;
         openWindow();
         continue;
       }
       if (bytes / threads > WindowBytesPerThread)
         openWindow();
-      int64_t wave = isView ? -1 : first;
+      int64_t wave = isAddress ? -1 : first;
       for (Value operand : op.getOperands()) {
         int64_t source = waves.lookup_or(operand.getDefiningOp(), -1);
-        wave = std::max(wave, isView ? source : source + 1);
+        wave = std::max(wave, isAddress ? source : source + 1);
         if (launch && source < first && read.insert(operand).second)
           bytes += bytesOf(operand);
       }

@@ -36,7 +36,7 @@ bool isRectified(Operation *op, const llvm::DenseSet<Value> &rectified) {
     return llvm::any_of(op->getOperands(), known);
   if (isa<ConvertOp>(op) && testsSign(op->getOperand(0)))
     return true;
-  return isa<ReshapeOp, TransposeOp, SliceOp, ConvertOp, NegOp, DivOp, PowOp>(op) &&
+  return ((isView(op) && isInjective(op)) || isa<ConvertOp, NegOp, DivOp, PowOp>(op)) &&
          known(op->getOperand(0));
 }
 

@@ -75,7 +75,7 @@ public:
   bool round(OpOperand &use, bool evenSmallParts) {
     SmallVector<Operation *> views;
     Value source = use.get();
-    while (isa_and_nonnull<ReshapeOp, TransposeOp, BroadcastOp, SliceOp>(source.getDefiningOp()))
+    while (isView(source.getDefiningOp()))
       source = views.emplace_back(source.getDefiningOp())->getOperand(0);
     if (splatValue(source) || isa_and_nonnull<IotaOp>(source.getDefiningOp()))
       return false;

@@ -20,10 +20,7 @@ namespace {
 constexpr int64_t Tiny = 256;
 
 /// Whether each element of the op's result comes from single elements of its operands.
-bool passesElements(Operation *op) {
-  return op->hasTrait<Pointwise>() ||
-         isa<ReshapeOp, TransposeOp, SliceOp, PadOp, ConcatOp, BroadcastOp>(op);
-}
+bool passesElements(Operation *op) { return isPointwise(op) || movesElements(op); }
 
 bool leavesBlock(Operation *user) {
   return user->hasTrait<OpTrait::IsTerminator>() || isa<StartOp>(user);

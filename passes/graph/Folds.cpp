@@ -319,8 +319,7 @@ static Value foldView(Build &build, ReduceOp op) {
 Value fold(Build &build, Operation *op) {
   if (op->hasTrait<Pointwise>())
     return foldPointwise(build, op);
-  if (isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, PadOp, ConcatOp>(op) &&
-      op->getNumOperands() == 1) {
+  if (movesElements(op) && op->getNumOperands() == 1) {
     Value input = op->getOperand(0);
     if (!isa<TransposeOp>(op) && input.getType() == op->getResult(0).getType())
       return input;

@@ -57,8 +57,7 @@ static void explainLoneSoftcap(SoftcapOp softcap, const Rules &rules) {
     if (isa<LogOp>(op) && followsExp && rules.enabled(rule::FuseLossSoftcap))
       return rules.declined(softcap, rule::FuseLossSoftcap,
                             "the log-sum-exp that reads it was not raised to a loss");
-    if (op->hasTrait<Pointwise>() ||
-        isa<ReshapeOp, TransposeOp, BroadcastOp, SliceOp, ReduceOp>(op))
+    if (isPointwise(op) || isView(op) || isa<ReduceOp>(op))
       near.insert(op->user_begin(), op->user_end());
   }
 }
@@ -89,7 +88,7 @@ public:
       return false;
     if (isa<CosOp>(a) && isa<SinOp>(b))
       return equal(unsignedPart(a->getOperand(0)), unsignedPart(b->getOperand(0)));
-    return isa<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, ConcatOp>(a) && sameKind(a, b) &&
+    return (isView(a) || isa<ConcatOp>(a)) && sameKind(a, b) &&
            llvm::all_of_zip(a->getOperands(), b->getOperands(),
                             [&](Value x, Value y) { return holds(x, y); });
   }

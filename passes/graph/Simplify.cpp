@@ -13,9 +13,7 @@ namespace nc {
 #include "passes/Passes.h.inc"
 
 /// Whether forward and backward ops can share `op` without keeping more memory alive.
-static bool isFree(Operation *op) {
-  return isa<ConstantOp, IotaOp, TableOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp>(op);
-}
+static bool isFree(Operation *op) { return isView(op) || isa<ConstantOp, IotaOp, TableOp>(op); }
 
 static bool isBackward(Operation *op) { return op->getDiscardableAttr(attr::Backward) != nullptr; }
 

@@ -33,8 +33,7 @@ static bool canEnterTable(Operation *op) {
   if (auto matmul = dyn_cast<MatmulOp>(op)) // An outer product, as of positions and frequencies.
     return shapeOf(matmul.getLhs()).back() == 1 && matmul.getReads() == Precision::F32 &&
            sizeOf(matmul) <= MaxElements;
-  return (op->hasTrait<Pointwise>() || isa<ConstantOp, IotaOp, TableOp, BroadcastOp, ReshapeOp,
-                                           TransposeOp, SliceOp, PadOp, ConcatOp>(op)) &&
+  return (isPointwise(op) || movesElements(op) || isa<ConstantOp, IotaOp, TableOp>(op)) &&
          sizeOf(op->getResult(0)) <= MaxElements;
 }
 

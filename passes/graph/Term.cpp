@@ -60,25 +60,14 @@ std::optional<Layout> compose(ArrayRef<Digit> outer, ArrayRef<Digit> inner) {
   return normalized(result);
 }
 
-/// The layout of a view op over its input.
+/// The layout of a view over its input, if it holds all of that.
 static std::optional<Layout> layoutOf(Operation *op) {
-  if (!isa_and_nonnull<ReshapeOp, TransposeOp, BroadcastOp>(op))
+  if (!isPermutation(op) && !isa_and_nonnull<BroadcastOp>(op))
     return std::nullopt;
-  Layout input = rowMajor(shapeOf(op->getOperand(0)));
-  if (isa<ReshapeOp>(op))
-    return normalized(input);
   Layout result;
-  if (auto transpose = dyn_cast<TransposeOp>(op)) {
-    for (int64_t axis : transpose.getOrder())
-      result.push_back(input[axis]);
-    return normalized(result);
-  }
-  auto broadcast = cast<BroadcastOp>(op);
-  for (int64_t size : shapeOf(broadcast))
-    result.push_back({size, 0});
-  for (auto [axis, digit] : llvm::zip(broadcast.getAxes(), input))
-    if (digit.size != 1)
-      result[axis] = digit;
+  StridedView view = cast<ViewInterface>(op).getStridedView();
+  for (auto [size, stride] : llvm::zip(shapeOf(op->getResult(0)), view.strides))
+    result.push_back({size, stride});
   return normalized(result);
 }
 

@@ -32,9 +32,7 @@ bool isFree(Operation *op) {
            (rankOf(op->getResult(0)) > 0 || llvm::none_of(op->getUsers(), llvm::IsaPred<RandomOp>));
   if (isa<ConvertOp>(op))
     return widenedBy(op->getResult(0)) != nullptr;
-  return isa<IotaOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp, PadOp, UnpackOp, UnpackBytesOp>(
-             op) &&
-         !isAddress(op);
+  return costOf(op) == Cost::Free && !isAddress(op);
 }
 
 namespace {
@@ -105,9 +103,7 @@ size_t positionRead(Operation *user, unsigned operand, size_t position, Access a
                             user->getOperand(operand).getType(), user->getResult(0).getType());
 }
 
-bool isCostly(Operation *op) {
-  return isa<ExpOp, LogOp, TanhOp, SigmoidOp, ErfOp, SinOp, CosOp, PowOp, RandomOp>(op);
-}
+bool isCostly(Operation *op) { return costOf(op) == Cost::Expensive; }
 
 int64_t workOf(Operation *op) {
   return sizeOf(isa<ReduceOp, PartialSumOp>(op) ? op->getOperand(0) : op->getResult(0));

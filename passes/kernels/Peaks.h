@@ -9,17 +9,15 @@ namespace nc {
 /// loops that compute it may round differently, and then no element would be equal, so the maximum
 /// and the comparison must both read it from memory.
 inline bool isSearchedForPeak(mlir::Value value, int depth = 0) {
-  auto isView = [](mlir::Operation *op) {
-    return llvm::isa_and_nonnull<ReshapeOp, TransposeOp, BroadcastOp, SliceOp, PadOp>(op);
-  };
+  auto shows = [](mlir::Operation *op) { return isView(op) || llvm::isa_and_nonnull<PadOp>(op); };
   auto isPeak = [&](mlir::Value x) {
-    while (isView(x.getDefiningOp()))
+    while (shows(x.getDefiningOp()))
       x = x.getDefiningOp()->getOperand(0);
     auto reduce = x.getDefiningOp<ReduceOp>();
     return reduce && reduce.getKind() == Reduction::Max;
   };
   return llvm::any_of(value.getUses(), [&](mlir::OpOperand &use) {
-    if (isView(use.getOwner()))
+    if (shows(use.getOwner()))
       return depth < 16 && isSearchedForPeak(use.getOwner()->getResult(0), depth + 1);
     auto compare = llvm::dyn_cast<CompareOp>(use.getOwner());
     return compare && compare.getPredicate() == Predicate::Eq &&

@@ -40,7 +40,7 @@ struct Matrix {
 };
 
 bool viewsParameter(Value value) {
-  while (isa_and_nonnull<ReshapeOp, TransposeOp, SliceOp>(value.getDefiningOp()))
+  while (isView(value.getDefiningOp()) && isInjective(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   auto argument = dyn_cast<BlockArgument>(value);
   return argument && isa<func::FuncOp>(argument.getOwner()->getParentOp()) && isParameter(argument);

@@ -43,8 +43,7 @@ private:
   static void ownViews(Operation *user) {
     for (OpOperand &use : user->getOpOperands()) {
       Operation *view = use.get().getDefiningOp();
-      if (!isa_and_nonnull<ReshapeOp, TransposeOp>(view) || isBackward(view) ||
-          isa<BlockArgument>(view->getOperand(0)))
+      if (!isPermutation(view) || isBackward(view) || isa<BlockArgument>(view->getOperand(0)))
         continue;
       Operation *copy = MarkingBuilder(user).clone(*view);
       use.set(copy->getResult(0));
@@ -58,7 +57,7 @@ private:
   /// cancel its own element, and exp() of the rest could overflow.
   static bool feedsMaximum(Operation *op) {
     return llvm::any_of(op->getUsers(), [](Operation *user) {
-      if (isa<ReshapeOp, TransposeOp>(user))
+      if (isPermutation(user))
         return feedsMaximum(user);
       auto reduce = dyn_cast<ReduceOp>(user);
       return reduce && reduce.getKind() == Reduction::Max;
@@ -72,7 +71,7 @@ private:
     if (!op || !isCheap(op) || depth == MostOps || feedsMaximum(op))
       return false;
     for (Value operand : op->getOperands()) {
-      if (isSlight(operand) || operand == source)
+      if (isCheapToRead(operand) || operand == source)
         continue;
       llvm::SetVector<Operation *> longer = chain;
       Value earlier = source;

@@ -119,7 +119,7 @@ bool Placement::isLinearInSums(Operation *op) const {
   if (isa<MulOp, DivOp>(op))
     return scales(0) || (isa<MulOp>(op) && scales(1));
   auto reduce = dyn_cast<ReduceOp>(op);
-  if (!isa<AddOp, SubOp, NegOp, ReshapeOp, TransposeOp, SliceOp, PadOp, ConcatOp>(op) &&
+  if (!isInjective(op) && !isa<AddOp, SubOp, NegOp>(op) &&
       !(reduce && reduce.getKind() == Reduction::Sum))
     return false;
   return llvm::any_of(op->getOperands(), isOpenSum) &&

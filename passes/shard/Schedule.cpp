@@ -136,7 +136,7 @@ void hoist(Operation *op, Operation *floor, unsigned depth) {
     Operation *source = operand.getDefiningOp();
     if (!source)
       continue;
-    bool light = isa<AddOp, NegOp, ReshapeOp, TransposeOp, SliceOp, PadOp, ConcatOp>(source);
+    bool light = isInjective(source) || isa<AddOp, NegOp>(source);
     if (depth > 0 && light && source->hasOneUse())
       hoist(source, nullptr, depth - 1);
     if (!floor || floor->isBeforeInBlock(source))
