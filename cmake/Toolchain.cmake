@@ -18,6 +18,7 @@ endif()
 
 add_compile_options(-Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initializers
                     -Wno-missing-designated-field-initializers)
-add_link_options(-fuse-ld=lld)
+# A program that does not serve need not load the HTTP library.
+add_link_options(-fuse-ld=lld LINKER:--as-needed)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)

@@ -3,7 +3,7 @@ find_package(LibArchive REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(utf8cpp REQUIRED)
 nc_library(NcHarness USES NcRuntime ${PCRE2_LIBRARY} LibArchive::LibArchive ZLIB::ZLIB
-           CLI11::CLI11)
+           CLI11::CLI11 PkgConfig::Http)
 target_link_libraries(NcHarness PRIVATE utf8cpp)
 
 set(scripts "")

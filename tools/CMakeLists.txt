@@ -1,13 +1,11 @@
 add_executable(ncc Ncc.cpp)
 nc_use_mlir(ncc)
 target_compile_definitions(ncc PRIVATE NC_VERSION="${PROJECT_VERSION}")
-# Only a program that serves links the HTTP library.
-target_link_libraries(ncc PRIVATE NcDriver PkgConfig::Http)
+target_link_libraries(ncc PRIVATE NcDriver)
 
 add_executable(ncc-opt NccOpt.cpp)
 nc_use_mlir(ncc-opt)
 target_link_libraries(ncc-opt PRIVATE NcDriver)
-target_link_options(ncc-opt PRIVATE LINKER:--as-needed)
 
 add_executable(ncc-run NccRun.cpp)
 target_compile_definitions(ncc-run PRIVATE NC_VERSION="${PROJECT_VERSION}")
