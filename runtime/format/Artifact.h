@@ -102,6 +102,14 @@ struct Kernel {
   uint32_t batch = 1;
   bool tensorCores = false;
   bool wgmma = false;
+
+  // A file of version 1 lacks these.
+  /// Stands for what it computes, whatever its name.
+  std::string key;
+  /// The text of its `#nc.schedule`.
+  std::string schedule;
+  /// Whether a file of schedules gave that, so that a rebuild should keep it.
+  bool tuned = false;
 };
 
 struct GpuModule {
