@@ -70,25 +70,24 @@ int64_t Choices::number(StringRef key, const Domain &valid, llvm::function_ref<i
   if (wanted && !obeyed)
     reject(key, valid.describe(), wanted);
   int64_t value = obeyed ? integer.getInt() : pick();
-  decisions.push_back({builder.getNamedAttr(key, builder.getI64IntegerAttr(value))});
+  decisions.push_back({{key.str(), value}});
   for (int64_t other : valid.around(value))
-    decisions.back().others.push_back(builder.getI64IntegerAttr(other));
+    decisions.back().others.emplace_back(other);
   return value;
 }
 
 StringRef Choices::word(StringRef key, Words valid, llvm::function_ref<StringRef()> pick) {
   Attribute wanted = lookup(key);
-  auto value = dyn_cast_or_null<StringAttr>(wanted);
-  if (!value || !llvm::is_contained(valid, value.getValue())) {
-    if (wanted)
-      reject(key, anyOf(valid), wanted);
-    value = builder.getStringAttr(pick());
-  }
-  decisions.push_back({builder.getNamedAttr(key, value)});
+  auto text = dyn_cast_or_null<StringAttr>(wanted);
+  bool obeyed = text && llvm::is_contained(valid, text.getValue());
+  if (wanted && !obeyed)
+    reject(key, anyOf(valid), wanted);
+  StringRef value = obeyed ? text.getValue() : pick();
+  decisions.push_back({{key.str(), value.str()}});
   for (StringRef other : valid)
-    if (other != value.getValue())
-      decisions.back().others.push_back(builder.getStringAttr(other));
-  return value.getValue();
+    if (other != value)
+      decisions.back().others.emplace_back(other.str());
+  return value;
 }
 
 bool Choices::flag(StringRef key, bool possible, llvm::function_ref<bool()> pick) {
@@ -97,9 +96,17 @@ bool Choices::flag(StringRef key, bool possible, llvm::function_ref<bool()> pick
          "true";
 }
 
-ScheduleAttr Choices::scheduleFrom(ArrayRef<NamedAttribute> settings) const {
-  return ScheduleAttr::get(builder.getContext(), cast<StringAttr>(settings.front().getValue()),
-                           settings.drop_front());
+ScheduleAttr Choices::scheduleFrom(ArrayRef<Setting> settings) const {
+  Builder builder(context);
+  SmallVector<NamedAttribute> attributes;
+  for (const auto &[key, value] : settings.drop_front()) {
+    if (const auto *word = std::get_if<std::string>(&value))
+      attributes.emplace_back(key, builder.getStringAttr(*word));
+    else
+      attributes.emplace_back(key, builder.getI64IntegerAttr(std::get<int64_t>(value)));
+  }
+  return ScheduleAttr::get(
+      context, builder.getStringAttr(std::get<std::string>(settings.front().second)), attributes);
 }
 
 ScheduleAttr Choices::schedule() const {
@@ -109,16 +116,14 @@ ScheduleAttr Choices::schedule() const {
 std::string Choices::brokenRule() const {
   if (!broken.empty() || !given)
     return broken;
-  ScheduleAttr whole = schedule();
-  for (NamedAttribute setting : given.getSettings()) {
-    if (whole.lookup(setting.getName()))
-      continue;
-    auto keys = llvm::map_to_vector(whole.getSettings(),
-                                    [](NamedAttribute own) { return own.getName().getValue(); });
-    return llvm::formatv("{0} has no setting {1}; it has {2}", whole.getKind().getValue(),
-                         setting.getName().getValue(),
-                         keys.empty() ? "none" : llvm::join(keys, ", "));
-  }
+  SmallVector<StringRef> keys;
+  for (const Decision &decision : llvm::drop_begin(decisions))
+    keys.push_back(decision.setting.first);
+  for (NamedAttribute setting : given.getSettings())
+    if (!llvm::is_contained(keys, setting.getName().getValue()))
+      return llvm::formatv("{0} has no setting {1}; it has {2}", given.getKind().getValue(),
+                           setting.getName().getValue(),
+                           keys.empty() ? "none" : llvm::join(keys, ", "));
   return "";
 }
 
@@ -126,11 +131,11 @@ std::string Choices::explanation() const { return llvm::join(reasons, "; "); }
 
 SmallVector<ScheduleAttr> Choices::neighbours() const {
   SmallVector<ScheduleAttr> found;
-  SmallVector<NamedAttribute> settings;
+  SmallVector<Setting> settings;
   for (const Decision &decision : decisions) {
     settings.push_back(decision.setting);
-    for (Attribute other : decision.others) {
-      settings.back().setValue(other);
+    for (const auto &other : decision.others) {
+      settings.back().second = other;
       found.push_back(scheduleFrom(settings));
     }
     settings.back() = decision.setting;

@@ -15,6 +15,8 @@
 
 #include "dialect/ir/Schedule.h"
 
+#include <variant>
+
 namespace nc {
 
 /// The valid values of an integer setting.
@@ -40,13 +42,13 @@ private:
 };
 
 /// A setting that is given and valid is obeyed. Any other is picked, so the caller can always go
-/// on.
+/// on. Only `schedule` and `neighbours` touch the context, so kernels may be built side by side.
 class Choices {
 public:
   using Words = llvm::ArrayRef<llvm::StringRef>;
 
   /// `given` may be null, or lack settings.
-  Choices(mlir::MLIRContext *context, ScheduleAttr given) : builder(context), given(given) {}
+  Choices(mlir::MLIRContext *context, ScheduleAttr given) : context(context), given(given) {}
   /// Starts from the kernel's own schedule.
   explicit Choices(mlir::func::FuncOp kernel) : Choices(kernel.getContext(), scheduleOf(kernel)) {}
 
@@ -76,17 +78,18 @@ public:
   llvm::SmallVector<ScheduleAttr> neighbours() const;
 
 private:
+  using Setting = std::pair<std::string, std::variant<int64_t, std::string>>;
   struct Decision {
     /// The kind's name is "kind".
-    mlir::NamedAttribute setting;
-    llvm::SmallVector<mlir::Attribute> others;
+    Setting setting;
+    llvm::SmallVector<Setting::second_type, 0> others;
   };
 
   mlir::Attribute lookup(llvm::StringRef key) const;
   void reject(llvm::StringRef key, const llvm::Twine &rule, mlir::Attribute value);
-  ScheduleAttr scheduleFrom(llvm::ArrayRef<mlir::NamedAttribute> settings) const;
+  ScheduleAttr scheduleFrom(llvm::ArrayRef<Setting> settings) const;
 
-  mlir::Builder builder;
+  mlir::MLIRContext *context;
   ScheduleAttr given;
   std::vector<Decision> decisions;
   std::vector<std::string> reasons;
