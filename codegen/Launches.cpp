@@ -1,6 +1,5 @@
 #include "codegen/Launches.h"
 
-#include "codegen/Compile.h"
 #include "dialect/Attributes.h"
 #include "dialect/analysis/Kernels.h"
 #include "dialect/interpreter/Interpreter.h"

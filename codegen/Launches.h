@@ -11,4 +11,7 @@ namespace nc {
 mlir::FailureOr<llvm::SmallVector<mlir::func::FuncOp>> describeLaunches(mlir::ModuleOp module,
                                                                         Artifact &artifact);
 
+/// The arguments and results of an entry, at any stage of the pipeline. The body stays empty.
+Entry signatureOf(mlir::func::FuncOp function);
+
 } // namespace nc

@@ -1,9 +1,8 @@
 #include "driver/Driver.h"
 
-#include "codegen/Compile.h"
+#include "codegen/Launches.h"
 #include "dialect/Attributes.h"
 #include "dialect/ir/Collectives.h"
-#include "driver/Backend.h"
 #include "driver/Cache.h"
 #include "driver/Inspect.h"
 #include "driver/Model.h"
@@ -16,9 +15,6 @@
 #include "passes/batch/ShortenRows.h"
 #include "passes/decode/Passes.h"
 #include "passes/graph/GraphPipeline.h"
-#include "passes/kernels/KernelPipeline.h"
-#include "runtime/Machine.h"
-#include "runtime/ranks/Launcher.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -65,7 +61,7 @@ void addResize(PassManager &manager, ModuleOp module) {
     for (BlockArgument argument : entry.getArguments()) {
       auto axis = entry.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), attr::BatchAxis);
       if (wanted && entry.isPublic() && axis && shapeOf(argument)[axis.getInt()] != wanted) {
-        manager.addPass(createResizeBatch({wanted}));
+        manager.addPass(createResizeBatch({.rows = wanted}));
         return;
       }
     }
@@ -96,21 +92,26 @@ std::string sortedList(std::vector<std::string> names) {
 
 } // namespace
 
+const TargetInfo &targetOf(const CompileOptions &options) {
+  if (const TargetInfo *target = findTarget(options.target))
+    return *target;
+  throw UsageError(unknownName("target", options.target, targetNames()));
+}
+
 struct Driver::State {
-  explicit State(CompileOptions options) : options(std::move(options)) {}
+  explicit State(CompileOptions given) : options(std::move(given)), target(targetOf(options)) {}
 
   Backend &backend() {
     if (!createdBackend)
-      createdBackend = createBackend(options);
+      createdBackend = target.createBackend({.arch = options.arch,
+                                             .matmulTile = options.matmulTile,
+                                             .threads = options.threads,
+                                             .remarks = options.remarks});
     return *createdBackend;
   }
 
-  int64_t memoryBudget() const {
-    if (options.memoryBudget)
-      return options.memoryBudget;
-    return std::min(
-        KernelPipelineOptions().memoryBudget,
-        static_cast<int64_t>(totalMemory() / 4 / Launcher::fromEnvironment().localRanks));
+  int64_t memoryBudget() {
+    return options.memoryBudget ? options.memoryBudget : backend().defaultMemoryBudget();
   }
 
   void addShortening(PassManager &manager) const {
@@ -127,15 +128,18 @@ struct Driver::State {
 
   bool decodes() const { return !options.decoding.rows.empty(); }
 
-  void addDecoding(PassManager &manager, const KernelPipelineOptions &kernels) const {
+  void addDecoding(PassManager &manager, WeightLayout layout) const {
     const DecodeOptions &wanted = options.decoding;
     bool packs = Rules(options.disabled, false).enabled("pack-weights");
-    bool bf16 = !kernels.gpu || kernels.gpu->readsBf16;
-    int64_t width = kernels.gpu ? 1 : kernels.panelWidth;
     if (decodes())
-      manager.addPass(createDeriveDecode({llvm::to_vector(wanted.rows), wanted.prefillRows,
-                                          wanted.context, wanted.sequences, wanted.cacheBytes,
-                                          packs ? width : 0, bf16, wanted.int8}));
+      manager.addPass(createDeriveDecode({.rows = llvm::to_vector(wanted.rows),
+                                          .prefillRows = wanted.prefillRows,
+                                          .context = wanted.context,
+                                          .sequences = wanted.sequences,
+                                          .cacheBytes = wanted.cacheBytes,
+                                          .width = packs ? layout.panelWidth : 0,
+                                          .bf16 = layout.bf16,
+                                          .int8 = wanted.int8}));
   }
 
   void run(PassManager &manager, ModuleOp module, const PassHook &afterPass) {
@@ -170,6 +174,7 @@ struct Driver::State {
   }
 
   CompileOptions options;
+  const TargetInfo &target;
   Stopwatch stopwatch;
   // The passes work on the whole module, so threads would only add locks.
   MLIRContext context{MLIRContext::Threading::DISABLED};
@@ -197,9 +202,9 @@ Driver::Driver(CompileOptions options) : state(std::make_unique<State>(std::move
   for (const std::string &rule : state->options.disabled)
     if (!llvm::is_contained(known, rule))
       throw UsageError(unknownName("rule", rule, known) + " (ncc --list-rules prints them all)");
-  if (state->options.target != "cuda" && !state->options.matmulTile.empty())
+  if (!target().takesMatmulTile && !state->options.matmulTile.empty())
     throw UsageError("--matmul-tile needs --target cuda");
-  if (state->options.target != "reference")
+  if (!target().interprets())
     state->backend();
   else if (!state->options.arch.empty())
     throw UsageError("--target reference has no --arch");
@@ -209,6 +214,8 @@ Driver::~Driver() = default;
 
 MLIRContext &Driver::context() { return state->context; }
 const CompileOptions &Driver::options() const { return state->options; }
+const TargetInfo &Driver::target() const { return state->target; }
+const Backend &Driver::backend() { return state->backend(); }
 Stopwatch &Driver::stopwatch() { return state->stopwatch; }
 ArrayRef<std::string> Driver::remarks() const { return state->reporter.remarks(); }
 
@@ -245,11 +252,8 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
                                 .memoryBudget = state->memoryBudget(),
                                 .rank = options().rank,
                                 .ranks = options().ranks,
-                                .disabled = options().disabled,
+                                .disabled = llvm::to_vector(options().disabled),
                                 .remarks = options().remarks};
-  state->backend().configure(kernels);
-  if (kernels.fp8 && options().target == "stablehlo")
-    throw Error("--target stablehlo has no FP8; use --set dtype=bf16");
 
   // Users' rules see the primitives as they were written, and then the composites.
   PassManager manager(&context());
@@ -259,14 +263,8 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
   addRaisePipeline(manager, graph);
   state->addUserRules(manager);
   addGradientPipeline(manager, graph);
-  state->addDecoding(manager, kernels);
-  // XLA makes its own kernels, but does not divide a batch that is too large.
-  if (options().target == "stablehlo")
-    manager.addPass(createSplitBatch({.remarks = kernels.remarks,
-                                      .microBatch = kernels.microBatch,
-                                      .memoryBudget = kernels.memoryBudget}));
-  else
-    addKernelPipeline(manager, kernels);
+  state->addDecoding(manager, backend().weightLayout());
+  backend().addPasses(manager, kernels);
   state->run(manager, module, afterPass);
 }
 
@@ -308,10 +306,8 @@ Artifact Driver::generate(ModuleOp module) {
   return std::move(*artifact);
 }
 
-std::string Driver::print(ArrayRef<func::FuncOp> kernels, StringRef kind) {
-  Backend &backend = state->backend();
-  FailureOr<std::string> text =
-      backend.print(kernels, kind.empty() ? backend.textKinds().back() : kind.str());
+std::string Driver::print(ArrayRef<func::FuncOp> kernels, CodeText kind) {
+  FailureOr<std::string> text = backend().print(kernels, kind);
   state->reporter.require(text, "generating code");
   return std::move(*text);
 }

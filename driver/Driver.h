@@ -1,9 +1,8 @@
 // The one driver: loads a model, and strings the stages of a compile together.
 #pragma once
 
-#include "dialect/Ops.h"
+#include "codegen/Targets.h"
 #include "driver/CompileOptions.h"
-#include "runtime/format/Artifact.h"
 
 #include <functional>
 #include <memory>
@@ -19,6 +18,9 @@ using PassHook = std::function<void(llvm::StringRef pass, mlir::ModuleOp module)
 /// Whether an artifact needs the text of its module, which takes time to print.
 enum class Source : uint8_t { Omit, Keep };
 
+/// Throws if the options name no target.
+const TargetInfo &targetOf(const CompileOptions &options);
+
 /// Owns the MLIR context, and so must outlive the modules that it hands out. Its methods throw
 /// nc::Error.
 class Driver {
@@ -28,6 +30,8 @@ public:
 
   mlir::MLIRContext &context();
   const CompileOptions &options() const;
+  const TargetInfo &target() const;
+  const Backend &backend();
   Stopwatch &stopwatch();
   /// The remarks printed so far.
   llvm::ArrayRef<std::string> remarks() const;
@@ -49,9 +53,8 @@ public:
 
   /// The code of a lowered module, without its source.
   Artifact generate(mlir::ModuleOp module);
-  /// The code of lowered kernels as text: "llvm" or "asm", or by default the nearest to the
-  /// machine.
-  std::string print(llvm::ArrayRef<mlir::func::FuncOp> kernels, llvm::StringRef kind = "");
+  /// The code of lowered kernels as text.
+  std::string print(llvm::ArrayRef<mlir::func::FuncOp> kernels, CodeText kind = CodeText::Assembly);
 
   /// `lower` and then `generate`.
   Artifact compile(mlir::ModuleOp module, const PassHook &afterPass = {});

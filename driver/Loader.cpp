@@ -1,16 +1,16 @@
 #include "driver/Loader.h"
 
-#include "codegen/Compile.h"
+#include "codegen/Launches.h"
 #include "dialect/interpreter/Interpreter.h"
 #include "driver/Inspect.h"
 #include "driver/InterpreterMemory.h"
 #include "driver/Model.h"
 #include "driver/ModuleText.h"
-#include "driver/StableHlo.h"
 #include "driver/Stopwatch.h"
 #include "runtime/Machine.h"
 #include "runtime/format/ArtifactFile.h"
 #include "runtime/format/HostTensor.h"
+#include "runtime/xla/XlaExecutor.h"
 
 #include <malloc.h>
 
@@ -130,12 +130,13 @@ ModelOutline outlineModel(const ModelRequest &request) {
 LoadedModel loadModel(const std::string &name, const CompileOptions &options, Source source,
                       const std::optional<std::string> &text) {
   auto driver = std::make_unique<Driver>(options);
+  const TargetInfo &target = driver->target();
   Stopwatch &stopwatch = driver->stopwatch();
   Model model(name, options.settings, text);
   stopwatch.lap("reading " + name);
 
   LoadedModel loaded;
-  if (options.target == "reference") {
+  if (target.interprets()) {
     loaded = interpreted(driver, model, source);
   } else if (model.artifact() && serves(*model.artifact(), options, name)) {
     loaded.artifact = *model.artifact();
@@ -144,7 +145,7 @@ LoadedModel loadModel(const std::string &name, const CompileOptions &options, So
   } else {
     loaded.artifact = driver->build(model, source);
   }
-  if (options.target == "stablehlo")
+  if (target.exports())
     loaded.createExecutor = [device = options.arch](const Artifact &artifact) {
       return createXlaExecutor(artifact, device);
     };

@@ -1,11 +1,10 @@
 // Short messages for users: MLIR's diagnostics, and refusals of names that do not exist.
 #pragma once
 
-#include "runtime/support/Error.h"
+#include "codegen/OrThrow.h"
 
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/MapVector.h"
-#include "llvm/Support/Error.h"
 
 #include <map>
 #include <string>
@@ -54,16 +53,5 @@ private:
 /// "unknown KIND 'NAME'", and then the nearest of `known` if one is near, or else a list of them.
 std::string unknownName(llvm::StringRef kind, llvm::StringRef name,
                         llvm::ArrayRef<std::string> known);
-
-/// Throws the error's text after `prefix`.
-inline void orThrow(llvm::Error error, const std::string &prefix = "") {
-  if (error)
-    throw Error(prefix + llvm::toString(std::move(error)));
-}
-
-template <typename T> T orThrow(llvm::Expected<T> value, const std::string &prefix = "") {
-  orThrow(value.takeError(), prefix);
-  return std::move(*value);
-}
 
 } // namespace nc

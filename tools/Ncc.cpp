@@ -152,7 +152,7 @@ std::vector<std::string> valuesToComplete(const std::string &option) {
   if (option == "--disable")
     return builtinRuleNames();
   if (option == "--target")
-    return {"cpu", "cuda", "stablehlo", "reference"};
+    return targetNames();
   if (option == "--emit")
     return {"llvm", "asm", "ptx"};
   return {};

@@ -1,5 +1,5 @@
 // Takes a module's kernels through LLVM, on several threads, and links them.
-#include "codegen/Compile.h"
+#include "codegen/cpu/Compile.h"
 
 #include "codegen/Launches.h"
 #include "codegen/cpu/Denormals.h"

@@ -1,7 +1,7 @@
 // Turns a planned module into an artifact for a GPU.
 #pragma once
 
-#include "codegen/Compile.h"
+#include "codegen/Backend.h"
 #include "codegen/ptx/common/Target.h"
 
 namespace nc::ptx {

@@ -5,7 +5,6 @@
 #include "driver/Inspect.h"
 #include "driver/InterpreterMemory.h"
 #include "driver/Model.h"
-#include "driver/StableHlo.h"
 #include "driver/Stopwatch.h"
 #include "driver/check/Findings.h"
 #include "passes/graph/GraphPipeline.h"
@@ -13,6 +12,7 @@
 #include "runtime/Session.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Pages.h"
+#include "runtime/xla/XlaExecutor.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -37,8 +37,8 @@ func::FuncOp counterpart(ModuleOp module, func::FuncOp entry) {
 
 CompileOptions forPasses(CompileOptions options) {
   // The passes need a processor, even if their result is only interpreted.
-  if (options.target == "reference")
-    options.target = "cpu";
+  if (targetOf(options).interprets())
+    options.target = CompileOptions().target;
   options.verifyEach = true;
   return options;
 }
@@ -90,7 +90,7 @@ public:
       : entry(*llvm::find_if(artifact.entries,
                              [&](const Entry &candidate) { return candidate.name == name; })),
         session(artifact,
-                artifact.target == "stablehlo"
+                targetOf(options).exports()
                     ? createXlaExecutor(artifact, options.arch)
                     : createExecutor(artifact, {.threads = options.threads, .poisonArena = true})) {
   }
@@ -141,7 +141,7 @@ public:
         rewrites.push_back({passCount, std::move(previous), after.clone()});
       previous = after.clone();
     };
-    if (compile.target == "reference")
+    if (targetOf(compile).interprets())
       driver.lower(*lowered, keepStages);
     else
       artifact = driver.compile(*lowered, keepStages);
@@ -176,7 +176,7 @@ private:
 
   Rounding roundingOfCode() {
     auto type = configOf(*source).getAs<StringAttr>("dtype");
-    return {.allReadBf16 = type && type != "f32", .storesBf16 = driver.options().target == "cuda"};
+    return {.allReadBf16 = type && type != "f32", .storesBf16 = driver.target().storesBf16};
   }
 
   /// Rules are judged apart from the rest of the compile, whose bf16 would hide a small fault.

@@ -1,7 +1,6 @@
 #include "driver/commands/CompileCommand.h"
 
 #include "dialect/Attributes.h"
-#include "driver/Backend.h"
 #include "driver/Inspect.h"
 #include "driver/Model.h"
 #include "driver/ModuleText.h"
@@ -32,11 +31,10 @@ void write(const std::string &path, StringRef bytes) {
     throw Error(std::string("cannot write to standard output: ") + std::strerror(errno));
 }
 
-void checkEmit(const CompileOptions &options, const std::string &kind) {
-  std::vector<std::string> kinds = createBackend(options)->textKinds();
-  if (!llvm::is_contained(kinds, kind))
-    throw UsageError("--target " + options.target + " can --emit " + llvm::join(kinds, " or ") +
-                     ", not " + kind);
+void checkEmit(const TargetInfo &target, const std::string &kind) {
+  if (kind != "llvm" && kind != target.assembly)
+    throw UsageError(llvm::formatv("--target {0} can --emit llvm or {1}, not {2}", target.name,
+                                   target.assembly, kind));
 }
 
 std::string defaultOutput(const std::string &model, StringRef emit) {
@@ -79,10 +77,14 @@ void exportStableHlo(const std::string &name, CompileOptions options, CompileOut
 } // namespace
 
 void runCompile(const std::string &name, const CompileOptions &options, CompileOutputs outputs) {
-  if (options.target == "stablehlo")
+  const TargetInfo &target = targetOf(options);
+  if (target.interprets())
+    throw UsageError("--target reference interprets a model and writes no code; use it with "
+                     "`ncc run`, `ncc bench` or `ncc train`");
+  if (target.exports())
     return exportStableHlo(name, options, outputs);
   if (!outputs.emit.empty())
-    checkEmit(options, outputs.emit);
+    checkEmit(target, outputs.emit);
   else if (outputs.path == "-" && isatty(STDOUT_FILENO))
     throw UsageError("a .ncx is not text; name a file with -o, or add --emit asm");
   else if (StringRef(outputs.path).ends_with(".mlir"))
@@ -120,7 +122,8 @@ void runCompile(const std::string &name, const CompileOptions &options, CompileO
     if (outputs.emit.empty())
       artifact.source = model.source();
     else
-      text = driver.print(kernelsOf(*module), outputs.emit);
+      text = driver.print(kernelsOf(*module),
+                          outputs.emit == "llvm" ? CodeText::Llvm : CodeText::Assembly);
     if (!outputs.html.empty()) {
       for (func::FuncOp kernel : kernelsOf(*module))
         page.addKernel(kernel.getName(), printModule(kernel, Origins::All), driver.print(kernel));
@@ -130,7 +133,7 @@ void runCompile(const std::string &name, const CompileOptions &options, CompileO
   }
 
   if (outputs.emit.empty())
-    createBackend(options)->completeForFile(artifact);
+    driver.backend().completeForFile(artifact);
   double seconds = stopwatch.seconds();
   write(outputs.path, outputs.emit.empty() ? serializeArtifact(artifact) : text);
   if (!outputs.report.empty())

@@ -17,9 +17,9 @@ static LoadedModel compile(const InferOptions &options, const std::string &folde
   for (const Setting &setting : request.settings)
     if (setting.key.ends_with("batch_size"))
       throw UsageError(setting.key + " is for training, and has no effect here");
-  if (options.compile.target == "stablehlo")
+  if (targetOf(options.compile).exports())
     throw UsageError("--target stablehlo only exports a model; decode with cpu, cuda or reference");
-  if (options.profile && options.compile.target == "reference")
+  if (options.profile && targetOf(options.compile).interprets())
     throw UsageError("--profile needs --target cpu or cuda");
   request.settings.push_back({"batch_size", "1"});
   request.settings.push_back({"micro_batch_size", "1"});

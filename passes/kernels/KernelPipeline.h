@@ -1,38 +1,14 @@
-// The second half of the pipeline: from a flat graph to planned launches.
+// What the back ends' pipelines share, on the way from a flat graph to planned launches.
 #pragma once
 
 #include "mlir/Pass/PassManager.h"
 
-#include <optional>
 #include <string>
-#include <vector>
 
 namespace nc {
 
-struct GpuPipelineOptions {
-  /// The widest head that the attention kernels take.
-  int64_t widestHead = 0;
-  /// Whether matmuls can read bf16 from memory.
-  bool readsBf16 = false;
-  int64_t alignment = 0;
-  /// Whether tensor cores read FP8, which must then lie along a matmul's depth.
-  bool readsFp8 = false;
-};
-
+/// What the model and the user ask for, whatever the device.
 struct KernelPipelineOptions {
-  int64_t threads = 1;
-  /// The cache of one core, which a thread's slice of the batch should fit; 0 for no such slices.
-  int64_t cacheBytes = 0;
-  /// Columns in a panel of a packed matrix; 0 packs nothing ahead.
-  int64_t panelWidth = 0;
-  /// Elements in a CPU's vector; 0 where matmuls cannot skip zeros.
-  int64_t lanes = 0;
-  bool pairsBf16 = false;
-  /// Whether a matmul can compute its operands as it reads them.
-  bool prologues = false;
-  /// Bytes of logits in a chunk of the loss.
-  int64_t lossChunkBytes = 4 << 20;
-  std::optional<GpuPipelineOptions> gpu;
   /// Whether linear layers train in FP8.
   bool fp8 = false;
   /// Rows per pass; 0 picks them from `memoryBudget`.
@@ -43,10 +19,26 @@ struct KernelPipelineOptions {
   int64_t rank = 0;
   int64_t ranks = 1;
   /// Rules to leave out; "all" stands for every one.
-  std::vector<std::string> disabled;
+  llvm::SmallVector<std::string> disabled;
   bool remarks = false;
+
+  /// The options of a pass that has rules, with the two that all such passes take filled in.
+  template <typename PassOptions> PassOptions withRules(PassOptions own = {}) const {
+    own.disable = disabled;
+    own.remarks = remarks;
+    return own;
+  }
 };
 
-void addKernelPipeline(mlir::PassManager &manager, const KernelPipelineOptions &options);
+/// Who shares the batch within one rank.
+struct BatchWorkers {
+  int64_t threads = 1;
+  /// The cache of one core, which a thread's slice of the batch should fit; 0 for no such slices.
+  int64_t cacheBytes = 0;
+};
+
+/// Spells composites out, and divides the batch among ranks, passes and threads.
+void addBatchPipeline(mlir::PassManager &manager, const KernelPipelineOptions &options,
+                      BatchWorkers workers);
 
 } // namespace nc

@@ -1,13 +1,10 @@
-// Turns a planned module into an artifact.
+// Turns a planned module into an artifact for a CPU.
 #pragma once
 
+#include "codegen/Backend.h"
 #include "codegen/cpu/Target.h"
-#include "dialect/Ops.h"
-#include "runtime/format/Artifact.h"
 
 namespace nc {
-
-enum class CodeText { Llvm, Assembly };
 
 /// Generates and links the code of a module that `nc-plan` has run on. The caller fills in the
 /// config and the source.
@@ -16,8 +13,5 @@ mlir::FailureOr<Artifact> compileForCpu(mlir::ModuleOp module, const cpu::Target
 /// The code of the given kernels as one text file.
 mlir::FailureOr<std::string> printCpuCode(llvm::ArrayRef<mlir::func::FuncOp> kernels,
                                           const cpu::Target &target, CodeText kind);
-
-/// The arguments and results of an entry, at any stage of the pipeline. The body stays empty.
-Entry signatureOf(mlir::func::FuncOp function);
 
 } // namespace nc

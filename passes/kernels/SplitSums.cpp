@@ -1,125 +1,17 @@
-// The small rewrites that prepare a graph for fusion.
+// nc-split-sums: turns a large sum into partial sums and a small final one.
 #include "dialect/analysis/Kernels.h"
-#include "dialect/ir/Decompose.h"
+#include "dialect/ir/Build.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
-#include "passes/graph/Simplify.h"
-#include "passes/kernels/Groups.h"
 
 using namespace mlir;
 
 namespace nc {
-#define GEN_PASS_DEF_DECOMPOSE
-#define GEN_PASS_DEF_PACKWEIGHTS
 #define GEN_PASS_DEF_SPLITSUMS
-#define GEN_PASS_DEF_SYMMETRIZE
 #include "passes/Passes.h.inc"
 
 namespace {
-
-/// A kernel reads every part for each element, so a wide concat becomes a tree of narrow ones.
-Value joinByLevels(ConcatOp op) {
-  MarkingBuilder builder(op);
-  Build build(builder, op.getLoc());
-  SmallVector<Value> parts = op.getInputs();
-  while (parts.size() > 1) {
-    SmallVector<Value> joined;
-    for (size_t first = 0; first < parts.size(); first += MostParts)
-      joined.push_back(
-          build.concat(ArrayRef(parts).drop_front(first).take_front(MostParts), op.getAxis()));
-    parts = std::move(joined);
-  }
-  return parts.front();
-}
-
-struct Decompose : impl::DecomposeBase<Decompose> {
-  void runOnOperation() override {
-    forEachBody(getOperation(), [](Block &block) {
-      for (Operation &op : llvm::make_early_inc_range(block)) {
-        if (isa<StopGradientOp>(op)) {
-          op.replaceAllUsesWith(op.getOperands());
-        } else if (isa<ConcatOp>(op) && op.getNumOperands() > MostParts) {
-          cast<ConcatOp>(op).replaceAllUsesWith(joinByLevels(cast<ConcatOp>(op)));
-        } else if (op.hasTrait<Composite>() && op.getNumRegions() == 0) {
-          MarkingBuilder builder(&op, op.getName().stripDialect());
-          Build build(builder, op.getLoc());
-          op.replaceAllUsesWith(decompose(build, &op));
-        } else {
-          continue;
-        }
-        op.erase();
-      }
-    });
-  }
-};
-
-struct Symmetrize : impl::SymmetrizeBase<Symmetrize> {
-  using Base::Base;
-
-  void runOnOperation() override {
-    Rules rules(disable, remarks);
-    if (!rules.enabled("symmetric-square"))
-      return;
-    forEachBody(getOperation(), [&](Block &block) {
-      for (MatmulOp square : block.getOps<MatmulOp>()) {
-        auto gram = square.getRhs().getDefiningOp<MatmulOp>();
-        if (square.getLhs() != square.getRhs() || !gram || !isGram(gram))
-          continue;
-        MarkingBuilder builder(square);
-        square.getLhsMutable().assign(Build(builder, square.getLoc()).flip(gram));
-        rules.fired(square, "symmetric-square", "the square of a Gram matrix is symmetric");
-      }
-    });
-  }
-};
-
-struct PackWeights : impl::PackWeightsBase<PackWeights> {
-  using Base::Base;
-
-  /// A matmul with more rows than this hardly notices packing its operand itself.
-  static constexpr int64_t MostRows = 1024;
-  /// A larger copy would cost more memory than its time is worth.
-  static constexpr int64_t MostBytes = 8 << 20;
-
-  void runOnOperation() override {
-    Rules rules(disable, remarks);
-    if (!rules.enabled("pack-weights") || width < 1)
-      return;
-    llvm::DenseMap<std::pair<Value, Precision>, Value> packed;
-    forEachBody(getOperation(), [&](Block &block) {
-      auto loop = dyn_cast<LoopOp>(block.getParentOp());
-      if (!loop || loop.getTrips() < 2)
-        return;
-      for (MatmulOp matmul : block.getOps<MatmulOp>()) {
-        Value weight = matmul.getRhs();
-        if (rankOf(weight) != 2 || weight.getParentBlock() == &block)
-          continue;
-        if (bytesOf(weight) > MostBytes || sizeOf(matmul) / shapeOf(weight)[1] > MostRows) {
-          rules.declined(matmul, "pack-weights", "the product is large enough to pack as it goes");
-          continue;
-        }
-        Value &unpacked = packed[{weight, matmul.getReads()}];
-        if (!unpacked)
-          unpacked = pack(matmul);
-        matmul.getRhsMutable().assign(unpacked);
-        rules.fired(matmul, "pack-weights", "packed once for all trips");
-      }
-    });
-  }
-
-  Value pack(MatmulOp matmul) const {
-    Value weight = matmul.getRhs();
-    MarkingBuilder builder(matmul);
-    builder.setInsertionPointAfterValue(weight);
-    Build build(builder, matmul.getLoc());
-    int64_t depth = pairs && matmul.getReads() == Precision::BF16 ? 2 : 1;
-    auto type = RankedTensorType::get(
-        {ceilDiv(shapeOf(weight)[1], width), ceilDiv(shapeOf(weight)[0], depth), width, depth},
-        depth == 2 ? Type(builder.getBF16Type()) : builder.getF32Type());
-    return build.op<UnpackOp>(weight.getType(), build.op<PackOp>(type, weight, matmul.getReads()));
-  }
-};
 
 struct SplitSums : impl::SplitSumsBase<SplitSums> {
   using Base::Base;

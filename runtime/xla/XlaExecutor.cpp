@@ -1,50 +1,20 @@
-#include "driver/StableHlo.h"
+#include "runtime/xla/XlaExecutor.h"
 
-#include "codegen/Compile.h"
-#include "codegen/stablehlo/Export.h"
-#include "driver/Messages.h"
 #include "runtime/format/HostTensor.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 
-#include "llvm/ADT/StringExtras.h"
+#include <fmt/format.h>
 
+#include <cstring>
+#include <map>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-using namespace mlir;
-using llvm::formatv;
-
 namespace nc {
 namespace {
-
-class StableHloBackend : public Backend {
-public:
-  std::string identity() const override { return "stablehlo"; }
-  void configure(KernelPipelineOptions &options) const override {}
-
-  FailureOr<Artifact> generate(ModuleOp module) const override {
-    Artifact artifact{.target = "stablehlo"};
-    for (auto function : module.getOps<func::FuncOp>()) {
-      if (!function.isPublic())
-        continue;
-      FailureOr<stablehlo::Exported> exported = stablehlo::exportEntry(function);
-      if (failed(exported))
-        return failure();
-      artifact.code += exported->text + '\0';
-      artifact.entries.emplace_back(signatureOf(function))
-          .body.steps.emplace_back(Launch{static_cast<uint32_t>(artifact.kernels.size())});
-      artifact.kernels.push_back({.name = function.getName().str(), .flops = exported->flops});
-    }
-    return artifact;
-  }
-
-  std::vector<std::string> textKinds() const override { return {}; }
-  FailureOr<std::string> print(ArrayRef<func::FuncOp> kernels, StringRef kind) const override {
-    return failure();
-  }
-};
 
 /// The Python process that holds the device. python/ncc/stablehlo.py describes the requests.
 class Runner {
@@ -88,8 +58,8 @@ public:
   }
 
   /// The answer goes to `answer`, which must be of its size.
-  void ask(const std::string &request, StringRef payload = "", MutableArrayRef<char> answer = {}) {
-    write(formatv("{0} {1}\n", payload.size(), request).str());
+  void ask(const std::string &request, std::string_view payload = "", std::span<char> answer = {}) {
+    write(fmt::format("{} {}\n", payload.size(), request));
     write(payload);
     int64_t size = 0;
     read(&size, sizeof size);
@@ -110,12 +80,12 @@ private:
                 "jax, and NCC_PYTHON can name another interpreter");
   }
 
-  void write(StringRef bytes) const {
+  void write(std::string_view bytes) const {
     while (!bytes.empty()) {
       ssize_t done = send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
       if (done < 0 && errno != EINTR)
         fail("has ended");
-      bytes = bytes.drop_front(std::max<ssize_t>(done, 0));
+      bytes.remove_prefix(std::max<ssize_t>(done, 0));
     }
   }
 
@@ -138,15 +108,18 @@ class XlaExecutor final : public Executor {
 public:
   XlaExecutor(const Artifact &artifact, const std::string &device)
       : runner(Runner::shared(device)) {
-    StringRef rest = artifact.code;
-    for (const Entry &entry : artifact.entries)
-      std::tie(texts[&entry], rest) = rest.split('\0');
+    std::string_view rest = artifact.code;
+    for (const Entry &entry : artifact.entries) {
+      size_t size = rest.find('\0');
+      texts[&entry] = rest.substr(0, size);
+      rest.remove_prefix(size + 1);
+    }
   }
 
   ~XlaExecutor() override {
     std::string request = "drop";
     for (auto [port, tensor] : tensors)
-      request += formatv(" {0}", port);
+      request += fmt::format(" {}", port);
     try {
       runner->ask(request);
     } catch (const Error &) { // NOLINT(bugprone-empty-catch): an earlier request has reported it.
@@ -154,27 +127,29 @@ public:
   }
 
   void prepare(const Entry &entry) override {
-    StringRef text = texts.at(&entry);
-    runner->ask(formatv("compile {0}", programs[&entry] = checksum(text)), text);
+    std::string_view text = texts.at(&entry);
+    runner->ask(fmt::format("compile {}", programs[&entry] = checksum(text)), text);
   }
 
   void run(const Entry &entry, std::span<void *const> ports) override {
-    for (auto [info, port] : llvm::zip(entry.arguments, ports))
-      if (Tensor &tensor = tensors[port]; !std::exchange(tensor.onDevice, true))
-        runner->ask(formatv("set {0}", port), {static_cast<char *>(port), byteCount(info)});
-    std::string request = formatv("run {0}", programs.at(&entry));
+    size_t arguments = entry.arguments.size();
+    for (size_t i = 0; i < arguments; ++i)
+      if (!std::exchange(tensors[ports[i]].onDevice, true))
+        runner->ask(fmt::format("set {}", ports[i]),
+                    {static_cast<char *>(ports[i]), byteCount(entry.arguments[i])});
+    std::string request = fmt::format("run {}", programs.at(&entry));
     for (void *port : ports)
-      request += formatv(" {0}", port);
+      request += fmt::format(" {}", port);
     runner->ask(request);
-    for (auto [info, port] : llvm::zip(entry.results, ports.subspan(entry.arguments.size())))
-      tensors[port] = {true, byteCount(info)};
+    for (size_t i = 0; i < entry.results.size(); ++i)
+      tensors[ports[arguments + i]] = {true, byteCount(entry.results[i])};
   }
 
   void changed(void *port) override { tensors[port] = {}; }
 
   void fetch(void *port) override {
     if (uint64_t bytes = std::exchange(tensors[port].newerBytes, 0))
-      runner->ask(formatv("get {0}", port), "", {static_cast<char *>(port), bytes});
+      runner->ask(fmt::format("get {}", port), "", {static_cast<char *>(port), bytes});
   }
 
   void wait() override { runner->ask("wait"); }
@@ -187,20 +162,12 @@ private:
   };
 
   std::shared_ptr<Runner> runner;
-  llvm::DenseMap<const Entry *, StringRef> texts;
-  llvm::DenseMap<const Entry *, uint64_t> programs;
-  llvm::DenseMap<void *, Tensor> tensors;
+  std::map<const Entry *, std::string_view> texts;
+  std::map<const Entry *, uint64_t> programs;
+  std::map<void *, Tensor> tensors;
 };
 
 } // namespace
-
-std::unique_ptr<Backend> createStableHloBackend(const CompileOptions &options) {
-  if (!llvm::is_contained({"", "cpu", "gpu", "tpu"}, options.arch))
-    throw UsageError("--target stablehlo runs on --arch cpu, gpu or tpu, not " + options.arch);
-  if (options.ranks > 1)
-    throw UsageError("--target stablehlo runs on one device, and cannot be divided among ranks");
-  return std::make_unique<StableHloBackend>();
-}
 
 std::unique_ptr<Executor> createXlaExecutor(const Artifact &artifact, const std::string &device) {
   return std::make_unique<XlaExecutor>(artifact, device);

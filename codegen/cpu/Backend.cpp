@@ -1,0 +1,68 @@
+// The back end of --target cpu.
+#include "codegen/Backend.h"
+
+#include "codegen/OrThrow.h"
+#include "codegen/cpu/Compile.h"
+#include "passes/Passes.h"
+#include "runtime/Machine.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace nc::cpu {
+namespace {
+
+class CpuBackend final : public Backend {
+public:
+  explicit CpuBackend(Target target) : target(std::move(target)) {}
+
+  std::string identity() const override {
+    return llvm::formatv("cpu {0} {1} {2} {3} {4}", target.triple, target.name,
+                         llvm::join(target.features, ","), target.threads, target.cacheBytes);
+  }
+
+  WeightLayout weightLayout() const override { return {.panelWidth = target.panelWidth()}; }
+
+  void addPasses(PassManager &manager, const KernelPipelineOptions &options) const override {
+    addBatchPipeline(manager, options,
+                     {.threads = target.threads, .cacheBytes = target.cacheBytes});
+    manager.addPass(createLowerLoss(options.withRules<LowerLossOptions>()));
+    if (options.fp8)
+      manager.addPass(createQuantizeFp8({.remarks = options.remarks}));
+    // After the last clean-up, which would merge the copies again.
+    manager.addPass(createRecompute(options.withRules<RecomputeOptions>()));
+    manager.addPass(createSkipZeros(
+        options.withRules<SkipZerosOptions>({.lanes = target.lanes, .pairs = target.pairsBf16})));
+    manager.addPass(createPackWeights(options.withRules<PackWeightsOptions>(
+        {.width = target.panelWidth(), .pairs = target.pairsBf16})));
+    manager.addPass(
+        createSplitSums(options.withRules<SplitSumsOptions>({.threads = target.threads})));
+    manager.addPass(createFuse(options.withRules<FuseOptions>({.prologues = true})));
+    manager.addPass(createDeduplicate(options.withRules<DeduplicateOptions>()));
+    manager.addPass(
+        createInterleave(options.withRules<InterleaveOptions>({.threads = target.threads})));
+    manager.addPass(createPlan(options.withRules<PlanOptions>()));
+  }
+
+  FailureOr<Artifact> generate(ModuleOp module) const override {
+    return compileForCpu(module, target);
+  }
+
+  FailureOr<std::string> print(ArrayRef<func::FuncOp> kernels, CodeText kind) const override {
+    return printCpuCode(kernels, target, kind);
+  }
+
+private:
+  Target target;
+};
+
+} // namespace
+
+std::unique_ptr<Backend> createBackend(const BackendOptions &options) {
+  return std::make_unique<CpuBackend>(orThrow(
+      Target::create(options.arch, options.threads ? options.threads : defaultThreadCount())));
+}
+
+} // namespace nc::cpu
