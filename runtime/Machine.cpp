@@ -1,7 +1,5 @@
 #include "runtime/Machine.h"
 
-#include "runtime/cuda/Device.h"
-
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -207,11 +205,7 @@ uint64_t peakResidentMemory() {
   return readNumber("/proc/self/status", "VmHWM:").value_or(0) * 1024;
 }
 
-std::optional<std::string> whyNotRunnable(const Artifact &artifact) {
-  if (artifact.target == "cuda")
-    return cuda::whyNotRunnable(artifact);
-  if (artifact.target != "cpu")
-    return "it is compiled for the target '" + artifact.target + "'";
+std::optional<std::string> whyNotRunnableOnCpu(const Artifact &artifact) {
   if (!artifact.triple.starts_with(HostArchitecture) ||
       artifact.triple.find("linux") == std::string::npos)
     return "it is compiled for " + artifact.triple + ", and this is " +

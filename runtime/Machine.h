@@ -20,6 +20,12 @@ uint64_t peakResidentMemory();
 /// Why the artifact's code cannot run here, such as "it needs the CPU feature avx512f". Nothing if
 /// it can.
 std::optional<std::string> whyNotRunnable(const Artifact &artifact);
+/// The same, for an artifact that is known to be for a CPU.
+std::optional<std::string> whyNotRunnableOnCpu(const Artifact &artifact);
+
+/// Whose code the artifact holds. An exported or an interpreted model is for neither.
+bool isForCpu(const Artifact &artifact);
+bool isForGpu(const Artifact &artifact);
 
 /// The tightest limits of a process's cgroups and their ancestors, version 1 or 2.
 struct CgroupLimits {

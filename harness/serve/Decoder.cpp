@@ -1,6 +1,7 @@
 #include "harness/serve/Decoder.h"
 
 #include "harness/train/LanguageModel.h"
+#include "runtime/Machine.h"
 #include "runtime/format/ArtifactFile.h"
 #include "runtime/support/Error.h"
 
@@ -84,7 +85,7 @@ private:
 class CachedDecoder final : public Decoder {
 public:
   CachedDecoder(const Artifact &artifact, Session &session, const ParameterLoader &load)
-      : session(session), onHost(artifact.target == "cpu") {
+      : session(session), onHost(isForCpu(artifact)) {
     std::vector<const Entry *> entries;
     for (const Entry &entry : artifact.entries) {
       entries.push_back(&entry);

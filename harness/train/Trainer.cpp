@@ -4,6 +4,7 @@
 #include "harness/train/Progress.h"
 #include "harness/train/Report.h"
 #include "harness/train/StopSignal.h"
+#include "runtime/Machine.h"
 #include "runtime/NanFinder.h"
 #include "runtime/cpu/Peak.h"
 #include "runtime/format/ArtifactFile.h"
@@ -43,7 +44,7 @@ Progress::Scale scaleOf(const TrainingRun &run) {
           .totalSteps = run.schedule.lastStep(),
           .tokensPerStep = static_cast<double>(run.trainStep.rows() * run.trainStep.length()),
           .flopsPerStep = workOf(run.artifact, run.trainStep.entry.body).flops,
-          .peak = run.artifact.target == "cpu" ? measurePeakFlops(run.state.threads) : 0};
+          .peak = isForCpu(run.artifact) ? measurePeakFlops(run.state.threads) : 0};
 }
 
 class Trainer {

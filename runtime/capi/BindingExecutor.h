@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/Executor.h"
+#include "runtime/Machine.h"
 
 #include <map>
 
@@ -12,7 +13,7 @@ namespace nc {
 class BindingExecutor final : public Executor {
 public:
   BindingExecutor(const Artifact &artifact, const CpuOptions &options)
-      : inner(createExecutor(artifact, options)), stages(artifact.target != "cpu") {}
+      : inner(createExecutor(artifact, options)), stages(isForGpu(artifact)) {}
 
   /// Notes what a port was last bound to, or null.
   void bind(const Entry &entry, size_t port, void *memory) { bound[{&entry, port}] = memory; }

@@ -428,7 +428,7 @@ private:
 } // namespace
 
 std::unique_ptr<Executor> createCpuExecutor(const Artifact &artifact, const CpuOptions &options) {
-  if (artifact.target == "cuda")
+  if (isForGpu(artifact))
     throw Error("the model is compiled for a GPU; compile it with --target cpu");
   if (std::optional<std::string> reason = whyNotRunnable(artifact))
     throw Error("the model cannot run here: " + *reason);

@@ -376,10 +376,8 @@ private:
 } // namespace
 } // namespace nc::cuda
 
-std::unique_ptr<nc::Executor> nc::createExecutor(const Artifact &artifact,
-                                                 const CpuOptions &options) {
-  if (artifact.target != "cuda")
-    return createCpuExecutor(artifact, options);
+std::unique_ptr<nc::Executor> nc::cuda::createExecutor(const Artifact &artifact,
+                                                       const CpuOptions &options) {
   requirePeers(artifact, options.peers);
   if (options.findNan)
     throw UsageError("--find-nan needs --target cpu");

@@ -1,7 +1,7 @@
 // The GPU at hand.
 #pragma once
 
-#include "runtime/format/Artifact.h"
+#include "runtime/Executor.h"
 
 namespace nc::cuda {
 
@@ -22,5 +22,7 @@ struct Device {
 
 /// Why an artifact for the target "cuda" cannot run here. Nothing if it can.
 std::optional<std::string> whyNotRunnable(const Artifact &artifact);
+
+std::unique_ptr<Executor> createExecutor(const Artifact &artifact, const CpuOptions &options);
 
 } // namespace nc::cuda

@@ -1,4 +1,5 @@
 // Checks that replaying an artifact hands its kernels only memory that exists.
+#include "runtime/Machine.h"
 #include "runtime/format/ArtifactFile.h"
 #include "runtime/format/HostTensor.h"
 #include "runtime/format/KernelAbi.h"
@@ -112,7 +113,7 @@ private:
   }
 
   void check(const Loop &loop) const {
-    require(artifact.target != "cuda" || loop.teams == 1, "a loop on a GPU has several teams");
+    require(!isForGpu(artifact) || loop.teams == 1, "a loop on a GPU has several teams");
     require(loop.trips >= 0 && loop.trips < MaxCount, "a loop's count of trips is out of range");
     require(loop.teams > 0 && loop.teams < MaxCount, "a loop's count of teams is out of range");
     require(fits(loop.areaOffset, loop.areaBytes, loop.teams, block.frameBytes),
@@ -197,7 +198,7 @@ void validateArtifact(const Artifact &artifact) {
     bool valid = kernel.scratchBytes <= MaxBytes && kernel.workspaceBytes <= MaxBytes;
     for (const KernelPhase &phase : kernel.phases)
       valid &= phase.tasks >= 0 && phase.tasks <= int64_t{MaxBytes};
-    if (artifact.target == "cuda") {
+    if (isForGpu(artifact)) {
       valid &= kernel.module < artifact.modules.size() && kernel.batch > 0 &&
                kernel.batch <= MaxGpuPointers;
       for (const KernelPhase &phase : kernel.phases) {
