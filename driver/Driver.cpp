@@ -12,7 +12,6 @@
 #include "passes/PassOptions.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
-#include "passes/batch/ShortenRows.h"
 #include "passes/decode/Passes.h"
 #include "passes/graph/GraphPipeline.h"
 
@@ -118,7 +117,7 @@ struct Driver::State {
     if (options.length == 0)
       return;
     manager.addPass(createInlinePass());
-    manager.addPass(createShortenRows(options.length));
+    manager.addPass(createShortenRows({.length = options.length}));
   }
 
   void addUserRules(PassManager &manager) {

@@ -4,7 +4,6 @@
 #include "driver/rules/UserRules.h"
 #include "passes/PassOptions.h"
 #include "passes/Passes.h"
-#include "passes/batch/ShortenRows.h"
 #include "passes/decode/Passes.h"
 #include "runtime/support/Files.h"
 #include "runtime/support/Inputs.h"
@@ -54,7 +53,6 @@ int run(int argc, char **argv) {
   registry.insert<nc::NcDialect, func::FuncDialect>();
   nc::registerNcPasses();
   nc::registerNcDecodePasses();
-  registerPass([] { return nc::createShortenRows(); });
   registerCanonicalizerPass();
   registerCSEPass();
   registerSymbolDCEPass();

@@ -1,10 +1,9 @@
 // Each value of the shortened function is the old one without its later positions. What comes from
 // the inputs is computed short. What does not, such as a mask or learned positions, is cut where it
 // meets a short value. So a causal model gives the numbers that it gave for those positions.
-#include "passes/batch/ShortenRows.h"
-
 #include "dialect/Attributes.h"
 #include "dialect/ir/Build.h"
+#include "passes/Passes.h"
 #include "passes/batch/Axes.h"
 #include "passes/graph/Simplify.h"
 
@@ -13,6 +12,9 @@
 using namespace mlir;
 
 namespace nc {
+#define GEN_PASS_DEF_SHORTENROWS
+#include "passes/Passes.h.inc"
+
 namespace {
 
 /// An axis that is `outer` runs of positions, with `inner` elements for each. [batch, time]
@@ -437,15 +439,8 @@ Value FunctionShortener::cut(Value value, const Layout &layout) {
   return result;
 }
 
-class ShortenRows : public PassWrapper<ShortenRows, OperationPass<ModuleOp>> {
-public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ShortenRows)
-
-  explicit ShortenRows(int64_t positions) { length = positions; }
-  ShortenRows(const ShortenRows &other) : PassWrapper(other) {}
-
-  StringRef getArgument() const override { return "nc-shorten-rows"; }
-  StringRef getDescription() const override { return "Keeps the first positions of each row"; }
+struct ShortenRows : impl::ShortenRowsBase<ShortenRows> {
+  using Base::Base;
 
   void runOnOperation() override {
     if (length < 1) {
@@ -455,15 +450,7 @@ public:
       signalPassFailure();
     }
   }
-
-private:
-  Option<int64_t> length{*this, "length", llvm::cl::desc("The positions in a row")};
 };
 
 } // namespace
-
-std::unique_ptr<Pass> createShortenRows(int64_t length) {
-  return std::make_unique<ShortenRows>(length);
-}
-
 } // namespace nc

@@ -23,6 +23,18 @@ def ResizeBatch : Pass<"nc-resize-batch", "::mlir::ModuleOp"> {
   let options = [Option<"rows", "rows", "int64_t", "1", "The new batch size">];
 }
 
+def ShortenRows : Pass<"nc-shorten-rows", "::mlir::ModuleOp"> {
+  let summary = "Keeps the first positions of each row";
+  let description = [{
+    The pass behind `train --length`, for an inlined module. It follows `nc.time_axis` through every
+    op. Parameters keep their shapes, and masks and tables keep the values of the first positions, so
+    a causal model gives the numbers that it gave there. Fails, and names the op, where a result
+    depends on the length of a row.
+  }];
+  let dependentDialects = ["::nc::NcDialect"];
+  let options = [Option<"length", "length", "int64_t", "0", "The positions in a row">];
+}
+
 def Decompose : Pass<"nc-decompose", "::mlir::ModuleOp"> {
   let summary = "Replaces norms, RoPE, softcap, softmax and shift by their primitives";
   let description = [{

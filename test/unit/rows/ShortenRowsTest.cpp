@@ -1,6 +1,4 @@
 // A shortened model gives the loss and the gradients of the whole one on padded rows.
-#include "passes/batch/ShortenRows.h"
-
 #include "dialect/interpreter/Interpreter.h"
 #include "dialect/ir/Verify.h"
 #include "models/Family.h"
@@ -24,7 +22,7 @@ std::vector<Elements> gradients(const Config &config, int64_t counted, bool shor
   PassManager manager(&context);
   manager.addPass(createInlinePass());
   if (shortened)
-    manager.addPass(createShortenRows(counted));
+    manager.addPass(createShortenRows({.length = counted}));
   addReferencePipeline(manager);
   EXPECT_TRUE(succeeded(manager.run(*module)));
 
