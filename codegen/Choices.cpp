@@ -90,7 +90,11 @@ StringRef Choices::word(StringRef key, Words valid, llvm::function_ref<StringRef
   return value;
 }
 
-bool Choices::flag(StringRef key, bool possible, llvm::function_ref<bool()> pick) {
+bool Choices::flag(StringRef key, bool possible, llvm::function_ref<bool()> pick,
+                   const Twine &condition) {
+  auto wanted = dyn_cast_or_null<StringAttr>(lookup(key));
+  if (wanted && wanted.getValue() == "true" && !condition.isTriviallyEmpty())
+    require(possible, key + " can be true only if " + condition);
   static constexpr StringRef Both[] = {"false", "true"};
   return word(key, Words(Both, possible ? 2 : 1), [&] { return Both[possible && pick()]; }) ==
          "true";

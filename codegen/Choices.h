@@ -60,8 +60,9 @@ public:
   int64_t number(llvm::StringRef key, const Domain &valid, llvm::function_ref<int64_t()> pick);
   llvm::StringRef word(llvm::StringRef key, Words valid,
                        llvm::function_ref<llvm::StringRef()> pick);
-  /// May be true only where it is `possible`.
-  bool flag(llvm::StringRef key, bool possible, llvm::function_ref<bool()> pick);
+  /// May be true only where it is `possible`. For the error, `condition` says when that is.
+  bool flag(llvm::StringRef key, bool possible, llvm::function_ref<bool()> pick,
+            const llvm::Twine &condition = {});
 
   /// A rule over several settings, such as "the stages must fit in 48 KiB, but take 64".
   bool require(bool holds, const llvm::Twine &rule);

@@ -258,7 +258,9 @@ struct Deduplicate : impl::DeduplicateBase<Deduplicate> {
         func::FuncOp &survivor = survivors[launch.getKernelAttr().getAttr()];
         if (!survivor) {
           func::FuncOp kernel = kernels.at(launch.getKernelAttr().getAttr());
-          SmallVector<uintptr_t> key;
+          // Kernels that were given different schedules stay apart.
+          SmallVector<uintptr_t> key{
+              reinterpret_cast<uintptr_t>(kernel->getAttr(attr::Schedule).getAsOpaquePointer())};
           appendStructure(kernel.front(), key);
           survivor = distinct.try_emplace(std::move(key), kernel).first->second;
         }
