@@ -11,8 +11,6 @@ namespace {
 using Matrix = AttentionTask::Matrix;
 using Rows = AttentionTask::Rows;
 
-constexpr int64_t ScoreRows = AttentionPlan::KeyBlock + AttentionPlan::Overhang;
-
 Value *unlessHidden(Code &code, Value *visible, Value *value, double hidden) {
   return visible ? code.CreateSelect(visible, value, Maths::like(value, hidden)) : value;
 }
@@ -97,7 +95,7 @@ class Forward {
 public:
   Forward(Phase &phase, const AttentionPlan &plan, AttentionOp op)
       : task(phase, plan), code(phase.code), maths(code), plan(plan), op(op),
-        scores(task.allocate(ScoreRows, plan.queryBlock)),
+        scores(task.allocate(plan.keyBlock + AttentionPlan::Overhang, plan.queryBlock)),
         mixed(task.allocate(plan.queryBlock, plan.strideOf(op.getV()))), softmax(task, scores) {}
 
   void build() {
@@ -195,22 +193,23 @@ class Backward {
 public:
   Backward(Phase &phase, const AttentionPlan &plan, AttentionGradOp op)
       : task(phase, plan), phase(phase), code(phase.code), maths(code), plan(plan), op(op),
-        weights(task.allocate(ScoreRows, plan.queryBlock)),
-        slopes(task.allocate(ScoreRows, plan.queryBlock)), shifts(phase.scratch(plan.queryBlock)),
-        scales(phase.scratch(plan.queryBlock)), centres(phase.scratch(plan.queryBlock)),
-        kAlong(task.keysPairedAlong(task.keys)), vAlong(task.keysPairedAlong(task.values)),
+        p(task.allocate(plan.keyBlock + AttentionPlan::Overhang, plan.queryBlock)),
+        dS(task.allocate(plan.keyBlock + AttentionPlan::Overhang, plan.queryBlock)),
+        shifts(phase.scratch(plan.queryBlock)), scales(phase.scratch(plan.queryBlock)),
+        deltas(phase.scratch(plan.queryBlock)), kAlong(task.keysPairedAlong(task.keys)),
+        vAlong(task.keysPairedAlong(task.values)),
         kAcross(task.pairedAcross(task.keys, plan.keys)) {}
 
   void build() {
     int64_t size = keySumsSize(plan);
     Value *sums =
-        plan.shares == 1 ? phase.scratch(size) : code.advance(phase.workspace(), phase.task * size);
+        plan.splits == 1 ? phase.scratch(size) : code.advance(phase.workspace(), phase.task * size);
     code.zero(sums, size);
     Matrix dk{sums, plan.strideOf(plan.k)};
     Matrix dv{task.from(dk, code.number(plan.keys + AttentionPlan::Overhang)).base,
               plan.strideOf(plan.v)};
     task.forQueryBlocks([&](const Rows &queries) { buildQueries(queries, dk, dv); });
-    if (plan.shares > 1)
+    if (plan.splits > 1)
       return;
     Rows all{task.keyHead, code.number(0), code.number(plan.keys)};
     for (auto [which, matrix] : {std::pair(1U, dk), std::pair(2U, dv)})
@@ -241,9 +240,9 @@ private:
     dout = task.pairedAcross(dout, queries.count, plan.queryBlock);
     auto multiply = [&](const Rows &keys) {
       task.multiplyScores(task.from(kAlong, keys.begin), keys.count, qTransposed,
-                          shapeOf(plan.k)[3], weights);
+                          shapeOf(plan.k)[3], p);
       task.multiplyScores(task.from(vAlong, keys.begin), keys.count, doutTransposed,
-                          shapeOf(plan.v)[3], slopes);
+                          shapeOf(plan.v)[3], dS);
     };
     if (!plan.bounded())
       code.when(hasLargeRow(queries), [&] { redoLargeRows(queries, q, multiply); });
@@ -253,9 +252,9 @@ private:
         code.forVectors(plan.queryBlock,
                         [&](const Index &column) { derive(queries, keys, column, masks); });
       });
-      task.addToKeys(task.from(dv, keys.begin), weights, dout, keys.count, queries.count);
-      task.addToKeys(task.from(dk, keys.begin), slopes, qPaired, keys.count, queries.count);
-      task.addToQueries(dq, slopes, task.from(kAcross, keys.begin), keys.count);
+      task.addToKeys(task.from(dv, keys.begin), p, dout, keys.count, queries.count);
+      task.addToKeys(task.from(dk, keys.begin), dS, qPaired, keys.count, queries.count);
+      task.addToQueries(dq, dS, task.from(kAcross, keys.begin), keys.count);
     });
     task.forRows(op.getDq(), queries, [&](Value *row, const Index &first) {
       task.prefetchNext(phase.outputs[0], op.getDq(), first);
@@ -263,7 +262,7 @@ private:
     });
   }
 
-  /// For each query: the softmax's denominator, and out . dout, the mean of the weights' gradients.
+  /// For each query: the softmax's denominator, and out . dout, which is the mean of dP.
   void prepareRows(const Rows &queries, Matrix doutTransposed) {
     Matrix out = task.allocate(plan.queryBlock, plan.strideOf(plan.v));
     Matrix transposed = task.allocate(out.stride, plan.queryBlock);
@@ -279,13 +278,13 @@ private:
       Value *lse = load(shifts, column);
       code.store(plan.bounded() ? maths.exp(code.CreateFNeg(lse)) : Maths::like(lse, 1), scales,
                  column);
-      Code::Values centre = code.loop(
+      Code::Values delta = code.loop(
           code.number(0), code.number(shapeOf(plan.v)[3]), 1, {Maths::like(lse, 0)},
           [&](Value *channel, const Code::Values &sum) -> Code::Values {
             Value *a = load(task.from(transposed, channel).base, column);
             return {maths.fma(a, load(task.from(doutTransposed, channel).base, column), sum[0])};
           });
-      code.store(centre[0], centres, column);
+      code.store(delta[0], deltas, column);
     });
   }
 
@@ -306,7 +305,7 @@ private:
   /// `derive` will see. A key that has all the weight then gives dq and dk exactly 0.
   void redoLargeRows(const Rows &queries, Matrix q,
                      llvm::function_ref<void(const Rows &)> multiply) {
-    Softmax softmax(task, weights);
+    Softmax softmax(task, p);
     softmax.start();
     Value *sums = phase.scratch(plan.queryBlock);
     code.zero(sums, plan.queryBlock);
@@ -317,9 +316,9 @@ private:
         Value *before = code.CreateFMul(load(sums, column), load(softmax.factors, column));
         Code::Values sum = code.loop(code.number(0), keys.count, 1, {before},
                                      [&](Value *row, const Code::Values &old) -> Code::Values {
-                                       Value *weight = load(task.from(weights, row).base, column);
-                                       Value *slope = load(task.from(slopes, row).base, column);
-                                       return {maths.fma(weight, slope, old[0])};
+                                       Value *weight = load(task.from(p, row).base, column);
+                                       Value *dP = load(task.from(dS, row).base, column);
+                                       return {maths.fma(weight, dP, old[0])};
                                      });
         code.store(sum[0], sums, column);
       });
@@ -332,28 +331,28 @@ private:
       Value *total = load(softmax.totals, column);
       replace(shifts, load(softmax.maxima, column));
       replace(scales, code.CreateFDiv(Maths::like(total, 1), total));
-      replace(centres, code.CreateFDiv(load(sums, column), total));
+      replace(deltas, code.CreateFDiv(load(sums, column), total));
     });
   }
 
-  /// Turns dot products into weights, and the weights' gradients into the dot products'.
+  /// Turns dot products into P, and dP into dS.
   void derive(const Rows &queries, const Rows &keys, const Index &column, bool masks) {
     Value *positions = task.positionsOf(queries, column);
     Value *shift = load(shifts, column);
     Value *scale = load(scales, column);
-    Value *centre = load(centres, column);
+    Value *delta = load(deltas, column);
     code.loop(code.number(0), keys.count, 1, [&](Value *row) {
-      Value *weightRow = task.from(weights, row).base;
-      Value *slopeRow = task.from(slopes, row).base;
+      Value *pRow = task.from(p, row).base;
+      Value *dSRow = task.from(dS, row).base;
       Value *key = code.CreateAdd(keys.begin, row);
-      Code::Values values = task.score(load(weightRow, column), queries.head, positions, key);
+      Code::Values values = task.score(load(pRow, column), queries.head, positions, key);
       Value *visible = masks ? task.isVisible(positions, key) : nullptr;
       Value *weight = code.CreateFMul(
           plan.bounded() ? values[0] : maths.exp(code.CreateFSub(values[0], shift)), scale);
-      Value *slope = code.CreateFMul(code.CreateFSub(load(slopeRow, column), centre), values[1]);
-      slope = code.CreateFMul(slope, weight);
-      code.store(unlessHidden(code, visible, weight, 0), weightRow, column);
-      code.store(unlessHidden(code, visible, slope, 0), slopeRow, column);
+      Value *gradient = code.CreateFMul(code.CreateFSub(load(dSRow, column), delta), values[1]);
+      gradient = code.CreateFMul(gradient, weight);
+      code.store(unlessHidden(code, visible, weight, 0), pRow, column);
+      code.store(unlessHidden(code, visible, gradient, 0), dSRow, column);
     });
   }
 
@@ -363,14 +362,15 @@ private:
   Maths maths;
   const AttentionPlan &plan;
   AttentionGradOp op;
-  Matrix weights, slopes;
+  /// One block of each, as [key, query]. Until `derive`, they hold the dot products and dP.
+  Matrix p, dS;
   /// For each query. A weight is exp(score - shift) * scale; bounded scores take no shift.
-  Value *shifts, *scales, *centres;
+  Value *shifts, *scales, *deltas;
   Matrix kAlong, vAlong, kAcross;
 };
 
 /// Adds up, in order, what the tasks that shared a key head found for dk and dv.
-void mergeShares(KernelBuilder &builder, const AttentionPlan &plan, AttentionGradOp op) {
+void mergeSplits(KernelBuilder &builder, const AttentionPlan &plan, AttentionGradOp op) {
   constexpr int64_t KeysPerTask = 64;
   int64_t size = keySumsSize(plan);
   int64_t blocks = ceilDiv(plan.keys, KeysPerTask);
@@ -382,14 +382,14 @@ void mergeShares(KernelBuilder &builder, const AttentionPlan &plan, AttentionGra
     Value *begin = code.valueOf(block * KeysPerTask);
     Value *end = code.least(code.plus(begin, KeysPerTask), code.number(plan.keys));
     code.forRange(begin, end, plan.keys, [&](const Index &key) {
-      Index start = head * (plan.shares * size);
+      Index start = head * (plan.splits * size);
       for (unsigned which : {1U, 2U}) {
         int64_t stride = plan.strideOf(op.getResult(which));
         Value *line = code.advance(phase.workspace(), start + key * stride);
-        code.forEach(plan.shares - 1, [&](const Index &share) {
+        code.forEach(plan.splits - 1, [&](const Index &split) {
           code.forVectors(stride, [&](const Index &channel) {
             Value *sum = code.load(code.getFloatTy(), line, channel);
-            Value *other = code.load(code.getFloatTy(), line, (share + 1) * size + channel);
+            Value *other = code.load(code.getFloatTy(), line, (split + 1) * size + channel);
             code.store(code.CreateFAdd(sum, other), line, channel);
           });
         });
@@ -403,16 +403,24 @@ void mergeShares(KernelBuilder &builder, const AttentionPlan &plan, AttentionGra
 
 } // namespace
 
-void buildAttention(KernelBuilder &builder, AttentionOp op) {
-  AttentionPlan plan(builder, op);
-  builder.phase(plan.tasks(), [&](Phase &phase) { Forward(phase, plan, op).build(); });
+Generator scheduleAttention(const Site &site, AttentionOp op, Choices &choices) {
+  choices.kind("attention");
+  AttentionSchedule schedule(site, op.getQ(), op.getK(), choices);
+  return [=](KernelBuilder &builder) {
+    AttentionPlan plan(schedule, op);
+    builder.phase(plan.tasks(), [&](Phase &phase) { Forward(phase, plan, op).build(); });
+  };
 }
 
-void buildAttentionGrad(KernelBuilder &builder, AttentionGradOp op) {
-  AttentionPlan plan(builder, op);
-  builder.phase(plan.tasks(), [&](Phase &phase) { Backward(phase, plan, op).build(); });
-  if (plan.shares > 1)
-    mergeShares(builder, plan, op);
+Generator scheduleAttentionGrad(const Site &site, AttentionGradOp op, Choices &choices) {
+  choices.kind("attention_grad");
+  AttentionSchedule schedule(site, op.getQ(), op.getK(), choices);
+  return [=](KernelBuilder &builder) {
+    AttentionPlan plan(schedule, op);
+    builder.phase(plan.tasks(), [&](Phase &phase) { Backward(phase, plan, op).build(); });
+    if (plan.splits > 1)
+      mergeSplits(builder, plan, op);
+  };
 }
 
 } // namespace nc::cpu

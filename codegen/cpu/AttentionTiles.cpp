@@ -6,27 +6,12 @@ using llvm::Value;
 
 namespace nc::cpu {
 
-void AttentionPlan::divideWork() {
-  // Narrow blocks compute fewer hidden scores along the diagonal, which counts at short lengths.
-  int64_t vectors = queries >= 256 ? target.tileVectors : 2;
-  queryBlock = std::min(vectors * target.lanes, roundUp(queries, target.lanes));
-  // At long lengths it counts for more how often a block of keys and its sums are fetched.
-  if (queries >= 1024)
-    queryBlock = std::max(queryBlock, KeyBlock);
-  int64_t blocks = ceilDiv(queries, queryBlock) * (heads / keyHeads);
-  while (shares < blocks && 10 * tasks() < 9 * roundUp(tasks(), threads))
-    ++shares;
-}
-
 AttentionTask::AttentionTask(Phase &phase, const AttentionPlan &plan)
     : phase(phase), code(phase.code), plan(plan) {
   Index upper;
-  std::tie(upper, share) = code.divide(phase.task, plan.shares);
+  std::tie(upper, split) = code.divide(phase.task, plan.splits);
   std::tie(batch, keyHead) = code.divide(upper, plan.keyHeads);
-  // Short heads are a few lines at a wide stride, which the processor cannot foresee.
-  if (plan.shares == 1 &&
-      64 * plan.queries * plan.strideOf(plan.k) * (plan.heads / plan.keyHeads) <=
-          plan.target.cacheBytes) {
+  if (plan.prefetches) {
     auto [batches, head] = code.divide(keyHead + plan.threads, plan.keyHeads);
     nextTask = {code.valueOf(batches), code.CreateSub(code.valueOf(head), code.valueOf(keyHead))};
   }
@@ -78,8 +63,8 @@ AttentionTask::Matrix AttentionTask::pairedAcross(Matrix matrix, Value *rows, in
 void AttentionTask::forQueryBlocks(llvm::function_ref<void(const Rows &)> body) {
   int64_t group = plan.heads / plan.keyHeads;
   int64_t blocks = ceilDiv(plan.queries, plan.queryBlock) * group;
-  // Shares take turns, since later queries see more keys.
-  code.loop(code.valueOf(share), code.number(blocks), plan.shares, [&](Value *item) {
+  // Splits are interleaved, since later queries see more keys.
+  code.loop(code.valueOf(split), code.number(blocks), plan.splits, [&](Value *item) {
     auto [block, member] = code.divide(code.atom(item, blocks - 1), group);
     Value *begin = code.valueOf(block * plan.queryBlock);
     Value *count = code.number(plan.queryBlock);
@@ -129,9 +114,8 @@ void AttentionTask::forKeyBlocks(const Rows &queries, Matrix q,
     end = code.CreateSelect(holds, end, code.number(plan.keys));
   }
   auto walk = [&](Value *from, Value *to) {
-    code.loop(from, to, AttentionPlan::KeyBlock, [&](Value *key) {
-      body({keyHead, key,
-            code.least(code.number(AttentionPlan::KeyBlock), code.CreateSub(to, key))});
+    code.loop(from, to, plan.keyBlock, [&](Value *key) {
+      body({keyHead, key, code.least(code.number(plan.keyBlock), code.CreateSub(to, key))});
     });
   };
   if (!range.window || range.leading <= 0) {
@@ -222,7 +206,7 @@ void AttentionTask::multiplyScores(Matrix keys, Value *keyCount, Matrix transpos
 }
 
 void AttentionTask::addToQueries(Matrix sums, Matrix weights, Matrix values, Value *keyCount) {
-  weights = pairedAcross(weights, keyCount, AttentionPlan::KeyBlock);
+  weights = pairedAcross(weights, keyCount, plan.keyBlock);
   multiplyInto(sums, weights.base, 1, weights.stride, values, code.number(plan.queryBlock),
                keyCount, true);
 }
@@ -230,12 +214,12 @@ void AttentionTask::addToQueries(Matrix sums, Matrix weights, Matrix values, Val
 void AttentionTask::addToKeys(Matrix sums, Matrix weights, Matrix values, Value *keyCount,
                               Value *queryCount) {
   // The last tile reads rows past the block's keys, which must add nothing.
-  code.when(code.CreateICmpNE(keyCount, code.number(AttentionPlan::KeyBlock)), [&] {
+  code.when(code.CreateICmpNE(keyCount, code.number(plan.keyBlock)), [&] {
     code.zero(from(weights, keyCount).base, AttentionPlan::Overhang * weights.stride);
   });
-  Value *read = code.least(code.plus(keyCount, AttentionPlan::Overhang),
-                           code.number(AttentionPlan::KeyBlock));
-  weights = pairedAlong(weights, read, AttentionPlan::KeyBlock);
+  Value *read =
+      code.least(code.plus(keyCount, AttentionPlan::Overhang), code.number(plan.keyBlock));
+  weights = pairedAlong(weights, read, plan.keyBlock);
   multiplyInto(sums, weights.base, weights.stride, 1, values, keyCount, queryCount, true);
 }
 
@@ -278,8 +262,7 @@ Value *AttentionTask::isVisible(Value *positions, Value *key) {
 
 void AttentionTask::splitByMask(const Rows &queries, const Rows &keys,
                                 llvm::function_ref<void(bool)> body) {
-  // Few keys are nearly all on the mask's edge, and not worth a second copy of the code.
-  if (plan.keys < 4 * AttentionPlan::KeyBlock)
+  if (!plan.masksEdgesOnly)
     return body(true);
   Value *first = code.plus(queries.begin, plan.offset);
   Value *isEdge = code.getFalse();

@@ -6,6 +6,7 @@
 // sum across lanes and keys are never transposed.
 #pragma once
 
+#include "codegen/cpu/AttentionSchedule.h"
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Tiles.h"
 #include "codegen/emit/ScoreCurves.h"
@@ -14,27 +15,21 @@
 
 namespace nc::cpu {
 
-struct AttentionPlan {
+struct AttentionPlan : AttentionSchedule {
   template <typename Op>
-  AttentionPlan(KernelBuilder &builder, Op op)
-      : target(builder.target), k(op.getK()), v(op.getV()), score(op.getScore()),
-        bounds(scoreBounds(op)), batches(shapeOf(k)[0]), queries(shapeOf(op.getQ())[1]),
-        keys(shapeOf(k)[1]), heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(k)[2]),
-        causal(op.getCausal()), window(op.getWindow()), leading(op.getLeading()),
-        offset(op.getOffset()), threads(builder.threads), walked(usualRange(op)),
+  AttentionPlan(const AttentionSchedule &schedule, Op op)
+      : AttentionSchedule(schedule), k(op.getK()), v(op.getV()), score(op.getScore()),
+        bounds(scoreBounds(op)), causal(op.getCausal()), window(op.getWindow()),
+        leading(op.getLeading()), offset(op.getOffset()), walked(usualRange(op)),
         finiteMask(FiniteMask::of(op)) {
     bool even = (queries | keys | offset | shapeOf(k)[3] | shapeOf(v)[3]) % 2 == 0;
     perUnit = readsPairs(target, op.getReads()) && even ? 2 : 1;
-    divideWork();
     curves = fitScoreCurves(score, bounds);
   }
 
   /// Rows past the last key that a tile may touch.
   static constexpr int64_t Overhang = 8;
-  /// Keys in a block of scores; a multiple of every tile's rows.
-  static constexpr int64_t KeyBlock = 48;
 
-  int64_t tasks() const { return batches * keyHeads * shares; }
   /// A head's width in the task's own memory.
   int64_t strideOf(mlir::Value value) const { return roundUp(shapeOf(value)[3], target.lanes); }
   /// Whether the softmax can do without a maximum.
@@ -42,26 +37,18 @@ struct AttentionPlan {
   /// A window that reaches every key hides none.
   bool windowHides() const { return window && *window < offset + queries; }
 
-  const Target &target;
   mlir::Value k, v;
   mlir::Region &score;
   Bounds bounds;
   std::optional<ScoreCurves> curves;
-  int64_t batches, queries, keys, heads, keyHeads;
   bool causal;
   std::optional<int64_t> window;
-  int64_t leading, offset, threads;
+  int64_t leading, offset;
   /// The keys that are not skipped.
   KeyRange walked;
   std::optional<FiniteMask> finiteMask;
   /// 2 where products read pairs of bf16. Sizes that do not pair up are multiplied in f32.
   int64_t perUnit = 1;
-  int64_t queryBlock = 0;
-  /// Tasks that share one key head.
-  int64_t shares = 1;
-
-private:
-  void divideWork();
 };
 
 class AttentionTask {
@@ -136,7 +123,7 @@ public:
   Phase &phase;
   Code &code;
   const AttentionPlan &plan;
-  Index batch, keyHead, share;
+  Index batch, keyHead, split;
   Matrix keys, values;
 
 private:

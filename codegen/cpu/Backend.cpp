@@ -3,6 +3,7 @@
 
 #include "codegen/OrThrow.h"
 #include "codegen/cpu/Compile.h"
+#include "codegen/cpu/Schedules.h"
 #include "passes/Passes.h"
 #include "runtime/Machine.h"
 
@@ -43,7 +44,12 @@ public:
     manager.addPass(createDeduplicate(options.withRules<DeduplicateOptions>()));
     manager.addPass(
         createInterleave(options.withRules<InterleaveOptions>({.threads = target.threads})));
+    addSchedulePass(manager, options);
     manager.addPass(createPlan(options.withRules<PlanOptions>()));
+  }
+
+  Scheduler schedulerFor(ModuleOp module) const override {
+    return cpu::schedulerFor(module, target);
   }
 
   FailureOr<Artifact> generate(ModuleOp module) const override {

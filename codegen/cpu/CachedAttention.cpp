@@ -3,7 +3,7 @@
 // Attention takes its keys in blocks of one vector's length, and only the blocks that the token
 // sees. A task takes a band of key heads, since those lie side by side in a page. Their blocks are
 // cut into parts, so that a single token keeps all threads busy. A second phase merges the parts.
-#include "codegen/cpu/Decode.h"
+#include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Tiles.h"
 
 #include <numeric>
@@ -32,19 +32,39 @@ Value *finiteOrZero(Code &code, Value *peak) {
 }
 
 struct Sizes {
-  Sizes(KernelBuilder &builder, CachedAttentionOp op)
-      : target(builder.target), op(op), tokens(shapeOf(op)[0]), heads(shapeOf(op)[1]),
+  Sizes(const Site &site, CachedAttentionOp op, Choices &choices)
+      : target(site.target), op(op), tokens(shapeOf(op)[0]), heads(shapeOf(op)[1]),
         valueWidth(shapeOf(op)[2]), keyHeads(shapeOf(op.getKeys())[1]),
         pageSize(shapeOf(op.getKeys())[2]), keyWidth(shapeOf(op.getKeys())[3]),
-        listed(shapeOf(op.getPages())[1]),
-        parts(std::min(MostParts, builder.threads / std::gcd(builder.threads, keyHeads))),
-        peakAt(roundUp(valueWidth, target.lanes)), partSize(peakAt + 16), band(keyHeads) {
-    auto suits = [&] {
-      return keyHeads % band == 0 && band * pageSize * keyWidth * 4 <= LongestRunBytes &&
-             (tasks() / tokens % builder.threads == 0 || tasks() >= EvenTasks * builder.threads);
-    };
-    while (band > 1 && !suits())
-      --band;
+        listed(shapeOf(op.getPages())[1]), peakAt(roundUp(valueWidth, target.lanes)),
+        partSize(peakAt + 16) {
+    choices.kind("cached_attention");
+    decide(choices, site.threads);
+  }
+
+  void decide(Choices &choices, int64_t threads) {
+    parts = choices.number("key_splits", Domain::between(1, MostParts), [&] {
+      int64_t count = std::min(MostParts, threads / std::gcd(threads, keyHeads));
+      return picked(choices, count, "{0}, each in {1}, share one token among {2}",
+                    counted(keyHeads, "key head"), counted(count, "part"),
+                    counted(threads, "thread"));
+    });
+    llvm::SmallVector<int64_t> bands;
+    for (int64_t size = 1; size <= keyHeads; ++size)
+      if (keyHeads % size == 0)
+        bands.push_back(size);
+    band = choices.number("heads_per_task", Domain::oneOf(bands), [&] {
+      auto runBytes = [&](int64_t size) { return size * pageSize * keyWidth * 4; };
+      auto suits = [&](int64_t size) {
+        int64_t perToken = keyHeads / size * parts;
+        return size == 1 || (runBytes(size) <= LongestRunBytes &&
+                             (perToken % threads == 0 || tokens * perToken >= EvenTasks * threads));
+      };
+      int64_t widest = *llvm::find_if(llvm::reverse(bands), suits);
+      return picked(choices, widest,
+                    "a task reads {0} bytes of a page in one run, which leaves {1}",
+                    runBytes(widest), counted(tokens * (keyHeads / widest) * parts, "task"));
+    });
   }
 
   int64_t tasks() const { return tokens * (keyHeads / band) * parts; }
@@ -56,9 +76,10 @@ struct Sizes {
 
   const Target &target;
   CachedAttentionOp op;
-  int64_t tokens, heads, valueWidth, keyHeads, pageSize, keyWidth, listed, parts, peakAt, partSize;
+  int64_t tokens, heads, valueWidth, keyHeads, pageSize, keyWidth, listed, peakAt, partSize;
+  int64_t parts = 1;
   /// The key heads of a task. Unlike `parts`, this changes no bit, and may depend on the tokens.
-  int64_t band;
+  int64_t band = 1;
 };
 
 /// Builds the task for one part of one token's keys, under one band of key heads.
@@ -308,20 +329,6 @@ void mergeParts(const Sizes &sizes, Phase &phase, const Index &tokenHead) {
   });
 }
 
-} // namespace
-
-void buildCachedAttention(KernelBuilder &builder, CachedAttentionOp op) {
-  Sizes sizes(builder, op);
-  builder.info.workspaceBytes = sizes.tokens * sizes.heads * sizes.parts * sizes.partSize * 4;
-  builder.phase(sizes.tasks(), [&](Phase &phase) { Part(sizes, phase).build(); });
-  builder.phase(sizes.tokens, [&](Phase &phase) {
-    phase.code.forEach(sizes.heads, [&](const Index &head) {
-      mergeParts(sizes, phase, phase.task * sizes.heads + head);
-    });
-  });
-}
-
-/// A step's rows are too few to share among threads.
 void buildCacheWrite(KernelBuilder &builder, CacheWriteOp op) {
   llvm::ArrayRef<int64_t> shape = shapeOf(op);
   int64_t heads = shape[1], pageSize = shape[2], width = shape[3], slots = shape[0] * pageSize;
@@ -352,6 +359,27 @@ void buildCacheWrite(KernelBuilder &builder, CacheWriteOp op) {
       });
     });
   });
+}
+
+} // namespace
+
+Generator scheduleCachedAttention(const Site &site, CachedAttentionOp op, Choices &choices) {
+  return [sizes = Sizes(site, op, choices)](KernelBuilder &builder) {
+    builder.info.workspaceBytes = sizes.tokens * sizes.heads * sizes.parts * sizes.partSize * 4;
+    builder.phase(sizes.tasks(), [&](Phase &phase) { Part(sizes, phase).build(); });
+    builder.phase(sizes.tokens, [&](Phase &phase) {
+      phase.code.forEach(sizes.heads, [&](const Index &head) {
+        mergeParts(sizes, phase, phase.task * sizes.heads + head);
+      });
+    });
+  };
+}
+
+Generator scheduleCacheWrite(CacheWriteOp op, Choices &choices) {
+  choices.kind("cache_write");
+  choices.because("a step of " + counted(sizeOf(op.getSlots()), "token") +
+                  " writes too little to share among threads");
+  return [op](KernelBuilder &builder) { buildCacheWrite(builder, op); };
 }
 
 } // namespace nc::cpu

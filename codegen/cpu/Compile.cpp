@@ -19,28 +19,6 @@ using mlir::func::FuncOp;
 namespace nc {
 namespace {
 
-using ThreadsByKernel = llvm::DenseMap<mlir::StringAttr, int64_t>;
-
-/// Inside a loop with teams, a launch has only its team's threads.
-void countThreads(mlir::Block &block, int64_t threads, ThreadsByKernel &found) {
-  for (mlir::Operation &op : block) {
-    if (auto launch = llvm::dyn_cast<LaunchOp>(op)) {
-      int64_t &most = found[launch.getKernelAttr().getAttr()];
-      most = std::max(most, threads);
-    } else if (auto loop = llvm::dyn_cast<LoopOp>(op)) {
-      countThreads(loop.getBody().front(), std::max<int64_t>(threads / loop.getTeams(), 1), found);
-    }
-  }
-}
-
-ThreadsByKernel countThreads(mlir::ModuleOp module, int64_t threads) {
-  ThreadsByKernel found;
-  for (auto function : module.getOps<FuncOp>())
-    if (function.isPublic())
-      countThreads(function.front(), threads, found);
-  return found;
-}
-
 /// Some kernels, with an LLVM context and back end of their own.
 class Unit {
 public:
@@ -57,10 +35,11 @@ public:
     module.setDataLayout(machine->createDataLayout());
   }
 
-  void add(FuncOp kernel, const ThreadsByKernel &threads, Kernel &info) {
-    cpu::KernelBuilder builder{kernel, target, threads.lookup_or(kernel.getNameAttr(), 1), module,
-                               info};
-    cpu::buildKernel(builder);
+  /// nc-schedule has made the kernel's schedule whole and valid, so nothing is picked here.
+  void add(const cpu::Site &site, Kernel &info) {
+    Choices choices(site.kernel);
+    cpu::KernelBuilder builder{site.kernel, target, module, info};
+    cpu::scheduleKernel(site, choices)(builder);
     if (keepsDenormals)
       for (const auto &phase : info.phases)
         cpu::keepDenormalsIn(*module.getFunction(phase.symbol));
@@ -130,7 +109,7 @@ mlir::FailureOr<Artifact> compileForCpu(mlir::ModuleOp module, const cpu::Target
   auto kernels = describeLaunches(module, artifact);
   if (failed(kernels))
     return mlir::failure();
-  ThreadsByKernel threads = countThreads(module, target.threads);
+  cpu::Sites sites(module, target);
   bool keepsDenormals = cpu::countsOnDenormals(module);
 
   llvm::DefaultThreadPool pool(llvm::hardware_concurrency());
@@ -143,7 +122,7 @@ mlir::FailureOr<Artifact> compileForCpu(mlir::ModuleOp module, const cpu::Target
     pool.async([&, index] {
       Unit unit(target, keepsDenormals);
       for (size_t kernel : dealt[index])
-        unit.add((*kernels)[kernel], threads, artifact.kernels[kernel]);
+        unit.add(sites.of((*kernels)[kernel]), artifact.kernels[kernel]);
       if (llvm::Error error =
               unit.finish(llvm::CodeGenFileType::ObjectFile).moveInto(objects[index]))
         errors[index] = llvm::toString(std::move(error));
@@ -162,11 +141,11 @@ mlir::FailureOr<std::string> printCpuCode(llvm::ArrayRef<FuncOp> kernels, const 
   if (kernels.empty())
     return std::string();
   auto module = kernels.front()->getParentOfType<mlir::ModuleOp>();
-  ThreadsByKernel threads = countThreads(module, target.threads);
+  cpu::Sites sites(module, target);
   Unit unit(target, cpu::countsOnDenormals(module));
   for (FuncOp kernel : kernels) {
     Kernel info{.name = kernel.getName().str()};
-    unit.add(kernel, threads, info);
+    unit.add(sites.of(kernel), info);
   }
   std::string text;
   auto type = kind == CodeText::Assembly ? std::optional(llvm::CodeGenFileType::AssemblyFile)

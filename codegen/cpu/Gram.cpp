@@ -1,6 +1,7 @@
 // The schedule of a matrix times its own transpose. The matrix is packed once, into panels that
 // serve as both operands. A task computes one square on or below the diagonal, and stores it twice.
 #include "codegen/cpu/Matmul.h"
+#include "dialect/analysis/Kernels.h"
 
 using llvm::Value;
 
@@ -14,41 +15,58 @@ constexpr int64_t UnitsPerChunk = 256;
 constexpr int64_t MostPackedBytes = 256 << 20;
 
 struct Gram {
-  Gram(KernelBuilder &builder, MatmulOp op)
-      : builder(builder), target(builder.target), op(op), size(shapeOf(op)[0]),
-        depth(shapeOf(op.getLhs())[1]), perUnit(readsPairs(target, op.getReads()) ? 2 : 1),
-        units(ceilDiv(depth, perUnit)), width(target.panelWidth()),
-        side(std::clamp(size / (LeastPanels * width) * width, width, WidestSquare)),
-        squares(ceilDiv(size, side)), panels(ceilDiv(size, width)) {}
+  Gram(const Target &target, MatmulOp op)
+      : target(target), op(op), size(shapeOf(op)[0]), depth(shapeOf(op.getLhs())[1]),
+        perUnit(readsPairs(target, op.getReads()) ? 2 : 1), units(ceilDiv(depth, perUnit)),
+        width(target.panelWidth()), panels(ceilDiv(size, width)) {}
 
-  int64_t tasks() const { return squares * (squares + 1) / 2; }
+  int64_t packedBytes() const { return 4 * panels * units * width; }
+  int64_t usualSide() const {
+    return std::clamp(size / (LeastPanels * width) * width, width, WidestSquare);
+  }
+  int64_t tasksOf(int64_t anySide) const {
+    int64_t squares = ceilDiv(size, anySide);
+    return squares * (squares + 1) / 2;
+  }
+
+  void decide(Choices &choices) {
+    side = choices.number("block_size", blocksOf(size, width), [&] {
+      return picked(choices, usualSide(), "squares of {0} make {1} on or below the diagonal",
+                    usualSide(), counted(tasksOf(usualSide()), "task"));
+    });
+    int64_t usual = UnitsPerChunk * perUnit;
+    chunkUnits = choices.number("block_depth", blocksOf(std::max(depth, usual), 2 * target.lanes),
+                                [&] { return usual; }) /
+                 perUnit;
+  }
 
   Span spanOf(Code &code, Value *square) const {
     return spanFrom(code, code.times(square, side), side, code.number(size));
   }
 
   void pack(Phase &phase) const {
-    packPanel(phase, target, op.getRhs(), op.getReads(), width, phase.workspace());
+    packPanel(phase, target, op.getRhs(), op.getReads(), width, PackingDepth, phase.workspace());
   }
 
   /// Task t is square (i, j) for t = i (i + 1) / 2 + j.
   std::pair<Value *, Value *> squareOf(Phase &phase) const {
     Code &code = phase.code;
-    Code::Values found = code.loop(
-        code.number(0), code.number(squares), 1, {code.number(0), code.valueOf(phase.task)},
-        [&](Value *, const Code::Values &at) -> Code::Values {
-          Value *next = code.plus(at[0], 1);
-          Value *past = code.CreateICmpSGE(at[1], next);
-          return {code.CreateSelect(past, next, at[0]),
-                  code.CreateSelect(past, code.CreateSub(at[1], next), at[1])};
-        });
+    Code::Values found =
+        code.loop(code.number(0), code.number(ceilDiv(size, side)), 1,
+                  {code.number(0), code.valueOf(phase.task)},
+                  [&](Value *, const Code::Values &at) -> Code::Values {
+                    Value *next = code.plus(at[0], 1);
+                    Value *past = code.CreateICmpSGE(at[1], next);
+                    return {code.CreateSelect(past, next, at[0]),
+                            code.CreateSelect(past, code.CreateSub(at[1], next), at[1])};
+                  });
     return {found[0], found[1]};
   }
 
   /// Multiplies each pair of the square's panels that lies on or below the diagonal.
   void multiplyPanels(Phase &phase, Span rows, Span columns, Value *sums) const {
     Code &code = phase.code;
-    code.loop(code.number(0), code.number(units), UnitsPerChunk, [&](Value *unit) {
+    code.loop(code.number(0), code.number(units), chunkUnits, [&](Value *unit) {
       Value *chunk = code.advance(phase.workspace(), code.times(unit, width));
       code.loop(rows.begin, rows.end, width, [&](Value *row) {
         code.loop(columns.begin, code.least(columns.end, code.plus(row, 1)), width,
@@ -69,7 +87,7 @@ struct Gram {
                               .rows = {code.number(width), width % target.tileRows},
                               .vectors = {code.number(target.tileVectors)},
                               .depth = code.least(code.CreateSub(code.number(units), unit),
-                                                  code.number(UnitsPerChunk)),
+                                                  code.number(chunkUnits)),
                               .accumulate = code.CreateIsNotNull(unit)});
                   });
       });
@@ -110,26 +128,41 @@ struct Gram {
     });
   }
 
-  KernelBuilder &builder;
   const Target &target;
   mutable MatmulOp op;
   int64_t size, depth, perUnit, units;
-  /// Of a panel, and of a task's square.
-  int64_t width, side;
-  int64_t squares, panels;
+  int64_t width, panels;
+  /// Of a task's square.
+  int64_t side = 0;
+  int64_t chunkUnits = 0;
 };
 
 } // namespace
 
-bool buildGram(KernelBuilder &builder, MatmulOp op) {
-  Gram gram(builder, op);
-  int64_t bytes = 4 * gram.panels * gram.units * gram.width;
-  if (gram.panels < LeastPanels || gram.tasks() < builder.threads || bytes > MostPackedBytes)
-    return false;
-  builder.info.workspaceBytes = bytes;
-  builder.phase(gram.panels, [&](Phase &phase) { gram.pack(phase); });
-  builder.phase(gram.tasks(), [&](Phase &phase) { gram.multiplySquare(phase); });
-  return true;
+bool canBeGram(const Target &target, MatmulOp op) {
+  return isGram(op) && Gram(target, op).packedBytes() <= MostPackedBytes;
+}
+
+bool gramPays(const Site &site, MatmulOp op, Choices &choices) {
+  Gram gram(site.target, op);
+  if (gram.panels < LeastPanels)
+    return picked(choices, false, "the result is symmetric, but {0} columns leave little to save",
+                  gram.size);
+  if (int64_t tasks = gram.tasksOf(gram.usualSide()); tasks < site.threads)
+    return picked(choices, false,
+                  "the result is symmetric, but a triangle has only {0} tasks for {1} threads",
+                  tasks, site.threads);
+  return picked(choices, true, "the result is symmetric, so one triangle is enough");
+}
+
+Generator scheduleGram(const Site &site, MatmulOp op, Choices &choices) {
+  Gram gram(site.target, op);
+  gram.decide(choices);
+  return [gram](KernelBuilder &builder) {
+    builder.info.workspaceBytes = gram.packedBytes();
+    builder.phase(gram.panels, [&](Phase &phase) { gram.pack(phase); });
+    builder.phase(gram.tasksOf(gram.side), [&](Phase &phase) { gram.multiplySquare(phase); });
+  };
 }
 
 } // namespace nc::cpu

@@ -1,13 +1,21 @@
 #include "codegen/cpu/KernelBuilder.h"
 
-#include "codegen/cpu/Decode.h"
 #include "dialect/analysis/Kernels.h"
 #include "runtime/format/KernelAbi.h"
 
 namespace nc::cpu {
 
-Phase::Phase(llvm::Function *function, mlir::func::FuncOp kernel, int64_t lanes, int64_t tasks)
-    : code(function, lanes), task(code.atom(code.argument(1), tasks - 1)),
+static llvm::Function *createPhaseFunction(llvm::Module &module, const Target &target,
+                                           const llvm::Twine &symbol) {
+  llvm::Type *pointer = llvm::PointerType::get(module.getContext(), 0);
+  llvm::Type *integer = llvm::Type::getInt64Ty(module.getContext());
+  return createFunction(module, target, symbol, {pointer, integer, pointer, pointer});
+}
+
+Phase::Phase(llvm::Module &module, const llvm::Twine &symbol, mlir::func::FuncOp kernel,
+             const Target &target, int64_t tasks)
+    : code(createPhaseFunction(module, target, symbol), target.lanes),
+      task(code.atom(code.argument(1), tasks - 1)),
       results(kernel.front().getTerminator()->getOperands()) {
   auto buffer = [&](unsigned index) {
     llvm::Type *pointer = code.getPtrTy();
@@ -68,32 +76,10 @@ llvm::Function *createFunction(llvm::Module &module, const Target &target, const
 void KernelBuilder::phase(int64_t tasks, llvm::function_ref<void(Phase &)> body) {
   // The dot keeps a kernel's name apart from the C library's.
   std::string symbol = llvm::formatv("{0}.{1}", info.name, info.phases.size());
-  llvm::Type *pointer = llvm::PointerType::get(module.getContext(), 0);
-  llvm::Type *integer = llvm::Type::getInt64Ty(module.getContext());
-  Phase phase(createFunction(module, target, symbol, {pointer, integer, pointer, pointer}), kernel,
-              target.lanes, tasks);
+  Phase phase(module, symbol, kernel, target, tasks);
   body(phase);
   info.phases.push_back({symbol, tasks});
   info.scratchBytes = std::max<uint64_t>(info.scratchBytes, phase.scratchBytes);
-}
-
-void buildKernel(KernelBuilder &builder) {
-  mlir::Operation *anchor = anchorOf(builder.kernel);
-  if (!anchor) {
-    buildMap(builder);
-    return;
-  }
-  llvm::TypeSwitch<mlir::Operation *>(anchor)
-      .Case([&](MatmulOp op) {
-        if (!buildStreamedMatmul(builder, op))
-          buildMatmul(builder, op);
-      })
-      .Case([&](CacheWriteOp op) { buildCacheWrite(builder, op); })
-      .Case([&](CachedAttentionOp op) { buildCachedAttention(builder, op); })
-      .Case([&](PackOp op) { buildPack(builder, op); })
-      .Case([&](AttentionOp op) { buildAttention(builder, op); })
-      .Case([&](AttentionGradOp op) { buildAttentionGrad(builder, op); })
-      .Case([&](ScatterAddOp op) { buildScatterAdd(builder, op); });
 }
 
 } // namespace nc::cpu

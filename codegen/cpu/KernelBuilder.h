@@ -1,7 +1,7 @@
-// What every CPU schedule builds with, and the schedules themselves.
+// What every CPU schedule builds with.
 #pragma once
 
-#include "codegen/cpu/Target.h"
+#include "codegen/cpu/Schedules.h"
 #include "codegen/emit/Emitter.h"
 #include "runtime/format/Artifact.h"
 
@@ -10,7 +10,8 @@ namespace nc::cpu {
 /// The function that runs one task of one phase.
 class Phase {
 public:
-  Phase(llvm::Function *function, mlir::func::FuncOp kernel, int64_t lanes, int64_t tasks);
+  Phase(llvm::Module &module, const llvm::Twine &symbol, mlir::func::FuncOp kernel,
+        const Target &target, int64_t tasks);
 
   /// Reads the kernel's values from here on; `more` holds some that are already computed.
   Emitter elements(const Emitter::Bindings &more = Emitter::Bindings());
@@ -35,8 +36,6 @@ public:
 struct KernelBuilder {
   mlir::func::FuncOp kernel;
   const Target &target;
-  /// The threads that will share each launch.
-  int64_t threads;
   llvm::Module &module;
   Kernel &info;
 
@@ -46,15 +45,5 @@ struct KernelBuilder {
 /// Declares a function that returns nothing, with the attributes that the target needs.
 llvm::Function *createFunction(llvm::Module &module, const Target &target, const llvm::Twine &name,
                                llvm::ArrayRef<llvm::Type *> parameters);
-
-void buildMap(KernelBuilder &builder);
-void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op);
-void buildMatmul(KernelBuilder &builder, MatmulOp op);
-void buildPack(KernelBuilder &builder, PackOp op);
-void buildAttention(KernelBuilder &builder, AttentionOp op);
-void buildAttentionGrad(KernelBuilder &builder, AttentionGradOp op);
-
-/// Picks the schedule for the kernel's anchor.
-void buildKernel(KernelBuilder &builder);
 
 } // namespace nc::cpu

@@ -11,6 +11,22 @@ namespace {
 /// Enough work for a task to outweigh handing it out.
 constexpr int64_t ElementsPerTask = 16384;
 
+/// Several tasks for each thread even out their ends, as long as none gets too short.
+int64_t pickRowsPerTask(Choices &choices, int64_t rows, int64_t rowElements, int64_t tasksPerThread,
+                        int64_t threads) {
+  int64_t fewest = ceilDiv(ElementsPerTask, rowElements);
+  int64_t even = ceilDiv(rows, tasksPerThread * threads);
+  if (fewest >= rows)
+    return picked(choices, rows, "{0} of {1} cannot keep a second task busy", counted(rows, "row"),
+                  counted(rowElements, "element"));
+  if (fewest > even)
+    return picked(choices, fewest,
+                  "a task needs {0} elements to be worth handing out, and a row has {1}",
+                  ElementsPerTask, rowElements);
+  return picked(choices, even, "{0} rows make {1} tasks, to even out the work on {2}", rows,
+                ceilDiv(rows, even), counted(threads, "thread"));
+}
+
 /// The results of one size, which share a loop.
 struct SameSize {
   llvm::SmallVector<mlir::Value> roots;
@@ -21,7 +37,7 @@ struct SameSize {
 
 class MapSchedule {
 public:
-  explicit MapSchedule(KernelBuilder &builder) : builder(builder), kernel(builder.kernel) {
+  MapSchedule(const Site &site, Choices &choices) : kernel(site.kernel), lanes(site.target.lanes) {
     bool alongside = sumsAlongside(kernel);
     for (auto [index, result] : llvm::enumerate(kernel.front().getTerminator()->getOperands())) {
       auto sum = result.getDefiningOp<PartialSumOp>();
@@ -34,11 +50,14 @@ public:
         rowsPerTask = sum.getBlock();
       }
     }
-    if (!alongside)
-      chooseRows();
+    choices.kind("map");
+    if (alongside)
+      followPartialSums(choices);
+    else
+      decideRows(choices, site.threads);
   }
 
-  void build() {
+  void operator()(KernelBuilder &builder) {
     builder.phase(ceilDiv(rows, rowsPerTask), [&](Phase &phase) {
       Code &code = phase.code;
       llvm::Type *kept = Accumulator::typeOfSum(code.getFloatTy(), rowsPerTask);
@@ -71,8 +90,32 @@ public:
   }
 
 private:
+  void followPartialSums(Choices &choices) const {
+    choices.number("rows", Domain::oneOf(rows), [&] { return rows; });
+    choices.number("rows_per_task", Domain::oneOf(rowsPerTask), [&] {
+      return picked(choices, rowsPerTask, "a task adds up one partial sum, which has {0}",
+                    counted(rowsPerTask, "row"));
+    });
+  }
+
+  void decideRows(Choices &choices, int64_t threads) {
+    int64_t most = mostRows();
+    llvm::SmallVector<int64_t> valid;
+    for (int64_t joined : {4, 2, 1})
+      if (most % joined == 0)
+        valid.push_back(most / joined);
+    rows = choices.number("rows", Domain::oneOf(valid), [&] { return most; });
+    rowsPerTask = choices.number("rows_per_task", Domain::between(1, rows), [&] {
+      int64_t work = groups.rbegin()->first;
+      for (ReduceOp reduction : kernel.getOps<ReduceOp>())
+        work = std::max(work, sizeOf(reduction.getInput()));
+      return pickRowsPerTask(choices, rows, ceilDiv(work, rows), 16, threads);
+    });
+  }
+
   /// As many rows as leave every vector loop and every shared reduction whole.
-  void chooseRows() {
+  int64_t mostRows() const {
+    int64_t count = 0;
     for (auto &[size, group] : groups) {
       Emitter::Walk walk = Emitter::walkOf(group.roots);
       int64_t row = walk.periods.empty() || walk.scalar ? 1 : walk.periods.front();
@@ -80,22 +123,18 @@ private:
       if (groups.size() == 1 && !walk.scalar && walk.sharedRun == 1 &&
           (row == 1 || (row == size && walk.seams.empty())))
         row = flatRow(size);
-      rows = std::gcd(rows, size / std::gcd(size, row));
+      count = std::gcd(count, size / std::gcd(size, row));
     }
     // Results that differ in size and have nothing to go by must still leave room for vectors.
     int64_t largest = groups.rbegin()->first;
-    if (rows == largest && !Emitter::walkOf(groups.rbegin()->second.roots).scalar)
-      rows /= flatRow(largest);
-    int64_t work = largest;
-    for (ReduceOp reduction : kernel.getOps<ReduceOp>())
-      work = std::max(work, sizeOf(reduction.getInput()));
-    rowsPerTask = std::max(ceilDiv(ElementsPerTask, ceilDiv(work, rows)),
-                           ceilDiv(rows, 16 * builder.threads));
+    if (count == largest && !Emitter::walkOf(groups.rbegin()->second.roots).scalar)
+      count /= flatRow(largest);
+    return count;
   }
 
   /// A row length for elements that have no structure.
   int64_t flatRow(int64_t size) const {
-    for (int64_t step : {builder.target.lanes, int64_t{1}})
+    for (int64_t step : {lanes, int64_t{1}})
       for (int64_t row = 1024; row >= 64; row -= step)
         if (size % row == 0)
           return row;
@@ -117,8 +156,8 @@ private:
     });
   }
 
-  KernelBuilder &builder;
   mlir::func::FuncOp kernel;
+  int64_t lanes;
   std::map<int64_t, SameSize> groups;
   /// Where a task keeps each partial sum until it is complete.
   llvm::DenseMap<unsigned, llvm::Value *> totals;
@@ -126,15 +165,10 @@ private:
   int64_t rowsPerTask = 1;
 };
 
-} // namespace
-
-void buildMap(KernelBuilder &builder) { MapSchedule(builder).build(); }
-
-void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op) {
+/// Copies the table unless the result overwrites it, and then adds to it.
+void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op, int64_t rowsPerTask, int64_t owners) {
   int64_t rows = shapeOf(op)[0];
   int64_t width = sizeOf(op) / rows;
-  int64_t rowsPerTask =
-      std::max(ceilDiv(ElementsPerTask, width), ceilDiv(rows, 4 * builder.threads));
   builder.phase(ceilDiv(rows, rowsPerTask), [&](Phase &phase) {
     Code &code = phase.code;
     auto given = phase.arguments.find(op.getTable());
@@ -154,10 +188,8 @@ void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op) {
     });
   });
 
-  // Each row of the table has one owner, which adds to it in the order of the ids. Owners take
-  // turns, since frequent ids tend to be neighbours.
-  int64_t owners =
-      std::min({builder.threads, rows, ceilDiv(sizeOf(op.getRows()), ElementsPerTask)});
+  // Each row of the table has one owner, which adds to it in the order of the ids. Owners are
+  // interleaved, since frequent ids tend to be neighbours.
   builder.phase(owners, [&](Phase &phase) {
     Code &code = phase.code;
     code.forEach(sizeOf(op.getIds()), [&](const Index &position) {
@@ -178,6 +210,25 @@ void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op) {
           });
     });
   });
+}
+
+} // namespace
+
+Generator scheduleMap(const Site &site, Choices &choices) { return MapSchedule(site, choices); }
+
+Generator scheduleScatterAdd(const Site &site, ScatterAddOp op, Choices &choices) {
+  int64_t rows = shapeOf(op)[0];
+  choices.kind("scatter_add");
+  int64_t owners = choices.number("owners", Domain::between(1, rows), [&] {
+    int64_t added = sizeOf(op.getRows());
+    int64_t count = std::min({site.threads, rows, ceilDiv(added, ElementsPerTask)});
+    return picked(choices, count, "adding {0} elements to {1} is worth {2} of {3}", added,
+                  counted(rows, "row"), count, counted(site.threads, "thread"));
+  });
+  int64_t rowsPerTask = choices.number("rows_per_copy", Domain::between(1, rows), [&] {
+    return pickRowsPerTask(choices, rows, sizeOf(op) / rows, 4, site.threads);
+  });
+  return [=](KernelBuilder &builder) { buildScatterAdd(builder, op, rowsPerTask, owners); };
 }
 
 } // namespace nc::cpu

@@ -63,6 +63,23 @@ Operand::Operand(Phase &phase, const Target &target, mlir::Value value, MatmulSi
   }
 }
 
+std::pair<OperandLayout, OperandLayout> layoutsOf(const Site &site, MatmulOp op) {
+  // Indices live in a function, so the views are followed in one that is thrown away.
+  llvm::LLVMContext context;
+  llvm::Module module("probe", context);
+  Phase phase(module, "probe", site.kernel, site.target, batchesOf(op));
+  Index batch = batchesOf(op) > 1 ? phase.task : Index();
+  auto layoutOf = [&](mlir::Value value, MatmulSide side, int64_t lines) {
+    Operand operand(phase, site.target, value, side, lines, shapeOf(op.getLhs()).back(), batch,
+                    op.getReads());
+    Operand::InMemory memory = operand.inMemory().value_or(Operand::InMemory());
+    return OperandLayout{operand.isReadable(), operand.runsAlongDepth(), memory.lineStride,
+                         memory.depthStride};
+  };
+  return {layoutOf(op.getLhs(), MatmulSide::Lhs, rowsPerBatch(op)),
+          layoutOf(op.getRhs(), MatmulSide::Rhs, shapeOf(op).back())};
+}
+
 Index Operand::indexOf(const Index &line, const Index &k) const {
   if (side == MatmulSide::Lhs)
     return (batch * lineCount + line) * depth + k;
@@ -162,8 +179,7 @@ void Operand::copyPanels(Span lines, Span k, int64_t maxDepth, Value *to, int64_
 }
 
 void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision reads,
-               int64_t width, Value *packed) {
-  constexpr int64_t DepthPerCopy = 512;
+               int64_t width, int64_t chunk, Value *packed) {
   Code &code = phase.code;
   int64_t depth = shapeOf(input)[0];
   int64_t columns = shapeOf(input)[1];
@@ -174,9 +190,9 @@ void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision 
   Value *end = code.plus(begin, width);
   if (columns % width != 0)
     code.when(code.CreateICmpSGT(end, code.number(columns)), [&] { code.zero(panel, panelSize); });
-  code.loop(code.number(0), code.number(depth), DepthPerCopy, [&](Value *k) {
+  code.loop(code.number(0), code.number(depth), chunk, [&](Value *k) {
     matrix.copyPanels({begin, code.least(end, code.number(columns))},
-                      {k, code.least(code.plus(k, DepthPerCopy), code.number(depth))}, DepthPerCopy,
+                      {k, code.least(code.plus(k, chunk), code.number(depth))}, chunk,
                       code.advance(panel, code.times(k, width / matrix.perUnit)), width, panelSize);
   });
 }
@@ -205,16 +221,32 @@ static void packElements(Phase &phase, PackOp op) {
   });
 }
 
-void buildPack(KernelBuilder &builder, PackOp op) {
-  // Decoding keeps pairs on any processor, since it is bound by the memory.
-  Target target = builder.target;
-  target.pairsBf16 = typeOf(op).getElementType().isBF16();
-  builder.phase(shapeOf(op)[0], [&](Phase &phase) {
-    if (int64_t width = shapeOf(op)[2]; width % target.lanes == 0)
-      packPanel(phase, target, op.getInput(), op.getReads(), width, phase.outputs[0]);
-    else
-      packElements(phase, op);
-  });
+Generator schedulePack(const Site &site, PackOp op, Choices &choices) {
+  int64_t panels = shapeOf(op)[0], width = shapeOf(op)[2], lanes = site.target.lanes;
+  choices.kind("pack");
+  if (width % lanes != 0) {
+    choices.because(llvm::formatv("a panel {0} wide is no whole number of vectors of {1}, so it is "
+                                  "copied by elements",
+                                  width, lanes));
+    return [=](KernelBuilder &builder) {
+      builder.phase(panels, [&](Phase &phase) { packElements(phase, op); });
+    };
+  }
+  int64_t depth = shapeOf(op.getInput())[0];
+  int64_t chunk =
+      choices.number("block_depth", blocksOf(std::max(depth, PackingDepth), 2 * lanes), [&] {
+        return picked(choices, PackingDepth,
+                      "each of {0} is a task, which copies {1} rows at a time",
+                      counted(panels, "panel"), PackingDepth);
+      });
+  return [=](KernelBuilder &builder) mutable {
+    // Decoding keeps pairs on any processor, since it is bound by the memory.
+    Target target = builder.target;
+    target.pairsBf16 = typeOf(op).getElementType().isBF16();
+    builder.phase(panels, [&](Phase &phase) {
+      packPanel(phase, target, op.getInput(), op.getReads(), width, chunk, phase.outputs[0]);
+    });
+  };
 }
 
 } // namespace nc::cpu

@@ -27,6 +27,17 @@ inline void forSpans(Code &code, Span range, int64_t step, int64_t longest,
               [&](llvm::Value *begin) { body(spanFrom(code, begin, step, range.end)); });
 }
 
+/// What a schedule needs to know of an `Operand`.
+struct OperandLayout {
+  bool isReadable = false;
+  bool runsAlongDepth = false;
+  /// Known if it is readable.
+  int64_t lineStride = 0, depthStride = 0;
+};
+
+/// Of lhs and rhs.
+std::pair<OperandLayout, OperandLayout> layoutsOf(const Site &site, MatmulOp op);
+
 /// One operand of a matmul, seen as lines (rows of lhs, columns of rhs) that run along k. The
 /// copies compute whatever the kernel fused before the matmul. They count in 32-bit units, each of
 /// which is one f32 or two bf16 values along k.
@@ -78,10 +89,13 @@ private:
   bool computed = false;
 };
 
+/// Values of k that are usually packed at once.
+constexpr int64_t PackingDepth = 512;
+
 /// Copies the task's panel of a matrix to its place in `packed`, as `nc.pack` lays it out.
-/// `width` is a multiple of the lanes.
+/// `width` is a multiple of the lanes, and `chunk` of twice as many.
 void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision reads,
-               int64_t width, llvm::Value *packed);
+               int64_t width, int64_t chunk, llvm::Value *packed);
 
 /// `x` rounded to bf16, as i16.
 llvm::Value *narrowToBf16(Code &code, const Target &target, llvm::Value *x);

@@ -1,7 +1,7 @@
 // The schedule of a matmul that skips the zeros of one operand.
 //
 // A task walks k in chunks of 64, so that one word can mark which elements of a sparse line are not
-// zero. A panel of the dense operand stays in the first cache, and each line adds up only the rows
+// zero. A panel of the dense operand stays in L1, and each line adds up only the rows
 // of it that its marks name. If rhs is the sparse one, the task computes the transposed product.
 #include "codegen/cpu/Matmul.h"
 #include "dialect/analysis/Kernels.h"
@@ -16,42 +16,57 @@ constexpr int64_t Chunk = 64;
 constexpr int64_t Band = 16;
 
 /// The sizes of the product, in lines of the sparse operand and columns of the dense one.
-struct Blocking {
-  Blocking(KernelBuilder &builder, MatmulOp op)
-      : target(builder.target), op(op), flipped(op.getSparse() == MatmulSide::Rhs),
+struct SparseSchedule {
+  SparseSchedule(const Site &site, MatmulOp op, Choices &choices)
+      : target(site.target), op(op), flipped(op.getSparse() == MatmulSide::Rhs),
         batches(batchesOf(op)), depth(shapeOf(op.getLhs()).back()), columns(shapeOf(op).back()),
         lines(rowsPerBatch(op)) {
     if (flipped)
       std::swap(lines, columns);
-    int64_t vectors = ceilDiv(columns, target.lanes);
-    panelVectors = ceilDiv(vectors, ceilDiv(vectors, target.sparseVectors));
-    width = panelVectors * target.lanes;
-    chooseBlocks(builder.threads);
+    decidePanels(choices);
+    decideBlocks(site, choices);
   }
 
   int64_t lineBlocks() const { return ceilDiv(lines, blockLines); }
   int64_t columnBlocks() const { return ceilDiv(columns, blockColumns); }
   int64_t tasks() const { return batches * lineBlocks() * columnBlocks(); }
 
-  /// Picks the blocks that finish soonest, of those whose sums and lines fit the core's cache.
-  void chooseBlocks(int64_t threads) {
-    double best = INFINITY;
+  void decidePanels(Choices &choices) {
+    int64_t vectors = ceilDiv(columns, target.lanes);
+    // One register holds the element of the sparse operand.
+    int64_t most = std::min(vectors, target.registers - 1) * target.lanes;
+    width = choices.number("tile_columns", Domain::multiples(target.lanes, most), [&] {
+      int64_t panels = ceilDiv(vectors, target.sparseVectors);
+      return picked(choices, ceilDiv(vectors, panels) * target.lanes,
+                    "{0} columns make {1} of at most {2}, to stay in L1", columns,
+                    counted(panels, "panel"), target.sparseVectors * target.lanes);
+    });
+    panelVectors = width / target.lanes;
+  }
+
+  void decideBlocks(const Site &site, Choices &choices) {
+    // The sums and the lines.
     auto fits = [&](int64_t m, int64_t n) {
       return 4 * m * (n + Chunk) <= target.cacheBytes * 3 / 4;
     };
-    for (int64_t m = Band; m < lines + Band && fits(m, width); m += Band) {
-      for (int64_t n = width; n < columns + width && fits(m, n); n += width) {
-        // The products at half density, and both copies.
-        int64_t task = m * std::min(n, columns) + 16 * m + 12 * n;
-        int64_t tasks = batches * ceilDiv(lines, m) * ceilDiv(columns, n);
-        double total = static_cast<double>(task) * static_cast<double>(ceilDiv(tasks, threads));
-        if (total < best) {
-          best = total;
-          blockLines = m;
-          blockColumns = n;
-        }
-      }
-    }
+    auto candidates = [&] {
+      std::vector<BlockSize> blocks;
+      for (int64_t m = Band; m < lines + Band && fits(m, width); m += Band)
+        for (int64_t n = width; n < columns + width && fits(m, n); n += width)
+          blocks.push_back({m, n});
+      return blocks;
+    };
+    // The products at half density, and both copies.
+    auto cost = [&](BlockSize block) -> double {
+      auto [m, n] = block;
+      return fits(m, n) ? static_cast<double>(m * std::min(n, columns) + 16 * m + 12 * n)
+                        : INFINITY;
+    };
+    BlockSize block =
+        BlockSearch{batches, {lines, columns}, {Band, width}, candidates, cost}.decide(site,
+                                                                                       choices);
+    blockLines = block.rows;
+    blockColumns = block.columns;
   }
 
   const Target &target;
@@ -147,10 +162,10 @@ void defineBandProduct(Code &code, const BandLayout &layout) {
 }
 
 /// Builds the task that computes one block.
-class Block : Blocking {
+class Block : SparseSchedule {
 public:
-  Block(const Blocking &blocking, Phase &phase)
-      : Blocking(blocking), phase(phase), code(phase.code),
+  Block(const SparseSchedule &schedule, Phase &phase)
+      : SparseSchedule(schedule), phase(phase), code(phase.code),
         batch(code.divide(phase.task, lineBlocks() * columnBlocks()).first),
         sparse(operand(!flipped, lines)), dense(operand(flipped, columns)),
         sumsRow(paddedStride(blockColumns)), panel(phase.scratch(Chunk * width)),
@@ -272,9 +287,10 @@ private:
 
 } // namespace
 
-void buildSparseMatmul(KernelBuilder &builder, MatmulOp op) {
-  Blocking blocking(builder, op);
-  builder.phase(blocking.tasks(), [&](Phase &phase) { Block(blocking, phase).build(); });
+Generator scheduleSparseMatmul(const Site &site, MatmulOp op, Choices &choices) {
+  return [schedule = SparseSchedule(site, op, choices)](KernelBuilder &builder) {
+    builder.phase(schedule.tasks(), [&](Phase &phase) { Block(schedule, phase).build(); });
+  };
 }
 
 } // namespace nc::cpu

@@ -1,7 +1,6 @@
 // The schedule of a matmul of few rows. A task reads its panels once, from first byte to last.
 // Where the rows fill several tiles, the next panel is fetched evenly over all of them, so that the
-// memory is busy while they multiply.
-#include "codegen/cpu/Decode.h"
+// memory is busy while they multiply. No setting changes the order of a sum.
 #include "codegen/cpu/Matmul.h"
 
 using llvm::Value;
@@ -19,21 +18,17 @@ constexpr int64_t LeastTaskBytes = 32 << 10, MostTaskBytes = 2 << 20;
 
 class StreamedMatmul {
 public:
-  StreamedMatmul(KernelBuilder &builder, MatmulOp op, mlir::Value packed)
-      : builder(builder), target(builder.target), op(op), packed(packed),
+  StreamedMatmul(const Site &site, MatmulOp op, Choices &choices)
+      : target(site.target), op(op), packed(op.getRhs().getDefiningOp()->getOperand(0)),
         depth(shapeOf(op.getRhs())[0]), columns(shapeOf(op.getRhs())[1]),
         rows(sizeOf(op) / columns), width(target.panelWidth()), panels(shapeOf(packed)[0]),
         units(shapeOf(packed)[1]), unitBytes(bytesOf(packed) / panels / units),
-        tiles(ceilDiv(rows, target.tileRows)), tileRows(ceilDiv(rows, tiles)),
-        streams(std::max<int64_t>(std::min(ColumnsAtOnce / width, target.tileRows / rows), 1)),
         isPairs(typeOf(packed).getElementType().isBF16()),
-        halves(isPairs && !target.pairsBf16 ? 2 : 1), stride(paddedStride(units * halves)) {}
+        halves(isPairs && !target.pairsBf16 ? 2 : 1), stride(paddedStride(units * halves)) {
+    decide(choices, site.threads);
+  }
 
-  void build() {
-    int64_t bytes = bytesOf(packed);
-    int64_t rounds = std::min<int64_t>(ceilDiv(bytes, MostTaskBytes * builder.threads), 16);
-    int64_t tasks =
-        std::min({panels, rounds * builder.threads, ceilDiv(bytes * tiles, LeastTaskBytes)});
+  void operator()(KernelBuilder &builder) {
     builder.phase(tasks, [&](Phase &phase) {
       Code &code = phase.code;
       Value *lhs = phase.scratch(rows * stride);
@@ -87,6 +82,32 @@ public:
   }
 
 private:
+  void decide(Choices &choices, int64_t threads) {
+    tileRows =
+        choices.number("tile_rows", Domain::between(1, std::min(rows, target.tileRows)), [&] {
+          int64_t fewest = ceilDiv(rows, target.tileRows);
+          return picked(choices, ceilDiv(rows, fewest),
+                        "a decoding step of {0} reads its weights once, for {1}",
+                        counted(rows, "row"), counted(fewest, "tile"));
+        });
+    tiles = ceilDiv(rows, tileRows);
+    // The streams share the registers of one whole tile.
+    streams = choices.number("streams", Domain::between(1, target.tileRows / tileRows), [&] {
+      int64_t wanted = std::min(ColumnsAtOnce / width, target.tileRows / rows);
+      return wanted <= 1
+                 ? 1
+                 : picked(choices, wanted,
+                          "{0} panels are read side by side, to keep the memory busy", wanted);
+    });
+    tasks = choices.number("tasks", Domain::between(1, panels), [&] {
+      int64_t bytes = bytesOf(packed);
+      int64_t rounds = std::min<int64_t>(ceilDiv(bytes, MostTaskBytes * threads), 16);
+      int64_t count = std::min({panels, rounds * threads, ceilDiv(bytes * tiles, LeastTaskBytes)});
+      return picked(choices, count, "{0} KiB of weights are worth {1} on {2}", ceilDiv(bytes, 1024),
+                    counted(count, "task"), counted(threads, "thread"));
+    });
+  }
+
   /// The bytes that a tile asks for with each unit of k.
   int64_t aheadStep() const { return ceilDiv(unitBytes, tiles); }
 
@@ -107,7 +128,7 @@ private:
     Code::Values sums = code.loop(
         code.number(0), code.number(units), 1, zeros, [&](Value *unit, const Code::Values &old) {
           Value *wanted = code.CreatePtrAdd(ahead, code.times(unit, aheadStep()));
-          // A whole panel does not fit the first cache.
+          // A whole panel does not fit L1.
           Value *locality = code.getInt32(tiles == 1 ? 3 : 2);
           // The processor itself foresees several streams better.
           for (int64_t byte = 0; streams == 1 && byte < aheadStep(); byte += LineBytes)
@@ -138,16 +159,15 @@ private:
       code.store(sums[vector], c, lane + vector * code.lanes);
   }
 
-  KernelBuilder &builder;
   const Target &target;
   MatmulOp op;
   mlir::Value packed;
   int64_t depth, columns, rows, width, panels;
   /// A unit is one row of a panel: one value of k, or a pair of them.
   int64_t units, unitBytes;
-  int64_t tiles, tileRows;
+  int64_t tasks = 0, tiles = 0, tileRows = 0;
   /// Runs of panels that a task reads side by side.
-  int64_t streams;
+  int64_t streams = 0;
   bool isPairs;
   /// 2 where the processor cannot multiply pairs, so that each half is widened to f32.
   int64_t halves;
@@ -157,18 +177,19 @@ private:
 
 } // namespace
 
-bool buildStreamedMatmul(KernelBuilder &builder, MatmulOp op) {
+bool isStreamed(const Target &target, MatmulOp op) {
   mlir::Operation *unpack = op.getRhs().getDefiningOp();
   if (!op->hasAttr(attr::Streamed) || !llvm::isa_and_nonnull<UnpackOp, UnpackBytesOp>(unpack))
     return false;
   mlir::Value packed = unpack->getOperand(0);
-  bool pairs = readsPairs(builder.target, op.getReads());
+  bool pairs = readsPairs(target, op.getReads());
   int64_t width = shapeOf(packed)[2] * (llvm::isa<UnpackBytesOp>(unpack) ? 4 : 1);
-  if (packed.getDefiningOp() || width != builder.target.panelWidth() ||
-      (typeOf(packed).getElementType().isBF16() ? op.getReads() != Precision::BF16 : pairs))
-    return false;
-  StreamedMatmul(builder, op, packed).build();
-  return true;
+  return !packed.getDefiningOp() && width == target.panelWidth() &&
+         (typeOf(packed).getElementType().isBF16() ? op.getReads() == Precision::BF16 : !pairs);
+}
+
+Generator scheduleStreamedMatmul(const Site &site, MatmulOp op, Choices &choices) {
+  return StreamedMatmul(site, op, choices);
 }
 
 } // namespace nc::cpu

@@ -84,6 +84,7 @@ Expected<Target> Target::create(StringRef arch, int64_t threads) {
   } else if (target.has("avx2") && target.has("fma")) {
     erase_if(target.features, [](StringRef feature) { return feature.starts_with("avx512"); });
     target.lanes = 8;
+    target.registers = 16;
     target.tileRows = 6;
     target.tileVectors = 2;
     target.tileSteps = 4;

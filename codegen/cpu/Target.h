@@ -18,7 +18,8 @@ struct Target {
 
   /// f32 elements in a vector register.
   int64_t lanes = 4;
-  /// The block of sums that a matmul keeps in registers.
+  int64_t registers = 32;
+  /// The block of sums that a matmul usually keeps in registers.
   int64_t tileRows = 4;
   int64_t tileVectors = 2;
   /// Values of k in one trip of a tile's loop, a power of two. A small tile needs several to hide
@@ -28,9 +29,9 @@ struct Target {
   int64_t chunkDepth = 384;
   int64_t blockBytes = 384 << 10;
   /// The most vectors in a row of a sparse product. 64 such rows of the dense operand must stay in
-  /// the first cache.
+  /// L1.
   int64_t sparseVectors = 8;
-  /// The cache that one core has to itself.
+  /// L2, which one core has to itself.
   int64_t cacheBytes = 0;
   /// Whether bf16 matmuls read pairs of bf16, rather than f32 values that were rounded.
   bool pairsBf16 = false;

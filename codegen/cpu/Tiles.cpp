@@ -134,6 +134,10 @@ void multiply(Code &code, const Target &target, const ProductLayout &layout,
           arguments.push_back(copy);
           name += word;
         }
+      // A kept copy has the strides of a whole tile.
+      if ((product.keepA || product.keepB) &&
+          (layout.tileRows != target.tileRows || layout.tileVectors != target.tileVectors))
+        name += llvm::formatv(".of{0}x{1}", layout.tileRows, layout.tileVectors * code.lanes);
       callShared(code, target, name, arguments, [&](Code &tile) {
         defineTile(tile, target, layout, rows, vectors, product.keepA, product.keepB);
       });
