@@ -1,6 +1,6 @@
 // The FLOPs of the ops that have `Nc_Products`.
 #include "dialect/Ops.h"
-#include "dialect/ir/KeyRange.h"
+#include "dialect/ir/KeyMask.h"
 
 using namespace mlir;
 
@@ -21,12 +21,11 @@ int64_t MatmulOp::getFlops() { return 2 * sizeOf(getResult()) * shapeOf(getLhs()
 template <typename Op> static int64_t attentionFlops(Op op) {
   ArrayRef<int64_t> q = shapeOf(op.getQ());
   int64_t keys = shapeOf(op.getK())[1];
-  KeyRange range = usualRange(op);
+  HostMask mask(usualRange(op));
   int64_t pairs = 0;
-  for (int64_t p = range.offset; p < range.offset + q[1]; ++p) {
-    int64_t end = range.causal ? std::clamp<int64_t>(p + 1, 0, keys) : keys;
-    int64_t begin = range.window ? std::clamp<int64_t>(p + 1 - *range.window, 0, end) : 0;
-    pairs += end - begin + std::min(range.leading, begin);
+  for (int64_t query = 0; query < q[1]; ++query) {
+    auto [leading, begin, end] = mask.keysOf(query, query + 1, keys);
+    pairs += leading + end - begin;
   }
   return 2 * q[0] * q[2] * pairs * (q[3] + shapeOf(op.getV())[3]);
 }

@@ -1,6 +1,7 @@
 #include "dialect/ir/Decoding.h"
 
 #include "dialect/ir/Decompose.h"
+#include "dialect/ir/KeyRange.h"
 
 #include <cmath>
 
@@ -27,35 +28,25 @@ Value decomposeCachedAttention(Build &b, CachedAttentionOp op) {
     Value grouped = b.reshape(x, {tokens, keyHeads, heads / keyHeads, shapeOf(x).back()});
     return b.reshape(b.matmul(grouped, y), {tokens, heads, shapeOf(y).back()});
   };
-  auto isPast = [&](Value x) {
-    return b.compare(Predicate::Le, b.iota(shapeOf(x), 2, i32),
-                     b.spread(op.getPositions(), shapeOf(x)));
-  };
 
   Value dots = times(op.getQ(), b.flip(sequences(op.getKeys())));
   ArrayRef<int64_t> shape = shapeOf(dots);
   Value head = b.iota(shape, 1, i32), p = b.spread(op.getPositions(), shape);
   Value j = b.iota(shape, 2, i32);
   Value scores = applyRegion(b, op.getScore(), {dots, head, p, j}).front();
-  Value visible = isPast(dots);
-  if (std::optional<int64_t> window = op.getWindow()) {
-    auto below = [&](Value x, int64_t limit) {
-      return b.compare(Predicate::Lt, x, b.like(x, static_cast<double>(limit)));
-    };
-    Value near = below(b.sub(p, j), *window);
-    visible = b.op<AndOp>(visible, b.op<OrOp>(near, below(j, op.getLeading())));
-  }
+  Value visible = buildMask(b, KeyRange::of(op), p, j);
   scores = b.select(visible, scores, b.like(scores, -INFINITY));
 
   // A token that sees no key takes 0 as its maximum and 1 as its sum.
-  Value peak = b.reduce(Reduction::Max, scores, {2});
-  Value seesKeys = b.compare(Predicate::Ne, peak, b.like(peak, -INFINITY));
-  peak = b.select(seesKeys, peak, b.like(peak, 0));
-  Value weights = b.op<ExpOp>(b.sub(scores, b.spread(peak, shape)));
+  Value rowMax = b.reduce(Reduction::Max, scores, {2});
+  Value seesKeys = b.compare(Predicate::Ne, rowMax, b.like(rowMax, -INFINITY));
+  rowMax = b.select(seesKeys, rowMax, b.like(rowMax, 0));
+  Value weights = b.op<ExpOp>(b.sub(scores, b.spread(rowMax, shape)));
   Value sums = b.sumLast(weights);
   weights = b.div(weights, b.spread(b.select(seesKeys, sums, b.like(sums, 1)), shape));
   Value values = sequences(op.getValues());
-  Value written = isPast(values);
+  Value written = buildMask(b, {.causal = true}, b.spread(op.getPositions(), shapeOf(values)),
+                            b.iota(shapeOf(values), 2, i32));
   return times(weights, b.select(written, values, b.like(values, 0)));
 }
 

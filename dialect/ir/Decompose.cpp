@@ -2,6 +2,7 @@
 
 #include "dialect/analysis/LogSumExp.h"
 #include "dialect/ir/Decoding.h"
+#include "dialect/ir/KeyMask.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -206,33 +207,45 @@ Values peelNormAndRope(Build &build, Operation *op) {
   return peel(build, cast<AttentionGradOp>(op));
 }
 
+namespace {
+
+/// Tensors of i32 and of one shape.
+struct TensorInts {
+  using Int = Value;
+  using Bool = Value;
+
+  Int like(Int x, int64_t number) const { return b.like(x, static_cast<double>(number)); }
+  Int plus(Int x, int64_t number) const { return number == 0 ? x : b.add(x, like(x, number)); }
+  Int minus(Int x, Int y) const { return b.sub(x, y); }
+  Bool less(Int x, Int y) const { return b.compare(Predicate::Lt, x, y); }
+  Bool reaches(Int x, Int y) const { return b.compare(Predicate::Le, y, x); }
+  Bool both(Bool x, Bool y) const { return b.op<AndOp>(y, x); }
+  Bool either(Bool x, Bool y) const { return b.op<OrOp>(x, y); }
+
+  Build &b;
+};
+
+} // namespace
+
+Value buildMask(Build &build, const KeyRange &range, Value positions, Value keys) {
+  return KeyMask<TensorInts>(range, {build}).sees(positions, keys).value_or(nullptr);
+}
+
 /// The position of each query along `axis` of `shape`.
 template <typename Op>
 static Value positions(Build &b, Op op, ArrayRef<int64_t> shape, int64_t axis) {
-  Value index = b.iota(shape, axis, b.builder.getI32Type());
-  return op.getOffset() == 0 ? index : b.add(index, static_cast<double>(op.getOffset()));
+  Value queries = b.iota(shape, axis, b.builder.getI32Type());
+  return KeyMask<TensorInts>(KeyRange::of(op), {b}).positionOf(queries);
 }
 
 /// Which query sees which key, in the shape of the scores; null if all do.
 template <typename Op> static Value visibleKeys(Build &b, Op op, ArrayRef<int64_t> shape) {
-  if (!op.getCausal() && !op.getWindow())
+  KeyRange range = KeyRange::of(op);
+  if (!range.hidesKeys())
     return nullptr;
   Value p = positions(b, op, shape.take_back(2), 0);
   Value j = b.iota(shape.take_back(2), 1, b.builder.getI32Type());
-  auto below = [&](Value x, int64_t limit) {
-    return b.compare(Predicate::Lt, x, b.like(x, static_cast<double>(limit)));
-  };
-  Value mask;
-  if (std::optional<int64_t> window = op.getWindow()) {
-    mask = below(b.sub(p, j), *window);
-    if (op.getLeading() > 0)
-      mask = b.op<OrOp>(mask, below(j, op.getLeading()));
-  }
-  if (op.getCausal()) {
-    Value isPast = b.compare(Predicate::Le, j, p);
-    mask = mask ? b.op<AndOp>(mask, isPast) : isPast;
-  }
-  return b.broadcast(mask, shape, {2, 3});
+  return b.broadcast(buildMask(b, range, p, j), shape, {2, 3});
 }
 
 template <typename Op> static Values score(Build &b, Op op, Value dots) {
@@ -256,14 +269,14 @@ static Values attention(Build &b, AttentionOp op) {
   scores = hide(b, visibleKeys(b, op, shapeOf(scores)), scores);
 
   // A row that sees no key takes 0 as its maximum and 1 as its sum.
-  Value peak = maxLast(b, scores);
-  Value seesKeys = b.compare(Predicate::Ne, peak, b.like(peak, -INFINITY));
-  peak = orZero(b, seesKeys, peak);
-  Value weights = b.op<ExpOp>(subtractFromRows(b, scores, peak));
+  Value rowMax = maxLast(b, scores);
+  Value seesKeys = b.compare(Predicate::Ne, rowMax, b.like(rowMax, -INFINITY));
+  rowMax = orZero(b, seesKeys, rowMax);
+  Value weights = b.op<ExpOp>(subtractFromRows(b, scores, rowMax));
   Value sums = b.sumLast(weights);
   sums = b.select(seesKeys, sums, b.like(sums, 1));
   return {heads.sumKeys(scaleRows(b, weights, reciprocal(b, sums)), op.getV()),
-          b.add(peak, b.op<LogOp>(sums))};
+          b.add(rowMax, b.op<LogOp>(sums))};
 }
 
 static Values attentionGrad(Build &b, AttentionGradOp op) {
@@ -281,8 +294,8 @@ static Values attentionGrad(Build &b, AttentionGradOp op) {
     weights = powersAbove(lse);
   } else {
     Value isLarge = b.compare(Predicate::Gt, b.op<AbsOp>(lse), b.like(lse, LargestLse));
-    Value peak = maxLast(b, hide(b, mask, scores[0]));
-    Value powers = powersAbove(b.select(isLarge, peak, lse));
+    Value rowMax = maxLast(b, hide(b, mask, scores[0]));
+    Value powers = powersAbove(b.select(isLarge, rowMax, lse));
     weights =
         scaleRows(b, powers, b.select(isLarge, reciprocal(b, b.sumLast(powers)), b.like(lse, 1)));
     mean = b.select(isLarge, b.sumLast(b.mul(weights, dweights)), mean);
@@ -303,12 +316,12 @@ template <typename Op> static Values crossEntropy(Build &b, Op op) {
   Value logits = yielded.front();
   ArrayRef<int64_t> shape = shapeOf(logits);
 
-  Value peak = maxLast(b, logits);
-  Value weights = b.op<ExpOp>(subtractFromRows(b, logits, peak));
+  Value rowMax = maxLast(b, logits);
+  Value weights = b.op<ExpOp>(subtractFromRows(b, logits, rowMax));
   Value sums = b.sumLast(weights);
   Value column = b.iota(shape, rankOf(logits) - 1, b.builder.getI32Type());
   Value isTarget = b.compare(Predicate::Eq, column, b.spread(targets, shape));
-  Value margin = b.sub(peak, b.sumLast(orZero(b, isTarget, logits)));
+  Value margin = b.sub(rowMax, b.sumLast(orZero(b, isTarget, logits)));
   Value counts = b.compare(Predicate::Ge, targets, b.like(targets, 0));
   Value losses = orZero(b, counts, b.add(margin, b.op<LogOp>(sums)));
   if constexpr (std::is_same_v<Op, LinearCrossEntropyGradOp>) {

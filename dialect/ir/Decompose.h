@@ -5,6 +5,8 @@
 
 namespace nc {
 
+struct KeyRange;
+
 /// Builds the primitives that `op`, a composite, stands for, and returns its results.
 llvm::SmallVector<mlir::Value> decompose(Build &build, mlir::Operation *op);
 
@@ -16,6 +18,9 @@ llvm::SmallVector<mlir::Value> peelNormAndRope(Build &build, mlir::Operation *op
 /// Applies a region over scalars to tensors of one shape, and returns what it yields.
 llvm::SmallVector<mlir::Value> applyRegion(Build &build, mlir::Region &region,
                                            mlir::ValueRange arguments);
+
+/// Whether each position sees each key, for tensors of one shape. Null if all do.
+mlir::Value buildMask(Build &build, const KeyRange &range, mlir::Value positions, mlir::Value keys);
 
 /// The gradients of `nc.rms_norm` and `nc.l2_norm` by `x`, given the gradient `g` of the result.
 /// With a positive `eps` both are finite where a row of `x` is zero.

@@ -5,7 +5,7 @@
 
 namespace nc {
 
-/// As `nc.attention` states it.
+/// As `nc.attention` states it. KeyMask.h gives the meaning.
 struct KeyRange {
   bool causal = false;
   std::optional<int64_t> window;
@@ -13,7 +13,23 @@ struct KeyRange {
   int64_t offset = 0;
 
   template <typename Op> static KeyRange of(Op op) {
-    return {op.getCausal(), op.getWindow(), op.getLeading(), op.getOffset()};
+    if constexpr (requires { op.getCausal(); })
+      return {op.getCausal(), op.getWindow(), op.getLeading(), op.getOffset()};
+    else // Cached attention, whose queries are their positions.
+      return {true, op.getWindow(), op.getLeading(), 0};
+  }
+
+  bool hidesKeys() const { return causal || window; }
+
+  /// The same mask for these lengths, without a window that hides nothing.
+  KeyRange trimmed(int64_t queries, int64_t keys) const {
+    bool hides = window && *window < offset + queries && leading < keys;
+    return {causal, hides ? window : std::nullopt, std::min(leading, keys), offset};
+  }
+
+  /// The most of `keys` that one query sees.
+  int64_t mostKeys(int64_t keys) const {
+    return causal && window ? std::min(keys, *window + leading) : keys;
   }
 };
 

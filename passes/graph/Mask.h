@@ -17,7 +17,7 @@ public:
   llvm::StringRef refusal;
   KeyRange range;
 
-  bool isRange() const { return refusal.empty() && (range.causal || range.window); }
+  bool isRange() const { return refusal.empty() && range.hidesKeys(); }
   /// Moves the masks from the region to the op's range, so that kernels skip the hidden keys.
   /// Declines, with false, if a score could be large enough to outweigh a finite mask.
   bool harden(AttentionOp op);

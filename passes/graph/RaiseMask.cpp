@@ -10,6 +10,7 @@
 #include "passes/graph/Term.h"
 
 #include "dialect/analysis/Bounds.h"
+#include "dialect/ir/KeyMask.h"
 #include "mlir/IR/IRMapping.h"
 
 #include <cfloat>
@@ -271,9 +272,8 @@ static bool holdsHiddenScore(Block &score) {
 }
 
 static bool sees(const KeyRange &range, Point point) {
-  int64_t behind = point.query + range.offset - point.key;
-  return (!range.causal || behind >= 0) &&
-         (!range.window || behind < *range.window || point.key < range.leading);
+  HostMask mask(range);
+  return mask.sees(mask.positionOf(point.query), point.key).value_or(true);
 }
 
 /// The only range that could be equal to the mask.
@@ -335,7 +335,7 @@ ScoreMask::ScoreMask(Region &score, int64_t queries, int64_t keys) {
 }
 
 ScoreMask::ScoreMask(AttentionOp op) {
-  if (!op.getCausal() && !op.getWindow() && op.getOffset() == 0)
+  if (!KeyRange::of(op).hidesKeys() && op.getOffset() == 0)
     extract(op.getScore(), shapeOf(op.getQ())[1], shapeOf(op.getK())[1]);
 }
 
