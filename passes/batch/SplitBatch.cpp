@@ -4,8 +4,8 @@
 #include "passes/Rules.h"
 #include "passes/batch/Axes.h"
 #include "passes/batch/Slices.h"
+#include "passes/batch/StartEarly.h"
 #include "passes/graph/Simplify.h"
-#include "passes/shard/Schedule.h"
 
 using namespace mlir;
 
@@ -240,7 +240,7 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
       slicing.lastApart = !entry.getOps<StartOp>().empty() && slicing.teams == 1 &&
                           (cacheBytes == 0 || microBatch > 0);
       loop.build(slicing);
-      shard::startEarly(entry.front());
+      startEarly(entry.front());
     }
   }
 

@@ -23,7 +23,4 @@ struct Schedule {
 /// at that point of the step, within limits.
 Schedule schedule(mlir::Block &block, const Placement &placement, int64_t bucketBytes);
 
-/// Moves each `nc.start` up to where its tensors are complete, but keeps their order.
-void startEarly(mlir::Block &block);
-
 } // namespace nc::shard

@@ -4,6 +4,7 @@
 #include "dialect/analysis/Kernels.h"
 #include "dialect/ir/Build.h"
 #include "passes/Passes.h"
+#include "passes/batch/StartEarly.h"
 #include "passes/graph/Simplify.h"
 #include "passes/shard/Schedule.h"
 
