@@ -264,15 +264,15 @@ private:
     Value base = recall(op.getLhs());
     Value exponent = recall(op.getRhs());
     give(op.getLhs(), [&] {
-      Value slope = b.mul(exponent, b.op<PowOp>(base, b.add(exponent, -1)));
+      Value derivative = b.mul(exponent, b.op<PowOp>(base, b.add(exponent, -1)));
       if (splatValue(exponent).value_or(0) == 0)
-        slope = unless(isZero(exponent), slope);
-      return b.mul(g, slope);
+        derivative = unless(isZero(exponent), derivative);
+      return b.mul(g, derivative);
     });
     give(op.getRhs(), [&] {
       Value power = recall(op);
-      Value slope = b.mul(power, b.op<LogOp>(base));
-      return b.mul(g, unless(isZero(base), slope));
+      Value derivative = b.mul(power, b.op<LogOp>(base));
+      return b.mul(g, unless(isZero(base), derivative));
     });
   }
 
@@ -354,9 +354,9 @@ private:
     auto repeat = [&](Value y) { return b.broadcast(y, shapeOf(x), kept); };
     if (op.getKind() == Reduction::Sum)
       return giveValue(x, repeat(g));
-    Value isPeak = b.compare(Predicate::Eq, x, repeat(op));
-    Value peaks = b.reduce(Reduction::Sum, b.convert(isPeak, builder.getF32Type()), op.getAxes());
-    giveValue(x, where(isPeak, repeat(b.div(g, peaks))));
+    Value isMax = b.compare(Predicate::Eq, x, repeat(op));
+    Value ties = b.reduce(Reduction::Sum, b.convert(isMax, builder.getF32Type()), op.getAxes());
+    giveValue(x, where(isMax, repeat(b.div(g, ties))));
   }
 
   void rule(MatmulOp op, Value g) {

@@ -30,7 +30,7 @@ bool nearlyEqual(double a, double b);
 std::optional<Term> reducedRows(const Term &term, Reduction kind, int64_t width, int64_t copies);
 
 /// `x` if `term` is `x` less the maximum of each of its rows, and else `term`.
-Term withoutPeak(const Term &term, int64_t width);
+Term withoutRowMax(const Term &term, int64_t width);
 
 /// `x` if `term` is `log(sum(exp(x)))` over rows, in any stable form, held `copies` times.
 std::optional<Term> logSumExpOf(const Term &term, int64_t width, int64_t copies);

@@ -20,7 +20,7 @@ std::optional<Term> reducedRows(const Term &term, Reduction kind, int64_t width,
 }
 
 /// Whether `term` is the maximum of each row of `x`.
-static bool isPeakOf(Term term, const Term &x, int64_t width) {
+static bool isRowMaxOf(Term term, const Term &x, int64_t width) {
   // The maximum cancels out, so it does not matter whether a gradient passes through it.
   if (term.as<StopGradientOp>())
     term = term.operand(0);
@@ -28,8 +28,8 @@ static bool isPeakOf(Term term, const Term &x, int64_t width) {
   return rows && (rows == x || (rows->as<StopGradientOp>() && rows->operand(0) == x));
 }
 
-Term withoutPeak(const Term &term, int64_t width) {
-  bool isShifted = term.as<SubOp>() && isPeakOf(term.operand(1), term.operand(0), width);
+Term withoutRowMax(const Term &term, int64_t width) {
+  bool isShifted = term.as<SubOp>() && isRowMaxOf(term.operand(1), term.operand(0), width);
   return isShifted ? term.operand(0) : term;
 }
 
@@ -46,9 +46,9 @@ std::optional<Term> logSumExpOf(const Term &term, int64_t width, int64_t copies)
     return plainLogSumExpOf(term, width, copies);
   for (unsigned side : {0, 1}) {
     std::optional<Term> shifted = plainLogSumExpOf(term.operand(side), width, copies);
-    Term peak = term.operand(1 - side);
-    if (shifted && withoutPeak(*shifted, width) != *shifted && peak.isRowsOf(copies) &&
-        peak.value() == shifted->operand(1).value())
+    Term rowMax = term.operand(1 - side);
+    if (shifted && withoutRowMax(*shifted, width) != *shifted && rowMax.isRowsOf(copies) &&
+        rowMax.value() == shifted->operand(1).value())
       return shifted->operand(0);
   }
   return std::nullopt;
@@ -56,7 +56,7 @@ std::optional<Term> logSumExpOf(const Term &term, int64_t width, int64_t copies)
 
 std::optional<Term> logSoftmaxOf(const Term &term, int64_t width) {
   if (term.as<SubOp>() && logSumExpOf(term.operand(1), width, width) == term.operand(0))
-    return withoutPeak(term.operand(0), width);
+    return withoutRowMax(term.operand(0), width);
   return std::nullopt;
 }
 
@@ -194,7 +194,7 @@ static std::optional<Term> matchSoftmax(Operation *op, int64_t width, const Rule
       Term(sum.getInput()) != weights)
     return std::nullopt;
   if (reducedRows(quotient->divisor, Reduction::Sum, width, width))
-    return withoutPeak(weights.operand(0), width);
+    return withoutRowMax(weights.operand(0), width);
   rules.declined(op, rule::RaiseSoftmax, "the weights are not summed along the last axis");
   return std::nullopt;
 }

@@ -31,8 +31,8 @@ struct Chunk {
     Value products = b.matmul(x, weight, reads);
     SmallVector<Value> mapped = applyRegion(b, logit, products);
     ArrayRef<int64_t> shape = shapeOf(mapped[0]);
-    Value peak = bounded ? nullptr : b.reduce(Reduction::Max, mapped[0], {1});
-    Value powers = b.op<ExpOp>(bounded ? mapped[0] : b.sub(mapped[0], b.spread(peak, shape)));
+    Value rowMax = bounded ? nullptr : b.reduce(Reduction::Max, mapped[0], {1});
+    Value powers = b.op<ExpOp>(bounded ? mapped[0] : b.sub(mapped[0], b.spread(rowMax, shape)));
     Value total = b.sumLast(powers);
     Value isTarget = b.compare(Predicate::Eq, b.iota(shape, 1, typeOf(targets).getElementType()),
                                b.spread(targets, shape));
@@ -45,7 +45,7 @@ struct Chunk {
       picked = b.select(isClass, applyRegion(b, logit, picked)[0], b.like(total, 0));
     }
     if (!bounded)
-      picked = b.sub(picked, peak);
+      picked = b.sub(picked, rowMax);
     Value counted = b.compare(Predicate::Ge, targets, b.like(targets, 0));
     Value losses = b.select(counted, b.sub(b.op<LogOp>(total), picked), b.like(total, 0));
     if (inputs.size() == 2)

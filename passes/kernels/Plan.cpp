@@ -69,8 +69,9 @@ private:
 
 class Planner {
 public:
-  Planner(ModuleOp module, const Rules &rules, int64_t alignment, int64_t linger)
-      : module(module), symbols(module), rules(rules), alignment(alignment), linger(linger) {}
+  Planner(ModuleOp module, const Rules &rules, int64_t alignment, int64_t reuseDelay)
+      : module(module), symbols(module), rules(rules), alignment(alignment),
+        reuseDelay(reuseDelay) {}
 
   void plan(Block &block) {
     SmallVector<Value> replaced = replacedArguments(block);
@@ -239,18 +240,18 @@ private:
     llvm::DenseMap<Value, int64_t> offsets;
     llvm::DenseMap<Operation *, SmallVector<Value, 2>> dying;
     SmallVector<Value> dead;
-    std::deque<SmallVector<Value>> lingering;
+    std::deque<SmallVector<Value>> delayed;
     for (Operation &op : block) {
       if (isa<WaitOp>(op))
         dead.append(dying.lookup(&op));
       if (!isa<LaunchOp, LoopOp, StartOp>(op))
         continue;
       if (!op.getDiscardableAttr(Alongside) && rules.enabled("reuse-buffers")) {
-        lingering.push_back(std::exchange(dead, {}));
+        delayed.push_back(std::exchange(dead, {}));
         // A loop overlaps nothing, and needs much.
-        int64_t kept = isa<LoopOp>(op) ? 0 : std::max<int64_t>(linger, 0);
-        for (; std::ssize(lingering) > kept; lingering.pop_front())
-          for (Value value : lingering.front())
+        int64_t kept = isa<LoopOp>(op) ? 0 : std::max<int64_t>(reuseDelay, 0);
+        for (; std::ssize(delayed) > kept; delayed.pop_front())
+          for (Value value : delayed.front())
             frame.release(offsets[value], slotBytes(bytesOf(value)));
       }
       // An exchange writes the results of its wait from the start on.
@@ -291,7 +292,7 @@ private:
   ModuleOp module;
   SymbolTable symbols;
   const Rules &rules;
-  int64_t alignment, linger;
+  int64_t alignment, reuseDelay;
 
   llvm::DenseMap<Type, func::FuncOp> copiers;
   llvm::DenseMap<std::tuple<StringAttr, unsigned, unsigned>, bool> overwritable;
@@ -303,7 +304,7 @@ struct Plan : impl::PlanBase<Plan> {
 
   void runOnOperation() override {
     Rules rules(disable, remarks);
-    Planner planner(getOperation(), rules, alignment, linger);
+    Planner planner(getOperation(), rules, alignment, /*reuseDelay=*/linger);
     bool fused = true;
     forEachBody(getOperation(), [&](Block &block) {
       for (Operation &op : block.without_terminator())
