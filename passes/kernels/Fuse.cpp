@@ -189,7 +189,7 @@ struct Fuse : impl::FuseBase<Fuse> {
         return;
       }
       eraseUnused(block);
-      std::vector<Group> groups = groupOps(block, rules, prologues, extras);
+      std::vector<Group> groups = groupOps(block, rules, {.prologues = prologues, .gpu = extras});
       llvm::DenseSet<Operation *> owned;
       for (const Group &group : groups)
         owned.insert(group.ops.begin(), group.ops.end());

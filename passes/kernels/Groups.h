@@ -3,6 +3,7 @@
 
 #include "dialect/Ops.h"
 #include "passes/Rules.h"
+#include "passes/kernels/Access.h"
 
 namespace nc {
 
@@ -16,16 +17,16 @@ struct Group {
   mlir::Operation *anchor = nullptr;
 };
 
-/// Whether `op` does no work of its own, so that a kernel can hold a copy of it.
-bool isFree(mlir::Operation *op);
-
-/// Whether a kernel needs each element of `value` only for results of the same row.
-bool isReadInRows(mlir::Value value);
+struct FusionOptions {
+  /// Whether cheap ops may join a matmul that reads them.
+  bool prologues = false;
+  /// A GPU's kernel can also give a value's largest magnitude, its transpose in FP8, or attention's
+  /// results in bf16.
+  bool gpu = false;
+};
 
 /// The groups in program order. `block` holds only primitives, attention, tables, loops and
 /// launches. An op that no group owns is free, or stands for memory that launches read.
-/// `prologues` lets cheap ops join a matmul that reads them. `extras` is for a GPU, where a kernel
-/// can also give a value's largest magnitude, its transpose in FP8, or attention's results in bf16.
-std::vector<Group> groupOps(mlir::Block &block, const Rules &rules, bool prologues, bool extras);
+std::vector<Group> groupOps(mlir::Block &block, const Rules &rules, FusionOptions options);
 
 } // namespace nc

@@ -3,7 +3,7 @@
 #include "passes/Passes.h"
 #include "passes/Rules.h"
 #include "passes/graph/Simplify.h"
-#include "passes/kernels/Peaks.h"
+#include "passes/kernels/ComparedWithMax.h"
 
 using namespace mlir;
 
@@ -97,7 +97,7 @@ private:
         users.insert(user);
     llvm::SetVector<Operation *> chain;
     Value source;
-    if (users.empty() || isSearchedForPeak(value) || !collect(op, chain, source, 0))
+    if (users.empty() || isComparedWithMax(value) || !collect(op, chain, source, 0))
       return;
     auto copyBefore = [&](Operation *user) {
       MarkingBuilder builder(user);

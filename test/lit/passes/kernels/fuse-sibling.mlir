@@ -11,7 +11,7 @@
 // OFF-NEXT:      nc.launch
 // OFF-NEXT:      nc.launch
 func.func @same_input(%x: !m) -> (!m, !m) {
-  // expected-remark@+1 {{fuse-sibling: shares a loop with a kernel that reads the same tensor}}
+  // expected-remark@+1 {{fuse-sibling: nc.sin shares a loop with a kernel that reads the same tensor}}
   %sin = nc.sin %x : !m
   %cos = nc.cos %x : !m
   return %sin, %cos : !m, !m
@@ -20,7 +20,7 @@ func.func @same_input(%x: !m) -> (!m, !m) {
 // CHECK-LABEL: @beside_a_matmul
 // CHECK-COUNT-2: nc.launch
 func.func @beside_a_matmul(%x: !m, %w: !m) -> (!m, !m) {
-  // expected-remark@+1 {{fuse-sibling declined: the kernel that reads the same tensor has an anchor}}
+  // expected-remark@+1 {{fuse-sibling declined: nc.sin stays apart: the kernel that reads the same tensor has an anchor}}
   %sin = nc.sin %x : !m
   %product = nc.matmul %x, %w : !m, !m -> !m
   return %sin, %product : !m, !m

@@ -8,9 +8,9 @@ namespace nc {
 /// Whether `value` is compared with a maximum for equality, as the gradient of a maximum does. Two
 /// loops that compute it may round differently, and then no element would be equal, so the maximum
 /// and the comparison must both read it from memory.
-inline bool isSearchedForPeak(mlir::Value value, int depth = 0) {
+inline bool isComparedWithMax(mlir::Value value, int depth = 0) {
   auto shows = [](mlir::Operation *op) { return isView(op) || llvm::isa_and_nonnull<PadOp>(op); };
-  auto isPeak = [&](mlir::Value x) {
+  auto isMax = [&](mlir::Value x) {
     while (shows(x.getDefiningOp()))
       x = x.getDefiningOp()->getOperand(0);
     auto reduce = x.getDefiningOp<ReduceOp>();
@@ -18,10 +18,10 @@ inline bool isSearchedForPeak(mlir::Value value, int depth = 0) {
   };
   return llvm::any_of(value.getUses(), [&](mlir::OpOperand &use) {
     if (shows(use.getOwner()))
-      return depth < 16 && isSearchedForPeak(use.getOwner()->getResult(0), depth + 1);
+      return depth < 16 && isComparedWithMax(use.getOwner()->getResult(0), depth + 1);
     auto compare = llvm::dyn_cast<CompareOp>(use.getOwner());
     return compare && compare.getPredicate() == Predicate::Eq &&
-           isPeak(compare->getOperand(1 - use.getOperandNumber()));
+           isMax(compare->getOperand(1 - use.getOperandNumber()));
   });
 }
 
