@@ -215,12 +215,13 @@ def test_checkpoint_round_trip_gives_the_same_logits(run, bpe, capsys):
     np.testing.assert_array_equal(before, after)
 
 
-def test_an_edited_model_is_exported_with_a_warning(run, capsys):
-    ncc.compile(run, entries=["forward"], batch_size=2, threads=1).save("edited")
+def test_an_edited_model_is_not_exported(refuses):
+    model = ncc.compile(SMALL, entries=["init", "forward"], threads=1)
+    model.init()
+    model.save("edited")
     module = Path("edited/model.mlir")
     module.write_text(module.read_text().replace("nc.tanh", "nc.sin"))
-    convert("export edited -o out")
-    assert "nanochat sees no edit" in capsys.readouterr().err
+    refuses("export edited -o out", "model.mlir has other ops")
 
 
 def test_upstreams_files(run, refuses):

@@ -119,17 +119,12 @@ def import_checkpoint(source: StrPath, output: StrPath, tokenizer: StrPath | Non
         checkpoint.write(output, config, tensors, source=module, tokenizer=converted)
 
 
-def _is_edited(folder: Path) -> bool:
-    """Whether model.mlir has other ops than its config gives."""
-
-    def maths(text: str) -> list[str]:
-        private = re.findall(r"func\.func private .*?\n  }", text, re.DOTALL)
-        return sorted(" ".join(re.sub(r"//.*", "", each).split()) for each in private)
-
-    module = folder / "model.mlir"
-    return module.exists() and maths(module.read_text(errors="replace")) != maths(
-        run_compiler(["trace", folder / "config.json"])
-    )
+def _refuse_edits(folder: Path, config: Mapping[str, Any]) -> None:
+    """nanochat would run the weights in its own model, which is the one that the config gives."""
+    try:
+        compile(config, entries=["forward"], batch_size=1, threads=1).restore(folder)
+    except Error as error:
+        raise Error(f"nanochat cannot run this model: {error}") from error
 
 
 def export_checkpoint(source: StrPath, output: StrPath) -> None:
@@ -141,11 +136,10 @@ def export_checkpoint(source: StrPath, output: StrPath) -> None:
         raise Error(
             f"{folder} is of the family {config.get('model')}; only nanochat has a .pt form"
         )
-    torch = require("torch", "Writing a .pt")
     tensors = checkpoint.read_tensors(folder / "model.safetensors")
     config = _checked_config(config, tensors, folder / "model.safetensors")
-    if _is_edited(folder):
-        _warn(f"{folder}/model.mlir is not what its config traces to, and nanochat sees no edit")
+    _refuse_edits(folder, config)
+    torch = require("torch", "Writing a .pt")
 
     step = checkpoint.step_of(folder.resolve()) or 0
     if (folder / "optimizer.safetensors").exists():
