@@ -18,7 +18,7 @@ namespace {
 
 class CudaBackend final : public Backend {
 public:
-  CudaBackend(Target target, bool remarks) : target(target), remarks(remarks) {}
+  explicit CudaBackend(Target target) : target(target) {}
 
   std::string identity() const override {
     return llvm::formatv("cuda {0} {1}", target.name,
@@ -58,10 +58,15 @@ public:
     manager.addPass(createBatchUpdates(options.withRules<BatchUpdatesOptions>()));
     manager.addPass(
         createPlan(options.withRules<PlanOptions>({.alignment = GpuAlignment, .linger = 3})));
+    addSchedulePass(manager, options);
+  }
+
+  Scheduler schedulerFor(ModuleOp module) const override {
+    return ptx::schedulerFor(module, target);
   }
 
   FailureOr<Artifact> generate(ModuleOp module) const override {
-    FailureOr<Artifact> artifact = compile(module, target, remarks);
+    FailureOr<Artifact> artifact = compile(module, target);
     if (succeeded(artifact))
       validateArtifact(*artifact);
     return artifact;
@@ -79,7 +84,6 @@ public:
 
 private:
   Target target;
-  bool remarks;
 };
 
 const MatmulTile *tileNamed(const std::string &name, const Target &target) {
@@ -110,7 +114,7 @@ std::unique_ptr<Backend> createBackend(const BackendOptions &options) {
   Target target = orThrow(options.arch.empty() ? targetAtHand() : Target::create(options.arch));
   if (!options.matmulTile.empty())
     target.tile = tileNamed(options.matmulTile, target);
-  return std::make_unique<CudaBackend>(target, options.remarks);
+  return std::make_unique<CudaBackend>(target);
 }
 
 } // namespace nc::ptx

@@ -2,7 +2,7 @@
 #include "codegen/ptx/Compile.h"
 
 #include "codegen/Launches.h"
-#include "codegen/ptx/common/Schedules.h"
+#include "codegen/ptx/Dispatch.h"
 #include "dialect/ir/Narrow.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
@@ -58,14 +58,18 @@ public:
     module.setDataLayout(machine->createDataLayout());
   }
 
-  /// Returns why the kernel has no Hopper schedule, if it could have had one.
-  llvm::StringRef add(FuncOp kernel, const Usage &usage, Kernel &info) {
-    KernelBuilder builder(kernel, target, usage, module, info);
+  void add(FuncOp kernel, const Usage &usage, Kernel &info) {
+    Choices choices(kernel);
+    KernelBuilder builder(kernel, target, usage, choices, context, info);
+    builder.module = &module;
     buildKernel(builder);
-    if (refusal.empty() && !builder.refusal.empty())
+    if (!refusal.empty())
+      return;
+    if (!builder.refusal.empty())
       refusal = "the kernel " + info.name + " cannot run on " + target.name.str() + ": " +
                 builder.refusal;
-    return builder.fallback;
+    else if (std::string rule = choices.brokenRule(); !rule.empty())
+      refusal = "invalid schedule for @" + info.name + ": " + rule;
   }
 
   llvm::Expected<std::string> finish(CodeText kind) {
@@ -144,7 +148,28 @@ llvm::Error assemble(llvm::StringRef ptxas, llvm::StringRef arch, GpuModule &mod
 
 } // namespace
 
-mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target, bool remarks) {
+Scheduler schedulerFor(mlir::ModuleOp module, const Target &target) {
+  struct Launches {
+    llvm::StringMap<std::pair<Kernel, Usage>> kernels;
+    /// For the probes that find an operand's strides.
+    llvm::LLVMContext context;
+  };
+  auto launches = std::make_shared<Launches>();
+  Artifact artifact;
+  // After an error here, kernels count as never launched.
+  if (succeeded(describeLaunches(module, artifact))) {
+    batchLaunches(artifact);
+    for (auto [info, usage] : llvm::zip(artifact.kernels, findUsages(artifact)))
+      launches->kernels[info.name] = {info, usage};
+  }
+  return [launches, target](FuncOp kernel, Choices &choices) {
+    auto [info, usage] = launches->kernels.lookup(kernel.getName());
+    KernelBuilder builder(kernel, target, usage, choices, launches->context, info);
+    buildKernel(builder);
+  };
+}
+
+mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target) {
   Artifact artifact{.target = "cuda", .arch = target.name.str(), .triple = "nvptx64-nvidia-cuda"};
   mlir::WalkResult loops = module.walk([](LoopOp loop) -> mlir::WalkResult {
     if (loop.getTeams() > 1 && loop.getSums() > 0)
@@ -161,22 +186,17 @@ mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target, b
   batchLaunches(artifact);
   std::vector<Usage> usages = findUsages(artifact);
   artifact.modules.resize(llvm::divideCeil(kernels->size(), KernelsPerModule));
-  std::vector<llvm::StringRef> fallbacks(kernels->size());
   int ptxVersion = ptxVersionFor(module, target);
   llvm::Error error = inParallel(artifact.modules.size(), [&](size_t number) {
     Unit unit(target, ptxVersion);
     for (size_t index = number; index < kernels->size(); index += artifact.modules.size()) {
       artifact.kernels[index].module = number;
-      fallbacks[index] = unit.add((*kernels)[index], usages[index], artifact.kernels[index]);
+      unit.add((*kernels)[index], usages[index], artifact.kernels[index]);
     }
     return unit.finish(CodeText::Assembly).moveInto(artifact.modules[number].ptx);
   });
   if (error)
     return mlir::emitError(module.getLoc(), llvm::toString(std::move(error)));
-  for (auto [kernel, why] : llvm::zip(*kernels, fallbacks))
-    if (remarks && !why.empty())
-      mlir::emitRemark(kernel.getLoc(), "hopper declined: ")
-          << kernel.getName() << " takes the sm_80 schedule: " << why;
   return artifact;
 }
 

@@ -6,9 +6,13 @@
 
 namespace nc::ptx {
 
+/// The decisions for the kernels of a module that `nc-plan` has run on. They depend on the plan for
+/// how operands are aligned, and for how many launches share a grid.
+Scheduler schedulerFor(mlir::ModuleOp module, const Target &target);
+
 /// Generates the PTX of a module that `nc-plan` has run on. The caller fills in the config and the
 /// source.
-mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target, bool remarks);
+mlir::FailureOr<Artifact> compile(mlir::ModuleOp module, const Target &target);
 
 /// The code of the given kernels as one text file.
 mlir::FailureOr<std::string> print(llvm::ArrayRef<mlir::func::FuncOp> kernels, const Target &target,

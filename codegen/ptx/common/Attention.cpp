@@ -16,16 +16,6 @@ void Heads::copy(Phase &phase, const SharedTile &to, const Index &batch, const I
   to.copy(phase, from, enabled);
 }
 
-void AttentionTiling::fit(int64_t ownLength, int64_t streamedLength, int64_t sharedBytes,
-                          llvm::function_ref<int64_t(const AttentionTiling &)> bytes) {
-  while (warps > 1 && owned() / 2 >= ownLength)
-    warps /= 2;
-  while (streamed > 16 && streamed / 2 >= streamedLength)
-    streamed /= 2;
-  while (bytes(*this) > sharedBytes && (warps > 1 || streamed > 16))
-    (streamed > 16 && (warps == 1 || 2 * streamed >= owned()) ? streamed : warps) /= 2;
-}
-
 /// The constant that the score is the dot product times, if it is.
 static std::optional<double> findScale(mlir::Region &region) {
   double scale = 1;

@@ -14,8 +14,10 @@ namespace nc::ptx {
 /// A [batch, time, head, width] operand.
 struct Heads {
   Heads(KernelBuilder &builder, mlir::Value value, Precision reads)
-      : operand(Operand::prepare(builder, value, shapeOf(value), reads, Operand::Order::AsGiven)),
-        length(shapeOf(value)[1]), width(shapeOf(value)[3]), padded(roundUp(width, 16)) {}
+      : operand(Operand::find(builder, value, shapeOf(value), reads, Operand::Order::AsGiven)),
+        length(shapeOf(value)[1]), width(shapeOf(value)[3]), padded(roundUp(width, 16)) {
+    operand.stage(builder, value, shapeOf(value), reads);
+  }
 
   SharedTile tile(int64_t rows) const { return {rows, padded, operand.elementBytes}; }
   /// Starts copying rows from `first` on, which is a multiple of the tile's rows.
@@ -31,18 +33,6 @@ struct TileRange {
   Int count, leading, skipped;
 
   Int at(GpuCode &code, Int step) const { return code.pick(step < leading, step, step + skipped); }
-};
-
-/// How a phase divides its work.
-struct AttentionTiling {
-  int64_t warps, warpRows;
-  /// Rows in a tile that streams past.
-  int64_t streamed;
-
-  int64_t owned() const { return warps * warpRows; }
-  /// Shrinks the tiles to the lengths, and until `bytes` of them fit the shared memory.
-  void fit(int64_t ownLength, int64_t streamedLength, int64_t sharedBytes,
-           llvm::function_ref<int64_t(const AttentionTiling &)> bytes);
 };
 
 struct AttentionProblem {

@@ -27,7 +27,8 @@ void buildStatistics(KernelBuilder &builder, const GradientProblem &problem) {
   int64_t width = problem.v.width;
   int64_t rows = sizeOf(op.getLse());
   Spread spread({op.getOut(), op.getDout()}, width);
-  int64_t teamWidth = spread.widthFor(rows);
+  int64_t teamWidth = Team::decideWidth(builder, "statistics_team_width", rows, width,
+                                        [&] { return spread.widthFor(rows); });
   int64_t threads = Team::threadsFor(teamWidth);
   builder.phase(ceilDiv(rows * teamWidth, threads), threads, [&](Phase &phase) {
     GpuCode &code = phase.code;
@@ -72,7 +73,7 @@ ScoreGradient::ScoreGradient(Phase &phase, const GradientProblem &problem, bool 
   }
 }
 
-void ScoreGradient::derive(Fragment &weights, Fragment &slopes, Int firstStreamed, Int queryHead,
+void ScoreGradient::derive(Fragment &weights, Fragment &dS, Int firstStreamed, Int queryHead,
                            Int rows, int64_t stride) {
   Value *toPower = code.real(problem.scale.value_or(1) * std::numbers::log2e);
   for (int64_t column = 0; column < weights.ownColumns; ++column) {
@@ -92,18 +93,19 @@ void ScoreGradient::derive(Fragment &weights, Fragment &slopes, Int firstStreame
       Value *shifted =
           problem.bounded() ? score[0] : code.CreateFSub(score[0], own(GradientProblem::Shift));
       Value *weight = code.exp2(maths.fma(shifted, toPower, own(GradientProblem::Bias)));
-      Value *slope = code.CreateFMul(weight, code.CreateFSub(slopes.at(row, column), centre));
+      Value *dP = dS.at(row, column);
+      Value *dScore = code.CreateFMul(weight, code.CreateFSub(dP, centre));
       weights.at(row, column) = weight;
-      slopes.at(row, column) = problem.scale ? slope : code.CreateFMul(slope, score[1]);
+      dS.at(row, column) = problem.scale ? dScore : code.CreateFMul(dScore, score[1]);
     }
   }
-  mask(firstStreamed, weights, slopes);
+  mask(firstStreamed, weights, dS);
 }
 
-void ScoreGradient::mask(Int firstStreamed, Fragment &weights, Fragment &slopes) {
+void ScoreGradient::mask(Int firstStreamed, Fragment &weights, Fragment &dS) {
   int64_t length = (ownsKeys ? problem.q : problem.k).length;
-  int64_t lines = 8 * slopes.ownRows;
-  int64_t streamed = 4 * slopes.ownColumns;
+  int64_t lines = 8 * dS.ownRows;
+  int64_t streamed = 4 * dS.ownColumns;
   bool ragged = length % streamed != 0;
   Value *onEdge = ownsKeys ? problem.hidesAny(code, firstStreamed, streamed, firstOwn, lines)
                            : problem.hidesAny(code, firstOwn, lines, firstStreamed, streamed);
@@ -113,14 +115,13 @@ void ScoreGradient::mask(Int firstStreamed, Fragment &weights, Fragment &slopes)
   }
   if (!onEdge)
     return;
-  size_t count = slopes.values.size();
-  Code::Values both = joined({weights.values, slopes.values});
+  size_t count = dS.values.size();
+  Code::Values both = joined({weights.values, dS.values});
   both = code.changeIf(onEdge, both, [&] {
     Code::Values masked = both;
     for (auto [i, value] : llvm::enumerate(masked)) {
       auto element = static_cast<int64_t>(i % count);
-      auto [query, key] =
-          pairAt(firstStreamed, element / slopes.ownColumns, element % slopes.ownColumns);
+      auto [query, key] = pairAt(firstStreamed, element / dS.ownColumns, element % dS.ownColumns);
       Value *visible = code.both(problem.sees(code, query, key),
                                  ragged ? (ownsKeys ? query : key) < length : nullptr);
       value = code.CreateSelect(visible, value, code.real(0));
@@ -128,7 +129,7 @@ void ScoreGradient::mask(Int firstStreamed, Fragment &weights, Fragment &slopes)
     return masked;
   });
   weights.values.assign(ArrayRef(both).take_front(count));
-  slopes.values.assign(ArrayRef(both).take_back(count));
+  dS.values.assign(ArrayRef(both).take_back(count));
 }
 
 } // namespace nc::ptx

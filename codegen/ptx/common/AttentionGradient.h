@@ -40,9 +40,9 @@ public:
   ScoreGradient(Phase &phase, const GradientProblem &problem, bool ownsKeys, const Index &batch,
                 const Index &head, Int firstOwn, int64_t lines);
 
-  /// Turns dot products into weights, and the weights' gradients into the dot products'. A warp
+  /// In place, turns dot products into weights, and dP into dS, the dot products' gradients. A warp
   /// that owns keys finds the tile's rows of statistics in shared memory, `stride` bytes apart.
-  void derive(Fragment &weights, Fragment &slopes, Int firstStreamed, Int queryHead, Int rows,
+  void derive(Fragment &weights, Fragment &dS, Int firstStreamed, Int queryHead, Int rows,
               int64_t stride);
 
 private:
@@ -52,7 +52,7 @@ private:
     Int other = firstStreamed + warp.firstColumn + Fragment::columnOffset(column);
     return ownsKeys ? std::pair(other, ownLine(row)) : std::pair(ownLine(row), other);
   }
-  void mask(Int firstStreamed, Fragment &weights, Fragment &slopes);
+  void mask(Int firstStreamed, Fragment &weights, Fragment &dS);
 
   GpuCode &code;
   Maths maths;

@@ -1,4 +1,4 @@
-// Cached attention gives a block to each head of each token. Its warps take turns with the keys
+// Cached attention gives a block to each head of each token. Its warps share out the keys
 // that the token sees, a lane for every 32nd channel, and each keeps a running softmax of its own.
 // They merge these through shared memory.
 #include "codegen/ptx/common/Decode.h"
@@ -143,8 +143,15 @@ void buildCachedAttention(KernelBuilder &builder, CachedAttentionOp op) {
   }
   int64_t keys = shapeOf(op.getPages())[1] * shapeOf(op.getKeys())[2];
   keys = std::min(keys, op.getWindow().value_or(keys) + op.getLeading());
-  int64_t warps = std::min({MostWarps, ceilDiv(keys, KeysPerWarp),
-                            SharedFloats / (roundUp(width, WarpSize) + 2 * WarpSize)});
+  // A warp hands over its channels, its largest score and its sum of weights.
+  int64_t floats = roundUp(width, WarpSize) + 2 * WarpSize;
+  int64_t warps = builder.choices.number("warps", Domain::between(1, MostWarps), [&] {
+    int64_t count = std::min({MostWarps, ceilDiv(keys, KeysPerWarp), SharedFloats / floats});
+    builder.choices.because(llvm::formatv("{0} warps take at most {1} of the {2} keys each", count,
+                                          ceilDiv(keys, count), keys));
+    return count;
+  });
+  builder.requireShared(4 * floats * warps, "the sums of " + llvm::Twine(warps) + " warps");
   Memory out = builder.placeFor(op);
   builder.phase(sizeOf(op) / width, warps * WarpSize,
                 [&](Phase &phase) { AttentionBlock(phase, op, out).build(); });
@@ -152,7 +159,6 @@ void buildCachedAttention(KernelBuilder &builder, CachedAttentionOp op) {
 
 /// A thread for each element.
 void buildCacheWrite(KernelBuilder &builder, CacheWriteOp op) {
-  constexpr int64_t Threads = 128;
   Memory cache = builder.placeFor(op);
   auto given = llvm::dyn_cast<mlir::BlockArgument>(op.getCache());
   if (!given || !builder.usage.aliases.contains({given.getArgNumber(), cache.pointer}))
@@ -161,7 +167,8 @@ void buildCacheWrite(KernelBuilder &builder, CacheWriteOp op) {
   llvm::ArrayRef<int64_t> shape = shapeOf(op);
   int64_t heads = shape[1], pageSize = shape[2], width = shape[3];
   int64_t tokens = sizeOf(op.getSlots()), slots = std::min<int64_t>(shape[0] * pageSize, INT32_MAX);
-  builder.phase(ceilDiv(sizeOf(op.getRows()), Threads), Threads, [&](Phase &phase) {
+  int64_t threads = builder.decideThreads(sizeOf(op.getRows()), 128);
+  builder.phase(ceilDiv(sizeOf(op.getRows()), threads), threads, [&](Phase &phase) {
     GpuCode &code = phase.code;
     phase.forGroups(sizeOf(op.getRows()), 1, [&](const Index &element) {
       Emitter elements = phase.elements();

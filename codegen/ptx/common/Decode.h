@@ -8,7 +8,10 @@ namespace nc::ptx {
 
 void buildCacheWrite(KernelBuilder &builder, CacheWriteOp op);
 void buildCachedAttention(KernelBuilder &builder, CachedAttentionOp op);
-/// False if the matmul is not of a decoding step, or has too many rows.
-bool buildStreamedMatmul(KernelBuilder &builder, MatmulOp op);
+
+/// Whether a matmul is one of a decoding step, with a plain matrix.
+bool canStream(MatmulOp op);
+bool prefersStreaming(MatmulOp op);
+void buildStreamedMatmul(KernelBuilder &builder, MatmulOp op);
 
 } // namespace nc::ptx

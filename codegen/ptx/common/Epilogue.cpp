@@ -28,9 +28,9 @@ static bool followsElementwise(MatmulOp op, llvm::ArrayRef<Store> results) {
                       [&](const Store &store) { return sizeOf(store.value) == sizeOf(op); });
 }
 
-Epilogue::Epilogue(KernelBuilder &builder, MatmulOp op, int64_t splits)
+Epilogue::Epilogue(KernelBuilder &builder, MatmulOp op, int64_t splitK)
     : lanes(shapeOf(op).back() % 4 == 0 ? 4 : 1), op(op) {
-  if (splits == 1 && followsElementwise(op, builder.pending)) {
+  if (splitK == 1 && followsElementwise(op, builder.pending)) {
     stores = std::exchange(builder.pending, {});
     // The sums hold half of the registers, and each vector that is loaded or stored takes four.
     auto isLarge = [&](mlir::Value argument) { return sizeOf(argument) == sizeOf(op); };
@@ -40,12 +40,12 @@ Epilogue::Epilogue(KernelBuilder &builder, MatmulOp op, int64_t splits)
     return;
   }
   int64_t size = sizeOf(op);
-  partial = builder.allocate(4 * splits * size);
-  builder.known[op] = [memory = *partial, splits, size](Phase &phase, const Index &index) {
+  partial = builder.allocate(4 * splitK * size);
+  builder.known[op] = [memory = *partial, splitK, size](Phase &phase, const Index &index) {
     GpuCode &code = phase.code;
     Value *base = phase.pointer(memory);
     Value *sum = code.load(code.getFloatTy(), base, index);
-    for (int64_t split = 1; split < splits; ++split)
+    for (int64_t split = 1; split < splitK; ++split)
       sum = code.CreateFAdd(sum, code.load(code.getFloatTy(), base, index + split * size));
     return sum;
   };

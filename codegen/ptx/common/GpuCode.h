@@ -7,6 +7,8 @@
 namespace nc::ptx {
 
 constexpr int64_t WarpSize = 32;
+/// Of one block.
+constexpr int64_t MostThreads = 1024;
 /// The bytes of the widest access, which is also what `cp.async` copies and a row of `ldmatrix`.
 constexpr int64_t Chunk = 16;
 

@@ -17,8 +17,8 @@ constexpr unsigned GlobalSpace = 1;
 constexpr unsigned SharedSpace = 3;
 
 KernelBuilder::KernelBuilder(mlir::func::FuncOp kernel, const Target &target, const Usage &usage,
-                             llvm::Module &module, Kernel &info)
-    : kernel(kernel), target(target), usage(usage), module(module), info(info),
+                             Choices &choices, llvm::LLVMContext &context, Kernel &info)
+    : kernel(kernel), target(target), usage(usage), choices(choices), context(context), info(info),
       workspace(kernel.getNumArguments()) {
   for (mlir::Value result : kernel.front().getTerminator()->getOperands()) {
     mlir::Operation *maker = result.getDefiningOp();
@@ -29,9 +29,36 @@ KernelBuilder::KernelBuilder(mlir::func::FuncOp kernel, const Target &target, co
     refusal = llvm::formatv("it reads and writes more than {0} tensors", MostAddresses - 1);
 }
 
+bool KernelBuilder::require(bool holds, const llvm::Twine &rule) {
+  if (!holds)
+    module = nullptr;
+  return choices.require(holds, rule);
+}
+
+void KernelBuilder::requireShared(int64_t bytes, const llvm::Twine &user) {
+  require(bytes <= target.sharedBytes,
+          user + " must fit the " + llvm::Twine(target.sharedBytes >> 10) +
+              " KiB of shared memory that a block has on " + target.name + ", but take " +
+              llvm::Twine(ceilDiv(bytes, 1024)) + " KiB");
+}
+
+std::string KernelBuilder::numbered(llvm::StringRef key) {
+  int use = ++keyUses[key];
+  return use == 1 ? key.str() : (key + "_" + llvm::Twine(use)).str();
+}
+
+int64_t KernelBuilder::decideThreads(int64_t work, int64_t usual) {
+  return choices.number(numbered("threads"), Domain::multiples(WarpSize, MostThreads), [&] {
+    choices.because(llvm::formatv("work for {0} threads makes {1} blocks of {2}", work,
+                                  ceilDiv(work, usual), usual));
+    return usual;
+  });
+}
+
 void KernelBuilder::phase(int64_t blocks, int64_t threads, llvm::function_ref<void(Phase &)> body,
                           llvm::ArrayRef<TensorMap> maps) {
-  llvm::LLVMContext &context = module.getContext();
+  if (!module)
+    return;
   // `$` keeps the names of one kernel's phases apart from other kernels and PTX's own words.
   std::string symbol = llvm::formatv("{0}${1}", info.name, info.phases.size());
   llvm::Type *pointer = llvm::PointerType::get(context, GlobalSpace);
@@ -64,13 +91,6 @@ void KernelBuilder::phase(int64_t blocks, int64_t threads, llvm::function_ref<vo
   info.phases.push_back({symbol, blocks, static_cast<uint32_t>(threads),
                          static_cast<uint32_t>(phase.sharedBytes), maps.vec()});
   foldMaxima(phase);
-}
-
-bool KernelBuilder::tryHopper(bool tensorCores, llvm::function_ref<llvm::StringRef()> schedule) {
-  if (!tensorCores || !target.hasWgmma())
-    return false;
-  fallback = schedule();
-  return info.wgmma = fallback.empty();
 }
 
 Memory KernelBuilder::allocate(int64_t bytes) {

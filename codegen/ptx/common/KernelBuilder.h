@@ -1,10 +1,15 @@
 // What every GPU schedule builds with. A kernel becomes one or more phases, each a PTX entry that
 // takes the addresses of the kernel's arguments, its results, and a workspace.
+//
+// One walk both decides a kernel's schedule and builds it. nc-schedule takes that walk with no
+// module to build in, and then the bodies of the phases are skipped: they must decide nothing.
 #pragma once
 
+#include "codegen/Choices.h"
 #include "codegen/emit/Emitter.h"
 #include "codegen/ptx/common/GpuCode.h"
 #include "codegen/ptx/common/Usage.h"
+#include "llvm/ADT/StringMap.h"
 
 namespace nc::ptx {
 
@@ -31,14 +36,22 @@ struct Store {
 
 class KernelBuilder {
 public:
+  /// Builds nothing until it is given a `module`.
   KernelBuilder(mlir::func::FuncOp kernel, const Target &target, const Usage &usage,
-                llvm::Module &module, Kernel &info);
+                Choices &choices, llvm::LLVMContext &context, Kernel &info);
+
+  /// `Choices::require`, after whose failure no more is built.
+  bool require(bool holds, const llvm::Twine &rule);
+  /// `user` says what takes so many bytes of a block's shared memory.
+  void requireShared(int64_t bytes, const llvm::Twine &user);
+  /// For a setting that several phases may have: "threads", then "threads_2" and so on.
+  std::string numbered(llvm::StringRef key);
+  /// States `threads` for a phase that has work for so many, in blocks that share nothing.
+  int64_t decideThreads(int64_t work, int64_t usual);
 
   /// Adds a phase, which starts once the one before it has ended.
   void phase(int64_t blocks, int64_t threads, llvm::function_ref<void(Phase &)> body,
              llvm::ArrayRef<TensorMap> maps = {});
-  /// Runs a schedule for sm_90a where that is the target, and returns whether it built the kernel.
-  bool tryHopper(bool tensorCores, llvm::function_ref<llvm::StringRef()> schedule);
 
   /// A part of the workspace, which lasts for one launch.
   Memory allocate(int64_t bytes);
@@ -53,18 +66,19 @@ public:
   mlir::func::FuncOp kernel;
   const Target &target;
   const Usage &usage;
-  llvm::Module &module;
+  Choices &choices;
+  llvm::LLVMContext &context;
+  llvm::Module *module = nullptr;
   Kernel &info;
   /// The kernel's results that no phase writes yet.
   llvm::SmallVector<Store> pending;
   Known known;
   /// Why the kernel cannot run, if it cannot.
   std::string refusal;
-  /// Why it has no Hopper schedule, on a target that has them.
-  llvm::StringRef fallback;
 
 private:
   unsigned workspace;
+  llvm::StringMap<int> keyUses;
 };
 
 class Phase {

@@ -143,29 +143,38 @@ private:
                      });
   }
 
+  /// How many of `sums` neighbouring sums one thread takes.
+  int64_t decideLanes(int64_t sums, int64_t vector) {
+    return builder.choices.number(builder.numbered("lanes"), Domain::oneOf({1, vector}), [&] {
+      bool few = sums < SmallReduction;
+      builder.choices.because(llvm::Twine(sums) +
+                              (few ? " sums are too few to fill the GPU in vectors"
+                                   : " sums are enough to take in vectors"));
+      return few ? 1 : vector;
+    });
+  }
+
   void buildByThreads(const Groups &own) {
-    constexpr int64_t Threads = 256;
     auto lengthOf = [&](int64_t size) { return summedRows > 0 ? size / summedRows : size; };
     int64_t tasks = summedRows > 0 ? ceilDiv(summedRows, rowsPerSum) : 1;
     SmallVector<Spread> spreads;
     int64_t most = 0;
     for (auto [size, group] : own) {
       Spread &spread = spreads.emplace_back(group->roots, lengthOf(size));
-      // A few long sums are better spread over more threads.
-      if (!group->reductions.empty() && size < SmallReduction)
-        spread.lanes = 1;
+      if (!group->reductions.empty() && spread.lanes > 1)
+        spread.lanes = decideLanes(size, spread.lanes);
       most = std::max(most, tasks * lengthOf(size) / spread.lanes);
     }
-    builder.phase(ceilDiv(most, Threads), std::min(Threads, roundUp(most, WarpSize)),
-                  [&](Phase &phase) {
-                    for (auto [entry, spread] : llvm::zip(own, spreads)) {
-                      int64_t length = lengthOf(entry.first);
-                      phase.forGroups(tasks * length / spread.lanes, 1, [&](const Index &unit) {
-                        Index lane = spread.lanes > 1 ? phase.code.lane(spread.lanes) : Index();
-                        buildColumn(phase, *entry.second, unit * spread.lanes + lane, length);
-                      });
-                    }
-                  });
+    int64_t threads = builder.decideThreads(most, std::min<int64_t>(256, roundUp(most, WarpSize)));
+    builder.phase(ceilDiv(most, threads), threads, [&](Phase &phase) {
+      for (auto [entry, spread] : llvm::zip(own, spreads)) {
+        int64_t length = lengthOf(entry.first);
+        phase.forGroups(tasks * length / spread.lanes, 1, [&](const Index &unit) {
+          Index lane = spread.lanes > 1 ? phase.code.lane(spread.lanes) : Index();
+          buildColumn(phase, *entry.second, unit * spread.lanes + lane, length);
+        });
+      }
+    });
   }
 
   /// `slot` is a position in a partial sum, or else in the results.
@@ -187,8 +196,7 @@ private:
       code.store(total, phase.pointer(sum.to), slot);
   }
 
-  void buildByTeams(const Groups &own) {
-    int64_t tasks = ceilDiv(rows, rowsPerSum);
+  int64_t bestWidth(const Groups &own, int64_t tasks) {
     auto isWhole = [&](mlir::Value value) { return sizeOf(value) >= sizeOf(longest.getInput()); };
     int64_t tensors =
         llvm::count_if(builder.kernel.getArguments(), isWhole) +
@@ -196,7 +204,18 @@ private:
     int64_t width = Spread(longest.getInput(), runOf(longest)).widthFor(tasks, tensors);
     for (auto [size, group] : own)
       width = std::max(width, Spread(group->roots, size / runsOf(*group)).widthFor(tasks));
-    int64_t threads = std::min(Team::threadsFor(width), roundUp(tasks * width, WarpSize));
+    return width;
+  }
+
+  void buildByTeams(const Groups &own) {
+    int64_t tasks = ceilDiv(rows, rowsPerSum);
+    int64_t width = Team::decideWidth(builder, builder.numbered("team_width"), rows, longestRow,
+                                      [&] { return bestWidth(own, tasks); });
+    int64_t usual = std::min(Team::threadsFor(width), roundUp(tasks * width, WarpSize));
+    int64_t threads = builder.decideThreads(tasks * width, usual);
+    builder.require(width <= WarpSize || threads == width,
+                    "a team wider than a warp is the whole block, so threads must be " +
+                        llvm::Twine(width) + ", but is " + llvm::Twine(threads));
     builder.phase(ceilDiv(tasks * width, threads), threads, [&](Phase &phase) {
       Team team(phase, width);
       phase.forGroups(tasks, width, [&](const Index &task) {

@@ -9,10 +9,10 @@ using llvm::Value;
 namespace nc::ptx {
 
 /// The argument under the views of `value`, if each axis steps through it evenly.
-static std::optional<Operand> findStrides(KernelBuilder &builder, mlir::Value value,
+static std::optional<Operand> findStrides(const KernelBuilder &builder, mlir::Value value,
                                           ArrayRef<int64_t> shape) {
   // Probes build no code, but `Code` wants a function.
-  llvm::Module scratch("", builder.module.getContext());
+  llvm::Module scratch("", builder.context);
   auto *type = llvm::FunctionType::get(llvm::Type::getVoidTy(scratch.getContext()), false);
   Code code(llvm::Function::Create(type, llvm::Function::ExternalLinkage, "", scratch), 1);
   llvm::SmallVector<Index> probes;
@@ -43,12 +43,23 @@ static std::optional<Operand> findStrides(KernelBuilder &builder, mlir::Value va
   return operand;
 }
 
-/// Writes `value` in the layout of `to`. `axes` ends with the contiguous one.
-static void stage(KernelBuilder &builder, mlir::Value value, ArrayRef<int64_t> shape,
-                  ArrayRef<size_t> axes, Precision reads, const Operand &to) {
+/// The axes in the order of memory, so that the contiguous one is the last.
+static llvm::SmallVector<size_t> axesOf(const Operand &operand) {
+  auto axes = llvm::to_vector(llvm::seq(operand.strides.size()));
+  if (operand.flipped)
+    std::swap(axes.end()[-1], axes.end()[-2]);
+  return axes;
+}
+
+void Operand::stage(KernelBuilder &builder, mlir::Value value, ArrayRef<int64_t> shape,
+                    Precision reads) {
+  if (stagedBytes == 0)
+    return;
+  memory = builder.allocate(stagedBytes);
+  llvm::SmallVector<size_t> axes = axesOf(*this);
   constexpr int64_t Threads = 256;
   size_t inner = axes.back();
-  int64_t lanes = to.flipped ? (shape[inner] % 4 == 0 ? 4 : 1) : Spread(value, shape[inner]).lanes;
+  int64_t lanes = flipped ? (shape[inner] % 4 == 0 ? 4 : 1) : Spread(value, shape[inner]).lanes;
   int64_t units = product(shape) / lanes;
   builder.phase(ceilDiv(units, Threads), Threads, [&](Phase &phase) {
     GpuCode &code = phase.code;
@@ -60,31 +71,29 @@ static void stage(KernelBuilder &builder, mlir::Value value, ArrayRef<int64_t> s
         Index position;
         std::tie(rest, position) = code.divide(rest, shape[axis]);
         source = source + position * product(shape.drop_front(axis + 1));
-        target = target + position * (to.strides[axis] / to.elementBytes);
+        target = target + position * (strides[axis] / elementBytes);
       }
       Value *element = phase.elements().get(value, source);
       if (reads == Precision::BF16)
         element = Maths(code).roundToBf16(element);
-      if (to.elementBytes == 2)
+      if (elementBytes == 2)
         element = code.CreateTrunc(code.CreateLShr(element, 16),
                                    element->getType()->getWithNewBitWidth(16));
-      code.store(element, phase.pointer(to.memory), target);
+      code.store(element, phase.pointer(memory), target);
     });
   });
 }
 
-Operand Operand::prepare(KernelBuilder &builder, mlir::Value value, ArrayRef<int64_t> shape,
-                         Precision reads, Order order) {
+Operand Operand::find(const KernelBuilder &builder, mlir::Value value, ArrayRef<int64_t> shape,
+                      Precision reads, Order order) {
   Operand staged{.strides = Shape(shape.size(), 0),
                  .elementBytes = usesTensorCores(builder.target, reads) ? 2 : 4};
-  auto axes = llvm::to_vector(llvm::seq(shape.size()));
   if (std::optional<Operand> found = findStrides(builder, value, shape)) {
     size_t last = shape.size() - 1;
     found->flipped = staged.flipped = order == Order::Either &&
                                       found->strides[last] != found->elementBytes &&
                                       found->strides[last - 1] == found->elementBytes;
-    if (found->flipped)
-      std::swap(axes[last], axes[last - 1]);
+    llvm::SmallVector<size_t> axes = axesOf(*found);
     bool aligned = builder.alignmentOf(found->memory) % Chunk == 0 &&
                    llvm::all_of(llvm::drop_end(axes),
                                 [&](size_t axis) { return found->strides[axis] % Chunk == 0; });
@@ -94,16 +103,16 @@ Operand Operand::prepare(KernelBuilder &builder, mlir::Value value, ArrayRef<int
       return *found;
   }
   int64_t bytes = staged.elementBytes;
+  llvm::SmallVector<size_t> axes = axesOf(staged);
   for (size_t axis : llvm::reverse(axes)) {
     staged.strides[axis] = bytes;
     bytes = roundUp(bytes * shape[axis], Chunk);
   }
-  staged.memory = builder.allocate(bytes);
-  stage(builder, value, shape, axes, reads, staged);
+  staged.stagedBytes = bytes;
   return staged;
 }
 
-std::optional<Operand> Operand::findFp8(KernelBuilder &builder, mlir::Value value,
+std::optional<Operand> Operand::findFp8(const KernelBuilder &builder, mlir::Value value,
                                         ArrayRef<int64_t> shape, bool flipped) {
   std::optional<Operand> found = findStrides(builder, value, shape);
   if (!found || found->elementBytes != 1 || builder.alignmentOf(found->memory) % Chunk != 0)

@@ -11,15 +11,17 @@ struct Operand {
   /// Whether a schedule can read an operand whose last axis but one is the contiguous one.
   enum class Order : uint8_t { AsGiven, Either };
 
-  /// Finds `value`, reshaped to `shape`, where an argument holds it in that form. Otherwise adds a
-  /// phase that writes it to the workspace. It is bf16 if the target's tensor cores can take it,
-  /// and else f32 that is rounded as `reads` says.
-  static Operand prepare(KernelBuilder &builder, mlir::Value value, llvm::ArrayRef<int64_t> shape,
-                         Precision reads, Order order);
+  /// Finds `value`, reshaped to `shape`, where an argument holds it in that form. Otherwise lays it
+  /// out for the workspace. It is bf16 if the target's tensor cores can take it, and else f32.
+  static Operand find(const KernelBuilder &builder, mlir::Value value,
+                      llvm::ArrayRef<int64_t> shape, Precision reads, Order order);
+  /// Unless an argument holds it, adds the phase that writes it, rounded as `reads` says.
+  void stage(KernelBuilder &builder, mlir::Value value, llvm::ArrayRef<int64_t> shape,
+             Precision reads);
 
   /// Finds `value` where an argument holds it in that form as FP8, with the contiguous axis that
   /// `flipped` says.
-  static std::optional<Operand> findFp8(KernelBuilder &builder, mlir::Value value,
+  static std::optional<Operand> findFp8(const KernelBuilder &builder, mlir::Value value,
                                         llvm::ArrayRef<int64_t> shape, bool flipped);
 
   /// The address of the element at this position along each axis.
@@ -33,6 +35,8 @@ struct Operand {
   bool flipped = false;
   /// As PTX spells the type of the elements, where tensor cores read them.
   llvm::StringRef format = "bf16";
+  /// What it takes of the workspace; 0 if an argument holds it.
+  int64_t stagedBytes = 0;
 };
 
 inline bool usesTensorCores(const Target &target, Precision reads) {

@@ -13,8 +13,7 @@ namespace {
 
 /// The ids that a warp searches between two barriers.
 constexpr int64_t LongestList = 512;
-/// Rows whose loads are in flight together. A frequent id has only one owner, so this counts.
-constexpr int64_t RowsAtOnce = 8;
+constexpr int64_t MostOwners = 4096;
 /// A find is a position and an id.
 constexpr int64_t FindBytes = 8;
 
@@ -22,11 +21,9 @@ class ScatterSchedule {
 public:
   ScatterSchedule(KernelBuilder &builder, ScatterAddOp op, Memory table)
       : builder(builder), op(op), table(table), ids(sizeOf(op.getIds())), rows(shapeOf(op)[0]),
-        width(sizeOf(op) / rows), lanes(Spread(op.getRows(), width).lanes), units(width / lanes),
-        warps(std::min<int64_t>(ceilDiv(units, WarpSize), 8)),
-        listLength(std::min(LongestList, roundUp(ceilDiv(ids, warps), WarpSize))),
-        owners(static_cast<int64_t>(
-            std::bit_floor<uint64_t>(std::min({rows, ceilDiv(ids, 32), int64_t{512}})))) {}
+        width(sizeOf(op) / rows), lanes(Spread(op.getRows(), width).lanes), units(width / lanes) {
+    decide();
+  }
 
   void build() {
     int64_t threads = warps * WarpSize;
@@ -48,8 +45,8 @@ public:
           Index column = code.indexOf(unit, units) * lanes + (lanes > 1 ? code.lane(lanes) : 0);
           code.repeat(code.integer(warps), [&](Int warp) {
             Int length(code, code.loadShared(code.getInt32Ty(), counts + warp * 4)[0]);
-            code.repeat((length + (RowsAtOnce - 1)) / RowsAtOnce, [&](Int batch) {
-              add(phase, listOf(warp), batch * RowsAtOnce, length, column);
+            code.repeat((length + (rowsAtOnce - 1)) / rowsAtOnce, [&](Int batch) {
+              add(phase, listOf(warp), batch * rowsAtOnce, length, column);
             });
           });
         });
@@ -60,6 +57,30 @@ public:
   }
 
 private:
+  void decide() {
+    Choices &choices = builder.choices;
+    warps = choices.number("warps", Domain::between(1, 16), [&] {
+      choices.because(llvm::formatv("a row of {0} has work for {1} threads", width, units));
+      return std::min<int64_t>(ceilDiv(units, WarpSize), 8);
+    });
+    Domain counts = Domain::between(1, std::min(rows, MostOwners));
+    owners = choices.number("owners", counts, [&] {
+      auto count = static_cast<int64_t>(
+          std::bit_floor<uint64_t>(std::min({rows, ceilDiv(ids, 32), int64_t{512}})));
+      choices.because(llvm::formatv("each of {0} owners searches all {1} ids, and adds about {2}",
+                                    count, ids, ids / count));
+      return count;
+    });
+    listLength = choices.number("list_length", Domain::multiples(WarpSize, LongestList), [&] {
+      return std::min(LongestList, roundUp(ceilDiv(ids, warps), WarpSize));
+    });
+    builder.requireShared(warps * listLength * FindBytes + 128, "the lists of the warps");
+    rowsAtOnce = choices.number("rows_at_once", Domain::between(1, 16), [&] {
+      choices.because("a frequent id has only one owner, so 8 rows' loads are in flight together");
+      return 8;
+    });
+  }
+
   /// Lists the owner's ids from `first` on, and returns how many there are.
   Int search(Phase &phase, Int first, Int owner, Int list) {
     GpuCode &code = phase.code;
@@ -98,8 +119,8 @@ private:
       Index index;
       Value *term, *total;
     };
-    llvm::SmallVector<Row, RowsAtOnce> batch;
-    for (int64_t i = 0; i < RowsAtOnce; ++i) {
+    llvm::SmallVector<Row, 8> batch;
+    for (int64_t i = 0; i < rowsAtOnce; ++i) {
       Code::Values find =
           code.loadShared(code.getInt32Ty(), list + (first + i).atMost(length - 1) * FindBytes, 2);
       Int id(code, find[1]);
@@ -120,7 +141,7 @@ private:
   KernelBuilder &builder;
   ScatterAddOp op;
   Memory table;
-  int64_t ids, rows, width, lanes, units, warps, listLength, owners;
+  int64_t ids, rows, width, lanes, units, warps, listLength, owners, rowsAtOnce;
 };
 
 } // namespace

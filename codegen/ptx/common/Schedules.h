@@ -1,12 +1,9 @@
-// The GPU schedules, one for each anchor.
+// The schedules that are the same on every generation of GPU.
 #pragma once
 
 #include "codegen/ptx/common/KernelBuilder.h"
 
 namespace nc::ptx {
-
-/// Builds all phases of a kernel with the schedule that suits its anchor and the target.
-void buildKernel(KernelBuilder &builder);
 
 /// Computes any values of the kernel, but for those that are known, with their reductions.
 void buildMap(KernelBuilder &builder, llvm::ArrayRef<Store> stores);
@@ -15,11 +12,8 @@ void buildMap(KernelBuilder &builder, llvm::ArrayRef<Store> stores);
 /// matrix.
 void buildTransposes(KernelBuilder &builder);
 
-// These may leave results pending, for `KernelBuilder::finish`.
+/// May leave results pending, for `KernelBuilder::finish`.
 void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op);
-void buildMatmul(KernelBuilder &builder, MatmulOp op);
-void buildAttention(KernelBuilder &builder, AttentionOp op);
-void buildAttentionGrad(KernelBuilder &builder, AttentionGradOp op);
 
 /// The widest head whose tiles fit the target's shared memory.
 inline int64_t widestHead(const Target &target) {

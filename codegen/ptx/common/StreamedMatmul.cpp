@@ -1,5 +1,5 @@
 // The schedule of a matmul of few rows, whose time goes into reading its matrix. A block owns four
-// columns of up to eight rows. Its threads take turns along the depth, so that a warp reads a run
+// columns of up to eight rows. Its threads interleave along the depth, so that a warp reads a run
 // of each column, and add their sums up at the end.
 #include "codegen/ptx/common/Decode.h"
 #include "codegen/ptx/common/Matmul.h"
@@ -14,16 +14,25 @@ namespace {
 
 /// A word of int8 holds four columns, and a warp ends with at most one sum in each lane.
 constexpr int64_t Columns = 4, MostRows = WarpSize / Columns;
-constexpr int64_t MostWarps = 8, TripsPerThread = 2;
+constexpr int64_t UsualWarps = 8, MostWarps = 16, TripsPerThread = 2;
 
 class StreamedMatmul {
 public:
   StreamedMatmul(KernelBuilder &builder, MatmulOp op)
       : builder(builder), op(op), depth(shapeOf(op.getRhs())[0]), columns(shapeOf(op.getRhs())[1]),
-        rows(sizeOf(op) / columns),
-        ownRows(std::min(MostRows, static_cast<int64_t>(std::bit_ceil<uint64_t>(rows)))),
-        groups(ceilDiv(rows, ownRows)), lanes(depth % 4 == 0 ? 4 : 1), units(depth / lanes),
-        warps(std::min(MostWarps, ceilDiv(units, WarpSize * TripsPerThread))) {}
+        rows(sizeOf(op) / columns), lanes(depth % 4 == 0 ? 4 : 1), units(depth / lanes) {
+    Choices &choices = builder.choices;
+    ownRows = choices.number("block_rows", Domain::oneOf({1, 2, 4, MostRows}), [&] {
+      return std::min(MostRows, static_cast<int64_t>(std::bit_ceil<uint64_t>(rows)));
+    });
+    groups = ceilDiv(rows, ownRows);
+    warps = choices.number("warps", Domain::between(1, MostWarps), [&] {
+      int64_t count = std::min(UsualWarps, ceilDiv(units, WarpSize * TripsPerThread));
+      choices.because(llvm::formatv("{0} warps cover the depth of {1} in {2} trips", count, depth,
+                                    ceilDiv(units, count * WarpSize)));
+      return count;
+    });
+  }
 
   void build() {
     Epilogue epilogue(builder, op, 1);
@@ -124,15 +133,15 @@ private:
 
 } // namespace
 
-bool buildStreamedMatmul(KernelBuilder &builder, MatmulOp op) {
-  int64_t columns = shapeOf(op).back(), rows = sizeOf(op) / columns;
+bool canStream(MatmulOp op) { return op->hasAttr(attr::Streamed) && rankOf(op.getRhs()) == 2; }
+
+bool prefersStreaming(MatmulOp op) {
   // With more rows, tiles pay; but they would first write an int8 matrix out as f32.
-  bool suits = rows <= MostRows || op.getRhs().getDefiningOp<UnpackBytesOp>();
-  if (!op->hasAttr(attr::Streamed) || !suits || rankOf(op.getRhs()) != 2 ||
-      std::max({rows, columns, shapeOf(op.getRhs())[0]}) > INT32_MAX / 2)
-    return false;
+  return sizeOf(op) / shapeOf(op).back() <= MostRows || op.getRhs().getDefiningOp<UnpackBytesOp>();
+}
+
+void buildStreamedMatmul(KernelBuilder &builder, MatmulOp op) {
   StreamedMatmul(builder, op).build();
-  return true;
 }
 
 } // namespace nc::ptx

@@ -6,12 +6,12 @@
 
 namespace nc::ptx {
 
-/// A tile of the result that a Hopper matmul can use. With `turns` the two consumers each take
-/// whole tiles, and else half of each.
+/// A tile of the result that a Hopper matmul can use, by its name for --matmul-tile. In ping-pong
+/// the two consumers each take whole tiles, and else half of each.
 struct MatmulTile {
   llvm::StringLiteral name;
   int64_t rows, columns;
-  bool turns;
+  bool pingPong;
 };
 inline constexpr MatmulTile MatmulTiles[] = {
     {"128x256", 128, 256, false},      {"256x128", 256, 128, false}, {"128x192", 128, 192, false},
@@ -41,7 +41,7 @@ struct Target {
   /// device at hand, so an artifact adds in the same order everywhere.
   int64_t multiprocessors;
   int64_t memoryBytes;
-  /// The tile of every Hopper matmul; by default each picks its own.
+  /// The tile of every Hopper matmul whose schedule states none; by default each picks its own.
   const MatmulTile *tile = nullptr;
 };
 

@@ -41,6 +41,18 @@ int64_t Spread::widthFor(int64_t rows, int64_t tensors) const {
   return std::min<int64_t>(powerFor(ceilDiv(units * parts, held)), wide ? 512 : 256);
 }
 
+int64_t Team::decideWidth(KernelBuilder &builder, llvm::StringRef key, int64_t rows, int64_t length,
+                          llvm::function_ref<int64_t()> pick) {
+  Domain widths = Domain::oneOf({1, 2, 4, 8, 16, 32, 64, 128, 256, 512, MostThreads});
+  return builder.choices.number(key, widths, [&] {
+    int64_t width = pick();
+    builder.choices.because(llvm::formatv("on {0} rows of {1}, teams of {2} leave a thread {3} "
+                                          "elements of a row",
+                                          rows, length, width, ceilDiv(length, width)));
+    return width;
+  });
+}
+
 Team::Team(Phase &phase, int64_t width) : width(width), phase(phase), code(phase.code) {
   member = phase.thread % width;
   memberIndex = code.indexOf(member, width);

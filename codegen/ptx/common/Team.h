@@ -28,6 +28,9 @@ public:
 
   /// `width` is a power of two. A team wider than a warp is the whole block.
   Team(Phase &phase, int64_t width);
+  /// States the width of the teams that take so many rows of this length.
+  static int64_t decideWidth(KernelBuilder &builder, llvm::StringRef key, int64_t rows,
+                             int64_t length, llvm::function_ref<int64_t()> pick);
   static int64_t threadsFor(int64_t width) { return width > WarpSize ? width : 128; }
 
   /// Each position goes to one member. Short runs are unrolled, so that a row that is read twice

@@ -71,6 +71,11 @@ void buildTransposes(KernelBuilder &builder) {
   if (rows % OwnRows != 0 || columns % OwnColumns != 0 || std::max(rows, columns) > INT32_MAX / 2)
     return;
 
+  if (!builder.choices.flag("transpose_in_registers", true, [&] {
+        builder.choices.because("turning 16 x 4 bytes in registers fills whole sectors both ways");
+        return true;
+      }))
+    return;
   builder.pending.clear();
   int64_t across = ceilDiv(columns, Side);
   builder.phase(ceilDiv(rows, Side) * across, Threads, [&](Phase &phase) {

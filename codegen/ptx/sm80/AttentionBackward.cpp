@@ -1,17 +1,16 @@
 // The schedule of attention's gradient. So that each sum has one owner and a fixed order, the
 // weights are recomputed twice: in a phase whose blocks own queries and sum dq, and in one whose
 // blocks own keys and sum dk and dv over all heads of a group.
-#include "codegen/ptx/common/AttentionGradient.h"
-#include "codegen/ptx/common/Schedules.h"
 #include "codegen/ptx/common/Softmax.h"
-#include "codegen/ptx/sm90/Schedules.h"
+#include "codegen/ptx/sm80/AttentionTiling.h"
+#include "codegen/ptx/sm80/Schedules.h"
 
 #include <numbers>
 
 using llvm::ArrayRef;
 using llvm::Value;
 
-namespace nc::ptx {
+namespace nc::ptx::sm80 {
 namespace {
 
 /// One side of the scores: q and dout, or k and v.
@@ -36,18 +35,20 @@ struct Side {
   }
 };
 
-/// The streamed side has two stages, so that one arrives while the other is in use.
+/// The streamed side has a ring of stages, so that some arrive while one is in use.
 struct Layout {
   Layout(const GradientProblem &problem, const AttentionTiling &tiling, bool ownsKeys)
       : own(problem, ownsKeys, tiling.owned()), streamed(problem, !ownsKeys, tiling.streamed),
         statistics(ownsKeys ? problem.statisticsRows() : 0, tiling.streamed, 4),
-        scratch(problem.tensorCores ? 0 : tiling.owned(), tiling.streamed, 4) {}
+        scratch(problem.tensorCores ? 0 : tiling.owned(), tiling.streamed, 4),
+        stages(tiling.stages) {}
 
   int64_t stageBytes() const { return streamed.bytes() + statistics.bytes(); }
-  int64_t bytes() const { return own.bytes() + 2 * stageBytes() + scratch.bytes(); }
+  int64_t bytes() const { return own.bytes() + stages * stageBytes() + scratch.bytes(); }
 
   Side own, streamed;
   SharedTile statistics, scratch;
+  int64_t stages;
 };
 
 class Backward {
@@ -57,7 +58,8 @@ public:
       : phase(phase), code(phase.code), warp(phase), problem(problem), tiling(tiling),
         ownsKeys(ownsKeys), layout(problem, tiling, ownsKeys),
         own(layout.own.at(phase.shared(layout.own.bytes()))),
-        stages(phase.shared(2 * layout.stageBytes())), warpRow(phase.warp * tiling.warpRows),
+        stages(phase.shared(tiling.stages * layout.stageBytes())),
+        warpRow(phase.warp * tiling.warpRows),
         scratch{layout.scratch.at(phase.shared(layout.scratch.bytes())), warpRow},
         dottedSums(code, tiling.warpRows, own.dotted.padded),
         weighedSums(code, tiling.warpRows, ownsKeys ? own.weighed.padded : 0),
@@ -76,12 +78,11 @@ public:
   /// `results` are the places of dq, dk and dv.
   void build(ArrayRef<Memory> results) {
     own.copy(phase, batch, head, first, nullptr);
-    fetch(code.integer(0));
+    fetchFirst();
     ScoreGradient gradient(phase, problem, ownsKeys, batch, head, first + warpRow, tiling.warpRows);
     restore(code.repeat(steps, state(), [&](Int step, const Code::Values &before) {
       restore(before);
-      awaitCopies(code, 0);
-      fetch(step + 1);
+      advance(step);
       addStep(step, gradient);
       return state();
     }));
@@ -104,7 +105,7 @@ public:
   void redoLargeRows() {
     code.when(hasLargeRow(), [&] {
       own.copy(phase, batch, head, first, nullptr);
-      fetch(code.integer(0));
+      fetchFirst();
       Softmax softmax(phase, problem, head, first + warpRow, tiling.warpRows);
       Code::Values sums(tiling.warpRows / 8, code.real(0));
       auto resume = [&](ArrayRef<Value *> values) {
@@ -114,14 +115,12 @@ public:
       resume(code.repeat(
           steps, joined({sums, softmax.state()}), [&](Int step, const Code::Values &before) {
             resume(before);
-            awaitCopies(code, 0);
-            fetch(step + 1);
-            auto [weights, slopes] = multiply(step);
+            advance(step);
+            auto [weights, dP] = multiply(step);
             for (auto [row, factor] : llvm::enumerate(softmax.weigh(weights, firstOf(step)))) {
               sums[row] = code.CreateFMul(sums[row], factor);
               for (int64_t column = 0; column < weights.ownColumns; ++column)
-                sums[row] =
-                    Maths(code).fma(weights.at(row, column), slopes.at(row, column), sums[row]);
+                sums[row] = Maths(code).fma(weights.at(row, column), dP.at(row, column), sums[row]);
             }
             return joined({sums, softmax.state()});
           }));
@@ -169,9 +168,19 @@ private:
     return ownsKeys ? head * group + code.indexOf(step % group, group)
                     : code.divide(head, group).first;
   }
-  Int stageOf(Int step) const { return stages + step % 2 * layout.stageBytes(); }
+  Int stageOf(Int step) const { return stages + step % tiling.stages * layout.stageBytes(); }
   SharedTile statisticsOf(Int step) const {
     return layout.statistics.at(stageOf(step) + layout.streamed.bytes());
+  }
+
+  void fetchFirst() {
+    for (int64_t step = 0; step + 1 < tiling.stages; ++step)
+      fetch(code.integer(step));
+  }
+  /// Waits for this step's stage, and refills the one that all warps have left by then.
+  void advance(Int step) {
+    awaitCopies(code, tiling.stages - 2);
+    fetch(step + (tiling.stages - 1));
   }
 
   void fetch(Int step) {
@@ -188,26 +197,26 @@ private:
     commitCopies(code);
   }
 
-  /// A step's dot products, and the gradients of its weights.
+  /// A step's dot products, and dP, the gradients of its weights.
   std::pair<Fragment, Fragment> multiply(Int step) {
     Side tiles = layout.streamed.at(stageOf(step));
     Fragment dots(code, tiling.warpRows, tiling.streamed);
-    Fragment dweights = dots;
+    Fragment dP = dots;
     warp.add(dots, {own.dottedTile, warpRow}, {tiles.dottedTile, code.integer(0)});
-    warp.add(dweights, {own.weighedTile, warpRow}, {tiles.weighedTile, code.integer(0)});
-    return {dots, dweights};
+    warp.add(dP, {own.weighedTile, warpRow}, {tiles.weighedTile, code.integer(0)});
+    return {dots, dP};
   }
 
   void addStep(Int step, ScoreGradient &gradient) {
     Side tiles = layout.streamed.at(stageOf(step));
     Int zero = code.integer(0);
-    auto [weights, slopes] = multiply(step);
+    auto [weights, dS] = multiply(step);
     SharedTile statistics = statisticsOf(step);
-    gradient.derive(weights, slopes, firstOf(step), code.narrow(ownsKeys ? headOf(step) : head),
+    gradient.derive(weights, dS, firstOf(step), code.narrow(ownsKeys ? headOf(step) : head),
                     statistics.base, statistics.stride);
     if (ownsKeys)
       warp.add(weighedSums, weights, {tiles.weighedTile, zero, true}, scratch);
-    warp.add(dottedSums, slopes, {tiles.dottedTile, zero, true}, scratch);
+    warp.add(dottedSums, dS, {tiles.dottedTile, zero, true}, scratch);
   }
 
   Phase &phase;
@@ -229,16 +238,24 @@ private:
   TileRange range;
 };
 
-void addPhase(KernelBuilder &builder, const GradientProblem &problem, bool ownsKeys,
-              llvm::function_ref<void(Backward &)> body) {
-  int64_t length = ownsKeys ? problem.k.length : problem.q.length;
+AttentionNeeds needsOf(const GradientProblem &problem, bool ownsKeys) {
   // The sums and two tiles of scores must fit a thread's registers.
   int64_t summed = problem.k.padded + (ownsKeys ? problem.v.padded : 0);
   bool crowded = summed > (problem.scale ? 256 : 128);
-  AttentionTiling tiling{problem.tensorCores ? 8 : 4, 16,
-                         problem.tensorCores && !crowded ? 64 : 32};
-  tiling.fit(length, ownsKeys ? problem.q.length : problem.k.length, builder.target.sharedBytes,
-             [&](const AttentionTiling &own) { return Layout(problem, own, ownsKeys).bytes(); });
+  return {.ownsKeys = ownsKeys,
+          .ownLength = (ownsKeys ? problem.k : problem.q).length,
+          .streamedLength = (ownsKeys ? problem.q : problem.k).length,
+          .summed = summed,
+          .scoreTiles = 2,
+          .preferred = {problem.tensorCores ? 8 : 4, 16, problem.tensorCores && !crowded ? 64 : 32},
+          .sharedBytes = [&problem, ownsKeys](const AttentionTiling &own) {
+            return Layout(problem, own, ownsKeys).bytes();
+          }};
+}
+
+void addPhase(KernelBuilder &builder, const GradientProblem &problem, const AttentionTiling &tiling,
+              bool ownsKeys, llvm::function_ref<void(Backward &)> body) {
+  int64_t length = ownsKeys ? problem.k.length : problem.q.length;
   int64_t heads = ownsKeys ? problem.keyHeads : problem.heads;
   builder.phase(problem.batches * heads * ceilDiv(length, tiling.owned()), tiling.warps * WarpSize,
                 [&](Phase &phase) {
@@ -249,18 +266,18 @@ void addPhase(KernelBuilder &builder, const GradientProblem &problem, bool ownsK
 
 } // namespace
 
-void buildAttentionGrad(KernelBuilder &builder, AttentionGradOp op) {
-  GradientProblem problem(builder, op);
-  buildStatistics(builder, problem);
-  if (!problem.bounded())
-    addPhase(builder, problem, /*ownsKeys=*/false, [](Backward &block) { block.redoLargeRows(); });
-  auto results = llvm::map_to_vector(
-      op.getResults(), [&](mlir::Value result) { return builder.placeFor(storedForm(result)); });
-  if (builder.tryHopper(problem.tensorCores,
-                        [&] { return sm90::buildAttentionGrad(builder, problem, results); }))
-    return;
-  for (bool ownsKeys : {false, true})
-    addPhase(builder, problem, ownsKeys, [&](Backward &block) { block.build(results); });
+void redoLargeRows(KernelBuilder &builder, const GradientProblem &problem) {
+  addPhase(builder, problem, needsOf(problem, false).fitted(builder.target), /*ownsKeys=*/false,
+           [](Backward &block) { block.redoLargeRows(); });
 }
 
-} // namespace nc::ptx
+void buildAttentionGrad(KernelBuilder &builder, const GradientProblem &problem,
+                        ArrayRef<Memory> results) {
+  for (bool ownsKeys : {false, true}) {
+    AttentionTiling tiling =
+        needsOf(problem, ownsKeys).decide(builder, ownsKeys ? "dkv_" : "dq_", /*hasStages=*/true);
+    addPhase(builder, problem, tiling, ownsKeys, [&](Backward &block) { block.build(results); });
+  }
+}
+
+} // namespace nc::ptx::sm80

@@ -1,13 +1,13 @@
 // The schedule of attention: an online softmax over tiles of keys. A tile of values arrives while
 // the scores are computed, and the next tile of keys while the values are weighed.
-#include "codegen/ptx/common/Schedules.h"
 #include "codegen/ptx/common/Softmax.h"
-#include "codegen/ptx/sm90/Schedules.h"
+#include "codegen/ptx/sm80/AttentionTiling.h"
+#include "codegen/ptx/sm80/Schedules.h"
 
 using llvm::ArrayRef;
 using llvm::Value;
 
-namespace nc::ptx {
+namespace nc::ptx::sm80 {
 namespace {
 
 struct Layout {
@@ -89,18 +89,20 @@ private:
 
 } // namespace
 
-void buildAttention(KernelBuilder &builder, AttentionOp op) {
-  AttentionProblem problem(builder, op);
-  if (builder.tryHopper(problem.tensorCores,
-                        [&] { return sm90::buildAttention(builder, problem, op); }))
-    return;
+void buildAttention(KernelBuilder &builder, const AttentionProblem &problem, AttentionOp op) {
   // With 32 rows a warp, each load of keys or values serves twice the products.
   bool tall = problem.tensorCores && problem.v.padded <= 128 && problem.q.length >= 256;
   // Beside 128 sums a thread, the scores of 64 keys would spill.
   bool crowded = problem.v.padded * (tall ? 2 : 1) > 128;
-  AttentionTiling tiling{4, tall ? 32 : 16, problem.tensorCores && !crowded ? 64 : 32};
-  tiling.fit(problem.q.length, problem.k.length, builder.target.sharedBytes,
-             [&](const AttentionTiling &own) { return Layout(problem, own).bytes(); });
+  AttentionNeeds needs{
+      .ownsKeys = false,
+      .ownLength = problem.q.length,
+      .streamedLength = problem.k.length,
+      .summed = problem.v.padded,
+      .scoreTiles = 1,
+      .preferred = {4, tall ? 32 : 16, problem.tensorCores && !crowded ? 64 : 32},
+      .sharedBytes = [&](const AttentionTiling &own) { return Layout(problem, own).bytes(); }};
+  AttentionTiling tiling = needs.decide(builder, "", /*hasStages=*/false);
   Memory out = builder.placeFor(storedForm(op.getOut()));
   Memory lse = builder.placeFor(op.getLse());
   builder.phase(problem.batches * problem.heads * ceilDiv(problem.q.length, tiling.owned()),
@@ -108,4 +110,4 @@ void buildAttention(KernelBuilder &builder, AttentionOp op) {
                 [&](Phase &phase) { Forward(phase, problem, tiling).build(op, out, lse); });
 }
 
-} // namespace nc::ptx
+} // namespace nc::ptx::sm80

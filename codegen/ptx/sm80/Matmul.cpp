@@ -1,55 +1,15 @@
 // The matmul schedule. A block owns a tile of the result, and walks the depth through a ring of
 // stages in shared memory that copies fill ahead of the products. Each warp then turns its sums
 // into rows, through shared memory, so that the epilogue reads and writes 16 bytes a thread.
-#include "codegen/ptx/common/Matmul.h"
-
-#include "codegen/ptx/common/Schedules.h"
 #include "codegen/ptx/common/WarpProduct.h"
-#include "codegen/ptx/sm90/Schedules.h"
+#include "codegen/ptx/sm80/MatmulTiling.h"
+#include "codegen/ptx/sm80/Schedules.h"
 
 using llvm::ArrayRef;
 using llvm::Value;
 
-namespace nc::ptx {
-
-MatmulProblem::MatmulProblem(KernelBuilder &builder, MatmulOp op)
-    : op(op), batchShape(shapeOf(op.getRhs()).drop_back(2)), batches(product(batchShape)),
-      depth(shapeOf(op.getLhs()).back()), columns(shapeOf(op).back()),
-      rows(sizeOf(op) / batches / columns) {
-  Shape left = batchShape;
-  left.append({rows, depth});
-  // Tensor cores read FP8 only along the depth. Anywhere else it becomes bf16, which is exact.
-  if (auto a = Operand::findFp8(builder, op.getLhs(), left, false),
-      b = Operand::findFp8(builder, op.getRhs(), shapeOf(op.getRhs()), true);
-      a && b && builder.target.hasFp8() && op.getReads() == Precision::BF16) {
-    lhs = *a;
-    rhs = *b;
-    builder.info.tensorCores = true;
-    return;
-  }
-  lhs = Operand::prepare(builder, op.getLhs(), left, op.getReads(), Operand::Order::Either);
-  rhs = Operand::prepare(builder, op.getRhs(), shapeOf(op.getRhs()), op.getReads(),
-                         Operand::Order::Either);
-  builder.info.tensorCores = lhs.elementBytes == 2;
-}
-
-Value *MatmulProblem::at(Phase &phase, const Operand &operand, const Index &batch,
-                         const Index &line, const Index &along) const {
-  llvm::SmallVector<Index> position(batchShape.size());
-  Index rest = batch;
-  for (size_t axis : llvm::reverse(llvm::seq(batchShape.size())))
-    std::tie(rest, position[axis]) = phase.code.divide(rest, batchShape[axis]);
-  if (&operand == &lhs)
-    position.append({line, along});
-  else
-    position.append({along, line});
-  return operand.at(phase, position);
-}
-
+namespace nc::ptx::sm80 {
 namespace {
-
-/// Of each line, in one stage.
-constexpr int64_t StageBytes = 64;
 
 /// One operand as the schedule sees it.
 struct Input {
@@ -58,7 +18,7 @@ struct Input {
   /// Whether the lines run along the contiguous axis.
   bool flipped = false;
   int64_t tileLines = 0;
-  int64_t warps = 2;
+  int64_t warps = 0;
   SharedTile tile;
 
   int64_t tiles() const { return ceilDiv(lines, tileLines); }
@@ -67,24 +27,18 @@ struct Input {
 
 class MatmulSchedule {
 public:
-  MatmulSchedule(KernelBuilder &builder, const MatmulProblem &problem)
-      : builder(builder), problem(problem), tensorCores(problem.lhs.elementBytes <= 2),
-        a{&problem.lhs, problem.rows, problem.lhs.flipped},
-        b{&problem.rhs, problem.columns, !problem.rhs.flipped},
-        tileDepth(StageBytes / problem.lhs.elementBytes), steps(ceilDiv(problem.depth, tileDepth)) {
-    chooseTiles();
-    for (Input *input : {&a, &b}) {
-      int64_t bytes = input->operand->elementBytes;
-      input->tile = input->flipped ? SharedTile(tileDepth, input->tileLines, bytes)
-                                   : SharedTile(input->tileLines, tileDepth, bytes);
-    }
-    // Two blocks share a multiprocessor, so that one's epilogue overlaps the other's products.
-    stages = std::clamp<int64_t>(builder.target.sharedBytes / 2 / stageBytes(), 3, 4);
+  MatmulSchedule(KernelBuilder &builder, const MatmulProblem &problem, const MatmulTiling &tiling)
+      : builder(builder), problem(problem), tiling(tiling),
+        a{&problem.lhs, problem.rows, problem.lhs.flipped, tiling.rows, tiling.warpsDown},
+        b{&problem.rhs, problem.columns, !problem.rhs.flipped, tiling.columns, tiling.warpsAcross},
+        tileDepth(tileDepthOf(problem)), steps(ceilDiv(problem.depth, tileDepth)) {
+    for (Input *input : {&a, &b})
+      input->tile = stageTile(problem, input->tileLines, input->flipped);
   }
 
   void build() {
-    Epilogue epilogue(builder, problem.op, splits);
-    int64_t blocks = splits * problem.batches * a.tiles() * b.tiles();
+    Epilogue epilogue(builder, problem.op, tiling.splitK);
+    int64_t blocks = tiling.splitK * problem.batches * a.tiles() * b.tiles();
     builder.phase(blocks, a.warps * b.warps * WarpSize,
                   [&](Phase &phase) { Block(*this, phase).build(epilogue); });
   }
@@ -92,73 +46,33 @@ public:
 private:
   int64_t stageBytes() const { return a.tile.bytes() + b.tile.bytes(); }
 
-  /// Picks the tile and the splits that finish soonest. Time counts in multiply-adds of one
-  /// multiprocessor, roughly as an A100 has them.
-  void chooseTiles() {
-    constexpr int64_t MostSplits = 32;
-    auto real = [](int64_t number) { return static_cast<double>(number); };
-    // What moving one element costs, from the L2 cache and through device memory.
-    double cached = tensorCores ? 48 : 6;
-    double stored = tensorCores ? 400 : 25;
-    double launch = stored * 1e4;
-    int64_t processors = builder.target.multiprocessors;
-    int64_t copies = problem.batches * builder.info.batch;
-    double best = INFINITY;
-    for (int64_t rows : {128, 64, 32}) {
-      for (int64_t columns : {128, 64, 32}) {
-        int64_t tiles = copies * ceilDiv(a.lines, rows) * ceilDiv(b.lines, columns);
-        double area = real(rows * columns);
-        for (int64_t parts = 1; parts <= std::clamp<int64_t>(steps / 8, 1, MostSplits); ++parts) {
-          int64_t own = ceilDiv(steps, parts);
-          double block = real(own * tileDepth) * (area + cached * real(rows + columns)) +
-                         stored * area * (parts > 1 ? 2 : 1);
-          // A block alone on its multiprocessor waits for much of the time.
-          double rounds = std::max(real(ceilDiv(tiles * parts, processors)), 1.5);
-          double total = block * rounds + (parts > 1 ? launch : 0);
-          if (total < best && ceilDiv(steps, own) == parts) {
-            best = total;
-            a.tileLines = rows;
-            b.tileLines = columns;
-            splits = parts;
-          }
-        }
-      }
-    }
-    if (!tensorCores && a.tileLines == 128 && b.tileLines == 128)
-      b.warps = 4;
-  }
-
   /// The code of one block.
   class Block {
   public:
     Block(const MatmulSchedule &schedule, Phase &phase)
-        : s(schedule), problem(s.problem), phase(phase), code(phase.code), warp(phase),
-          sums(code, s.a.warpLines(), s.b.warpLines()),
-          ring(phase.shared(
-              std::max(s.stages * s.stageBytes(), s.a.warps * s.b.warps * bandBytes()))),
+        : s(schedule), problem(s.problem), tiling(s.tiling), phase(phase), code(phase.code),
+          warp(phase), sums(code, s.a.warpLines(), s.b.warpLines()),
+          ring(phase.shared(tiling.sharedBytes(s.stageBytes()))),
           warpRow(phase.warp / s.b.warps * s.a.warpLines()),
           warpColumn(phase.warp % s.b.warps * s.b.warpLines()) {
-      // Blocks that run together cover a patch of the result, so they share operands in the L2.
-      int64_t patch = 8;
-      while (s.a.tiles() % patch != 0)
-        --patch;
+      int64_t patch = tiling.patchRows;
       auto [upper, inPatch] = code.divide(phase.block, patch);
       auto [patches, columnTile] = code.divide(upper, s.b.tiles());
       auto [matrix, patchRow] = code.divide(patches, s.a.tiles() / patch);
       std::tie(split, batch) = code.divide(matrix, problem.batches);
       firstRow = (patchRow * patch + inPatch) * s.a.tileLines;
       firstColumn = columnTile * s.b.tileLines;
-      int64_t perSplit = ceilDiv(s.steps, s.splits);
+      int64_t perSplit = ceilDiv(s.steps, tiling.splitK);
       firstStep = code.narrow(split * perSplit);
       steps = code.integer(perSplit);
-      if (s.steps % s.splits != 0)
+      if (s.steps % tiling.splitK != 0)
         steps = steps.atMost(code.integer(s.steps) - firstStep);
     }
 
     void build(const Epilogue &epilogue) {
-      for (int64_t step = 0; step + 1 < s.stages; ++step)
+      for (int64_t step = 0; step + 1 < tiling.stages; ++step)
         fetch(code.integer(step));
-      if (s.tensorCores)
+      if (problem.tensorCores())
         multiplyLoadingAhead();
       else
         multiply();
@@ -170,7 +84,7 @@ private:
   private:
     Factor factor(const Input &input, Int step) const {
       bool isLhs = &input == &s.a;
-      Int stage = ring + step % s.stages * s.stageBytes();
+      Int stage = ring + step % tiling.stages * s.stageBytes();
       return {input.tile.at(isLhs ? stage : stage + s.a.tile.bytes()), isLhs ? warpRow : warpColumn,
               input.flipped};
     }
@@ -178,7 +92,7 @@ private:
     /// Starts the copies for a step, or commits an empty group past the last one.
     void fetch(Int step) {
       Int along = (firstStep + step) * s.tileDepth;
-      Index alongIndex = code.indexOf(along, (s.steps + s.stages) * s.tileDepth);
+      Index alongIndex = code.indexOf(along, (s.steps + tiling.stages) * s.tileDepth);
       for (const auto &[input, first] : {std::pair(&s.a, firstRow), std::pair(&s.b, firstColumn)}) {
         const Operand &operand = *input->operand;
         GlobalTile from{problem.at(phase, operand, batch, first, alongIndex),
@@ -197,8 +111,8 @@ private:
     void multiply() {
       sums.values = code.repeat(steps, sums.values, [&](Int step, const Code::Values &before) {
         sums.values = before;
-        awaitCopies(code, s.stages - 2);
-        fetch(step + (s.stages - 1));
+        awaitCopies(code, tiling.stages - 2);
+        fetch(step + (tiling.stages - 1));
         warp.add(sums, factor(s.a, step), factor(s.b, step));
         return sums.values;
       });
@@ -217,7 +131,7 @@ private:
       size_t count = sums.values.size();
       size_t ofRows = s.a.warpLines() / 4;
       int64_t slices = StageBytes / 2 / WarpProduct::StepDepth;
-      awaitCopies(code, s.stages - 2);
+      awaitCopies(code, tiling.stages - 2);
       Code::Values state = sums.values;
       llvm::append_range(state, load(code.integer(0), 0));
       state = code.repeat(steps, state, [&](Int step, const Code::Values &before) {
@@ -225,12 +139,12 @@ private:
         Code::Values current(ArrayRef(before).drop_front(count));
         for (int64_t slice = 1; slice <= slices; ++slice) {
           if (slice == slices)
-            awaitCopies(code, s.stages - 2);
+            awaitCopies(code, tiling.stages - 2);
           // After the last stage there is nothing new, so that one is read again.
           Code::Values next =
               slice < slices ? load(step, slice) : load((step + 1).atMost(steps - 1), 0);
           if (slice == 1)
-            fetch(step + (s.stages - 1));
+            fetch(step + (tiling.stages - 1));
           ArrayRef<Value *> a = ArrayRef(current).take_front(ofRows),
                             b = ArrayRef(current).drop_front(ofRows);
           if (problem.lhs.elementBytes == 1)
@@ -246,15 +160,10 @@ private:
       sums.values.assign(ArrayRef(state).take_front(count));
     }
 
-    /// With 8 more elements a row, both the fragments' stores and the rows' loads spread over all
-    /// banks.
-    int64_t bandStride() const { return 4 * (s.b.warpLines() + 8); }
-    int64_t bandBytes() const { return 16 * bandStride(); }
-
     /// Takes the warp's sums through the epilogue, in bands of 16 rows.
     void finish(const Epilogue &epilogue) {
-      Int band = ring + phase.warp * bandBytes();
-      Int own = band + warp.firstRow * bandStride() + warp.firstColumn * 4;
+      Int band = ring + phase.warp * tiling.bandBytes();
+      Int own = band + warp.firstRow * tiling.bandStride() + warp.firstColumn * 4;
       int64_t units = s.b.warpLines() / epilogue.lanes;
       int64_t passes = 16 * units / WarpSize;
       bool ragged = s.a.lines % s.a.tileLines != 0 || s.b.lines % s.b.tileLines != 0;
@@ -269,7 +178,7 @@ private:
           code.when(code.narrow(which).equals(first / 2), [&] {
             for (int64_t row = 0; row < 2; ++row)
               for (int64_t column = 0; column < sums.ownColumns; column += 2)
-                code.storeShared(own + (Fragment::rowOffset(row) * bandStride() +
+                code.storeShared(own + (Fragment::rowOffset(row) * tiling.bandStride() +
                                         Fragment::columnOffset(column) * 4),
                                  {sums.at(first + row, column), sums.at(first + row, column + 1)});
           });
@@ -281,7 +190,7 @@ private:
             auto [row, unit] = code.divide((group * atOnce + pass) * WarpSize + lane, units);
             Code::Values read = code.loadShared(
                 code.getFloatTy(),
-                band + code.narrow(row * bandStride() + unit * (4 * epilogue.lanes)),
+                band + code.narrow(row * tiling.bandStride() + unit * (4 * epilogue.lanes)),
                 epilogue.lanes);
             values.push_back(read.size() > 1 ? code.vectorFrom(read) : read[0]);
             places.emplace_back(firstRow + rowOfWarp + which * 16 + row,
@@ -319,6 +228,7 @@ private:
 
     const MatmulSchedule &s;
     const MatmulProblem &problem;
+    const MatmulTiling &tiling;
     Phase &phase;
     GpuCode &code;
     WarpProduct warp;
@@ -330,27 +240,17 @@ private:
 
   KernelBuilder &builder;
   const MatmulProblem &problem;
-  bool tensorCores;
+  MatmulTiling tiling;
   Input a, b;
   int64_t tileDepth;
-  /// Tiles along the depth, and the blocks that share them.
+  /// Tiles along the depth.
   int64_t steps;
-  int64_t splits = 1;
-  int64_t stages = 0;
 };
 
 } // namespace
 
-void buildMatmul(KernelBuilder &builder, MatmulOp op) {
-  int64_t depth = shapeOf(op.getLhs()).back();
-  if (std::max({sizeOf(op.getLhs()) / depth, depth, shapeOf(op).back()}) > INT32_MAX / 2) {
-    builder.refusal = "a side of its matmul is longer than 2^30";
-    return;
-  }
-  MatmulProblem problem(builder, op);
-  if (!builder.tryHopper(builder.info.tensorCores,
-                         [&] { return sm90::buildMatmul(builder, problem); }))
-    MatmulSchedule(builder, problem).build();
+void buildMatmul(KernelBuilder &builder, const MatmulProblem &problem) {
+  MatmulSchedule(builder, problem, decideMatmul(builder, problem)).build();
 }
 
-} // namespace nc::ptx
+} // namespace nc::ptx::sm80

@@ -20,28 +20,15 @@ struct HeadTiles {
   std::optional<TensorMap> map;
 };
 
-/// Why the schedules cannot serve a problem, if they cannot.
-inline llvm::StringRef whyNot(const AttentionProblem &problem) {
-  if (std::max(problem.q.width, problem.v.width) > 128)
-    return "its heads are wider than 128";
-  if (std::min(problem.q.length, problem.k.length) <= GroupRows)
-    return "it has no more than 64 queries or keys";
-  return "";
-}
-
 /// Deals the runs of `OwnRows` rows out to blocks that stay on their multiprocessors. Under a
-/// causal mask the work of a run grows along the head, so a block takes a run and then its mirror
-/// image.
+/// causal mask the work of a run grows along the head, so a block may take a run and then its
+/// mirror image.
 class Runs {
 public:
-  /// With `lateFirst`, the runs at the end of a head have the most work.
-  Runs(const KernelBuilder &builder, int64_t batches, int64_t heads, int64_t length, bool lateFirst)
-      : heads(heads), batches(batches), inHead(ceilDiv(length, OwnRows)), lateFirst(lateFirst) {
-    int64_t processors = builder.target.multiprocessors;
-    together = inHead % 2 == 0 && batches * heads * inHead > processors ? 2 : 1;
-    units = batches * heads * inHead / together;
-    blocks = std::min(units, processors);
-  }
+  /// States `mirror` and `blocks`, after `prefix`. With `lateFirst`, the runs at the end of a head
+  /// have the most work.
+  Runs(KernelBuilder &builder, const std::string &prefix, int64_t batches, int64_t heads,
+       int64_t length, bool lateFirst);
 
   struct Run {
     Index batch, head;
@@ -73,21 +60,32 @@ private:
 
 /// Lets the consumers start their products strictly in turn, so that one's softmax overlaps the
 /// other's products. Both must take the same number of turns.
-class Turns {
+class PingPong {
 public:
-  Turns(GpuCode &code, Int consumer) : code(code), consumer(consumer) {
-    code.when(consumer.equals(1), [&] { pass(); });
+  /// Unless `enabled`, it builds no code.
+  PingPong(GpuCode &code, Int consumer, bool enabled)
+      : code(code), consumer(consumer), enabled(enabled) {
+    if (enabled)
+      code.when(consumer.equals(1), [&] { pass(); });
   }
-  void take() const { code.instruction("bar.sync $0, 256;", {consumer + 1}); }
-  void pass() const { code.instruction("bar.arrive $0, 256;", {(consumer ^ 1) + 1}); }
+  void take() const {
+    if (enabled)
+      code.instruction("bar.sync $0, 256;", {consumer + 1});
+  }
+  void pass() const {
+    if (enabled)
+      code.instruction("bar.arrive $0, 256;", {(consumer ^ 1) + 1});
+  }
   /// Takes up the last pass, which would otherwise be left over.
   void end() const {
-    code.when(consumer.equals(0), [&] { take(); });
+    if (enabled)
+      code.when(consumer.equals(0), [&] { take(); });
   }
 
 private:
   GpuCode &code;
   Int consumer;
+  bool enabled;
 };
 
 } // namespace nc::ptx::sm90

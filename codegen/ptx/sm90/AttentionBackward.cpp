@@ -5,8 +5,8 @@
 namespace nc::ptx::sm90 {
 namespace {
 
-constexpr int64_t StreamedRows = 64;
-constexpr int64_t StatisticBytes = StreamedRows * 4;
+/// Of a consumer's 232 or 240 registers.
+constexpr int64_t MostSums = 192;
 
 /// One side of the scores: q and dout, or k and v.
 struct Side {
@@ -23,22 +23,60 @@ struct Side {
   HeadTiles dotted, weighed;
 };
 
-struct Plan {
-  Plan(const KernelBuilder &builder, const GradientProblem &problem, bool ownsKeys)
-      : problem(problem), ownsKeys(ownsKeys), own(problem, ownsKeys, OwnRows),
-        streamed(problem, !ownsKeys, StreamedRows),
-        runs(builder, problem.batches, own.heads, (ownsKeys ? problem.k : problem.q).length,
-             !ownsKeys) {}
+int64_t decideStreamedRows(KernelBuilder &builder, const GradientProblem &problem, bool ownsKeys) {
+  auto sumsWith = [&](int64_t rows) {
+    // A thread holds one in two columns of S and dP, and of dq, or dk and dv.
+    return rows +
+           (roundUp(problem.k.width, 64) + (ownsKeys ? roundUp(problem.v.width, 64) : 0)) / 2;
+  };
+  llvm::StringRef key = ownsKeys ? "dkv_tile_queries" : "dq_tile_keys";
+  int64_t rows = builder.choices.number(key, Domain::oneOf({32, 64, 128}), [&] {
+    builder.choices.because(llvm::formatv("for {0}, tiles of 64 leave a thread {1} sums",
+                                          ownsKeys ? "dk and dv" : "dq", sumsWith(64)));
+    return 64;
+  });
+  builder.require(sumsWith(rows) <= MostSums, "a thread has registers for " +
+                                                  llvm::Twine(MostSums) + " sums, but this " + key +
+                                                  " gives it " + llvm::Twine(sumsWith(rows)));
+  return rows;
+}
 
-  /// Own, streamed, and then the statistics. Empty if an operand has none.
+/// The schedule of one phase, and the tiles that follow from it.
+struct Plan {
+  Plan(KernelBuilder &builder, const GradientProblem &problem, bool ownsKeys)
+      : problem(problem), ownsKeys(ownsKeys), prefix(ownsKeys ? "dkv_" : "dq_"),
+        streamedRows(decideStreamedRows(builder, problem, ownsKeys)),
+        own(problem, ownsKeys, OwnRows), streamed(problem, !ownsKeys, streamedRows),
+        runs(builder, prefix, problem.batches, own.heads, (ownsKeys ? problem.k : problem.q).length,
+             !ownsKeys) {
+    Choices &choices = builder.choices;
+    bool wide = own.bytes() > 32 << 10;
+    auto bytesWith = [&](int64_t count) {
+      return Ring::bytesFor(ownStages, own.bytes()) + Ring::bytesFor(count, streamedBytes());
+    };
+    ownStages = choices.number(prefix + "own_stages", Domain::between(1, 2),
+                               [&] { return wide && ownsKeys ? 1 : 2; });
+    stages = choices.number(prefix + "stages", Domain::between(LeastStages, MostStages), [&] {
+      int64_t count = wide && !ownsKeys ? 3 : 4;
+      while (count > LeastStages && bytesWith(count) > builder.target.sharedBytes)
+        --count;
+      choices.because(llvm::formatv("their stages take {0} of the {1} KiB of shared memory",
+                                    ceilDiv(bytesWith(count), 1024),
+                                    builder.target.sharedBytes >> 10));
+      return count;
+    });
+    builder.requireShared(bytesWith(stages), prefix + "own_stages and " + prefix + "stages");
+  }
+
+  int64_t statisticBytes() const { return 4 * streamedRows; }
+  int64_t streamedBytes() const {
+    return streamed.bytes() + (ownsKeys ? problem.statisticsRows() * statisticBytes() : 0);
+  }
+
+  /// Own, streamed, and then the statistics.
   llvm::SmallVector<TensorMap> maps() const {
-    llvm::SmallVector<TensorMap> all;
-    for (const HeadTiles *tiles :
-         {&own.dotted, &own.weighed, &streamed.dotted, &streamed.weighed}) {
-      if (!tiles->map)
-        return {};
-      all.push_back(*tiles->map);
-    }
+    llvm::SmallVector<TensorMap> all{*own.dotted.map, *own.weighed.map, *streamed.dotted.map,
+                                     *streamed.weighed.map};
     auto count = [](int64_t number) { return static_cast<uint64_t>(number); };
     if (ownsKeys)
       all.push_back({.pointer = problem.statistics.pointer,
@@ -47,15 +85,18 @@ struct Plan {
                      .sizes = {count(problem.q.length),
                                count(problem.statisticsRows() * problem.batches * problem.heads)},
                      .strides = {count(4 * problem.statisticsStride)},
-                     .boxColumns = StreamedRows,
+                     .boxColumns = static_cast<uint32_t>(streamedRows),
                      .boxRows = static_cast<uint32_t>(problem.statisticsRows())});
     return all;
   }
 
   const GradientProblem &problem;
   bool ownsKeys;
+  std::string prefix;
+  int64_t streamedRows;
   Side own, streamed;
   Runs runs;
+  int64_t ownStages, stages;
 };
 
 class Backward {
@@ -63,14 +104,12 @@ public:
   Backward(Phase &phase, const Plan &plan, llvm::ArrayRef<Memory> results)
       : phase(phase), code(phase.code), plan(plan), problem(plan.problem), results(results),
         ownsKeys(plan.ownsKeys), group(problem.heads / problem.keyHeads),
-        streamedBytes(plan.streamed.bytes() +
-                      (ownsKeys ? problem.statisticsRows() * StatisticBytes : 0)),
-        own(phase, plan.own.bytes() > 32 << 10 && ownsKeys ? 1 : 2, plan.own.bytes(), Consumers),
-        streamed(phase, plan.own.bytes() > 32 << 10 && !ownsKeys ? 3 : 4, streamedBytes, Consumers),
-        dots(code, "dots", StreamedRows), pulls(code, "pulls", StreamedRows),
+        own(phase, plan.ownStages, plan.own.bytes(), Consumers),
+        streamed(phase, plan.stages, plan.streamedBytes(), Consumers),
+        dots(code, "dots", plan.streamedRows), dP(code, "pulls", plan.streamedRows),
         dottedSums(code, "dotted", plan.own.dotted.tile.columns),
         weighedSums(code, "weighed", plan.own.weighed.tile.columns),
-        weights(code, "weights", StreamedRows), slopes(code, "slopes", StreamedRows) {}
+        weights(code, "weights", plan.streamedRows), dS(code, "slopes", plan.streamedRows) {}
 
   void build() {
     specialize(
@@ -90,9 +129,9 @@ private:
     code.repeat(plan.runs.countOf(phase), {code.integer(0)},
                 [&](Int number, const Code::Values &position) -> Code::Values {
                   Work work{plan.runs.at(phase, number), number, {code, position[0]}};
-                  work.range = ownsKeys
-                                   ? problem.queryTiles(code, work.first, OwnRows, StreamedRows)
-                                   : problem.keyTiles(code, work.first, OwnRows, StreamedRows);
+                  work.range =
+                      ownsKeys ? problem.queryTiles(code, work.first, OwnRows, plan.streamedRows)
+                               : problem.keyTiles(code, work.first, OwnRows, plan.streamedRows);
                   work.steps = work.range.count * (ownsKeys ? group : 1);
                   body(work);
                   return {work.position + work.steps};
@@ -101,7 +140,7 @@ private:
 
   /// The first line and the head of a step's tile.
   Int firstOf(const Work &work, Int step) {
-    return work.range.at(code, ownsKeys ? step / group : step) * StreamedRows;
+    return work.range.at(code, ownsKeys ? step / group : step) * plan.streamedRows;
   }
   Int headOf(const Work &work, Int step) {
     Int head = code.narrow(work.head);
@@ -115,7 +154,7 @@ private:
       side.weighedAt(stage).load(phase, map + 1, barrier, {code.integer(0), row, head, batch});
     };
     auto stream = [&](Int step) {
-      Int barrier = streamed.acquire(work.position + step, streamedBytes);
+      Int barrier = streamed.acquire(work.position + step, plan.streamedBytes());
       Int stage = streamed.stage(work.position + step);
       Int first = firstOf(work, step);
       Int head = headOf(work, step);
@@ -150,23 +189,23 @@ private:
       beginProducts(code);
       dots.add({plan.own.dottedAt(ownStage), consumer * GroupRows}, {dotted, zero},
                code.getFalse());
-      pulls.add({plan.own.weighedAt(ownStage), consumer * GroupRows}, {weighed, zero},
-                code.getFalse());
+      dP.add({plan.own.weighedAt(ownStage), consumer * GroupRows}, {weighed, zero},
+             code.getFalse());
       commitProducts(code);
       awaitProducts(code, 0);
 
       Fragment ownWeights = dots.read();
-      Fragment ownSlopes = pulls.read();
-      gradient.derive(ownWeights, ownSlopes, firstOf(work, step),
+      Fragment ownDS = dP.read();
+      gradient.derive(ownWeights, ownDS, firstOf(work, step),
                       ownsKeys ? headOf(work, step) : code.narrow(work.head),
-                      stage + plan.streamed.bytes(), StatisticBytes);
+                      stage + plan.streamed.bytes(), plan.statisticBytes());
       if (ownsKeys)
         weights.set(ownWeights);
-      slopes.set(ownSlopes);
+      dS.set(ownDS);
       beginProducts(code);
       if (ownsKeys)
         weighedSums.add(weights, {weighed, zero, true});
-      dottedSums.add(slopes, {dotted, zero, true});
+      dottedSums.add(dS, {dotted, zero, true});
       commitProducts(code);
       awaitProducts(code, 0);
       // All lanes have read the statistics.
@@ -192,26 +231,22 @@ private:
   const GradientProblem &problem;
   llvm::ArrayRef<Memory> results;
   bool ownsKeys;
-  int64_t group, streamedBytes;
+  int64_t group;
   Ring own, streamed;
-  /// A tile's dot products and the gradients of its weights; then dq, or dk and dv.
-  Sums dots, pulls, dottedSums, weighedSums;
-  RegisterFactor weights, slopes;
+  /// A tile's dot products and dP, the gradients of its weights; then dq, or dk and dv.
+  Sums dots, dP, dottedSums, weighedSums;
+  RegisterFactor weights, dS;
 };
 
 } // namespace
 
-llvm::StringRef buildAttentionGrad(KernelBuilder &builder, const GradientProblem &problem,
-                                   llvm::ArrayRef<Memory> results) {
-  if (llvm::StringRef why = whyNot(problem); !why.empty())
-    return why;
-  std::array plans{Plan(builder, problem, false), Plan(builder, problem, true)};
-  if (plans[0].maps().empty())
-    return UnreadableStrides;
-  for (const Plan &plan : plans)
+void buildAttentionGrad(KernelBuilder &builder, const GradientProblem &problem,
+                        llvm::ArrayRef<Memory> results) {
+  for (bool ownsKeys : {false, true}) {
+    Plan plan(builder, problem, ownsKeys);
     addPhase(builder, plan.runs.blocks, plan.maps(),
              [&](Phase &phase) { Backward(phase, plan, results).build(); });
-  return "";
+  }
 }
 
 } // namespace nc::ptx::sm90

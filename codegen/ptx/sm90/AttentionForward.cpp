@@ -6,39 +6,67 @@
 namespace nc::ptx::sm90 {
 namespace {
 
-constexpr int64_t Stages = 2;
+int64_t decideKeys(Choices &choices, const AttentionProblem &problem) {
+  return choices.number("tile_keys", Domain::oneOf({64, 128}), [&] {
+    bool roomy = problem.scale || problem.v.width <= 64;
+    choices.because(llvm::formatv(
+        "beside heads of {0}{1}, the registers hold the scores of {2} keys", problem.v.width,
+        problem.scale ? "" : " and a score function", roomy ? 128 : 64));
+    return roomy ? 128 : 64;
+  });
+}
 
+/// The schedule, and the tiles that follow from it.
 struct Plan {
-  Plan(const KernelBuilder &builder, const AttentionProblem &problem)
-      : problem(problem), keys(problem.scale || problem.v.width <= 64 ? 128 : 64),
+  Plan(KernelBuilder &builder, const AttentionProblem &problem)
+      : problem(problem), keys(decideKeys(builder.choices, problem)),
         q(problem.q, problem.batches, problem.heads, OwnRows),
         k(problem.k, problem.batches, problem.keyHeads, keys),
         v(problem.v, problem.batches, problem.keyHeads, keys),
-        runs(builder, problem.batches, problem.heads, problem.q.length, true) {}
+        runs(builder, "", problem.batches, problem.heads, problem.q.length, true) {
+    Choices &choices = builder.choices;
+    queryStages = choices.number("query_stages", Domain::between(1, 2), [] { return 2; });
+    stages = choices.number("stages", Domain::between(LeastStages, MostStages), [&] {
+      choices.because("with 2 stages, one tile arrives while the other is in use");
+      return 2;
+    });
+    builder.requireShared(Ring::bytesFor(queryStages, q.tile.bytes()) +
+                              Ring::bytesFor(stages, k.tile.bytes()) +
+                              Ring::bytesFor(stages, v.tile.bytes()),
+                          "the stages of q, k and v");
+    pingPong = choices.flag("ping_pong", true, [&] {
+      choices.because("in ping-pong, one warpgroup's softmax overlaps the other's products");
+      return true;
+    });
+  }
 
   const AttentionProblem &problem;
-  /// In a tile. A score function needs registers of its own.
+  /// In a tile.
   int64_t keys;
   HeadTiles q, k, v;
   Runs runs;
+  /// Of the ring of queries, and of those of keys and values.
+  int64_t queryStages, stages;
+  bool pingPong;
 };
 
 class Forward {
 public:
   Forward(Phase &phase, const Plan &plan, AttentionOp op, Memory out, Memory lse)
       : phase(phase), code(phase.code), plan(plan), problem(plan.problem), op(op), out(out),
-        lse(lse), queries(phase, Stages, plan.q.tile.bytes(), Consumers),
-        keys(phase, Stages, plan.k.tile.bytes(), Consumers),
-        values(phase, Stages, plan.v.tile.bytes(), Consumers), scores(code, "scores", plan.keys),
-        mixed(code, "mixed", plan.v.tile.columns), weights(code, "weights", plan.keys) {}
+        lse(lse), queries(phase, plan.queryStages, plan.q.tile.bytes(), Consumers),
+        keys(phase, plan.stages, plan.k.tile.bytes(), Consumers),
+        values(phase, plan.stages, plan.v.tile.bytes(), Consumers),
+        scores(code, "scores", plan.keys), mixed(code, "mixed", plan.v.tile.columns),
+        weights(code, "weights", plan.keys) {}
 
   void build() {
     specialize(
         phase, 24, [&] { forRuns([&](const Work &work) { produce(work); }); },
         [&](Int consumer) {
-          Turns turns(code, consumer);
-          forRuns([&](const Work &work) { consume(work, consumer, turns); });
-          turns.end();
+          PingPong pingPong(code, consumer, plan.pingPong);
+          forRuns([&](const Work &work) { consume(work, consumer, pingPong); });
+          pingPong.end();
         });
   }
 
@@ -82,7 +110,7 @@ private:
 
   Int firstKey(const Work &work, Int step) { return work.range.at(code, step) * plan.keys; }
 
-  void consume(const Work &work, Int consumer, const Turns &turns) {
+  void consume(const Work &work, Int consumer, const PingPong &pingPong) {
     Int zero = code.integer(0);
     Int warpRow = work.first + phase.warp * 16;
     Softmax softmax(phase, problem, work.head, warpRow, 16);
@@ -100,10 +128,10 @@ private:
     queries.wait(work.number);
     softmax.restore(code.changeIf(work.range.count >= 1, softmax.state(), [&] {
       keys.wait(work.position);
-      turns.take();
+      pingPong.take();
       beginProducts(code);
       startScores(work.position);
-      turns.pass();
+      pingPong.pass();
       awaitProducts(code, 0);
       keys.release(work.position);
       Fragment first = scores.read();
@@ -116,11 +144,11 @@ private:
             Int position = work.position + step;
             keys.wait(position + 1);
             values.wait(position);
-            turns.take();
+            pingPong.take();
             beginProducts(code);
             startScores(position + 1);
             startMixing(position);
-            turns.pass();
+            pingPong.pass();
             awaitProducts(code, 1);
             keys.release(position + 1);
             Fragment next = scores.read();
@@ -160,18 +188,12 @@ private:
 
 } // namespace
 
-llvm::StringRef buildAttention(KernelBuilder &builder, const AttentionProblem &problem,
-                               AttentionOp op) {
-  if (llvm::StringRef why = whyNot(problem); !why.empty())
-    return why;
+void buildAttention(KernelBuilder &builder, const AttentionProblem &problem, AttentionOp op) {
   Plan plan(builder, problem);
-  if (!plan.q.map || !plan.k.map || !plan.v.map)
-    return UnreadableStrides;
   Memory out = builder.placeFor(storedForm(op.getOut()));
   Memory lse = builder.placeFor(op.getLse());
   addPhase(builder, plan.runs.blocks, {*plan.q.map, *plan.k.map, *plan.v.map},
            [&](Phase &phase) { Forward(phase, plan, op, out, lse).build(); });
-  return "";
 }
 
 } // namespace nc::ptx::sm90

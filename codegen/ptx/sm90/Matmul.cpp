@@ -1,7 +1,9 @@
 // The matmul schedule. A block stays on its multiprocessor and takes tile after tile, so the
 // producer loads the next tile's operands during the epilogue. The consumers either share each
-// tile, which reads the least, or take turns, so that one's epilogue overlaps the other's products.
+// tile, which reads the least, or play ping-pong, so that one's epilogue overlaps the other's
+// products.
 #include "codegen/ptx/sm90/GroupProduct.h"
+#include "codegen/ptx/sm90/MatmulTiling.h"
 #include "codegen/ptx/sm90/Schedules.h"
 
 #include <deque>
@@ -11,118 +13,17 @@ using llvm::Value;
 namespace nc::ptx::sm90 {
 namespace {
 
-/// A warp turns 16 rows of so many columns at a time into rows of memory.
-constexpr int64_t BandColumns = 64;
-constexpr int64_t BandBytes = 16 * BandColumns * 4;
-constexpr int64_t ConsumerWarps = Consumers * GroupThreads / WarpSize;
-/// Blocks that run together cover a patch of so many tiles down, and share operands in the L2.
-constexpr int64_t PatchRows = 16;
-
-/// Tensor cores keep about 14 bits of a sum of FP8 products. A block that takes more steps than
-/// this adds up short runs of them instead, in a second set of registers.
-constexpr int64_t MostFp8Steps = 32;
+/// Of a run of FP8 products; see `MostFp8Steps`.
 constexpr int64_t RunSteps = 8;
-/// The most sums of a consumer for which two sets fit.
-constexpr int64_t MostRunSums = 64 * 192;
-
-struct Tiling {
-  int64_t rows = 0, columns = 0;
-  bool turns = false;
-  int64_t splits = 1;
-  int64_t blocks = 1;
-
-  int64_t consumerRows() const { return turns ? rows : rows / Consumers; }
-};
-
-struct Plan {
-  Plan(KernelBuilder &builder, const MatmulProblem &problem)
-      : builder(builder), problem(problem), tileDepth(SwizzleBytes / problem.lhs.elementBytes) {
-    mlir::Value product = problem.op->getResult(0);
-    for (mlir::BlockArgument argument : builder.kernel.getArguments())
-      if (unsigned number = argument.getArgNumber(); sizeOf(argument) == sizeOf(product) &&
-                                                     number != problem.lhs.memory.pointer &&
-                                                     number != problem.rhs.memory.pointer)
-        epilogueInputs.push_back(argument);
-    choose();
-  }
-
-  int64_t rowTiles(const Tiling &own) const { return ceilDiv(problem.rows, own.rows); }
-  int64_t columnTiles(const Tiling &own) const { return ceilDiv(problem.columns, own.columns); }
-  int64_t items(const Tiling &own) const {
-    return own.splits * problem.batches * rowTiles(own) * columnTiles(own);
-  }
-  /// The last split may reach past the depth, where the tiles are zero.
-  int64_t steps(const Tiling &own) const {
-    return ceilDiv(ceilDiv(problem.depth, tileDepth), own.splits);
-  }
-
-  bool inRuns(const Tiling &own) const {
-    return problem.lhs.elementBytes == 1 && steps(own) > MostFp8Steps;
-  }
-  bool fits(const Tiling &own) const {
-    return !inRuns(own) || own.consumerRows() * own.columns <= MostRunSums;
-  }
-
-  /// In cycles, roughly.
-  double timeOf(const Tiling &own) const {
-    auto real = [](int64_t number) { return static_cast<double>(number); };
-    double size = real(problem.batches * problem.rows * problem.columns);
-    double moved = 0;
-    for (mlir::Value input : epilogueInputs)
-      moved += real(bytesOf(input)) / size;
-    for (const Store &store : builder.pending)
-      moved += real(bytesOf(store.value)) / size;
-    double area = real(own.rows * own.columns);
-    double products = real(steps(own)) * std::max(area / 30, real(own.rows + own.columns) * 2.5);
-    double epilogue = 500 + area * (own.splits > 1 ? 4 : moved) / 20;
-    double count = real(ceilDiv(items(own), own.blocks));
-    double block =
-        3000 + (own.turns ? count * std::max(products, (products + epilogue) / 2) + 1.5 * epilogue
-                          : count * (products + epilogue));
-    int64_t copies = builder.info.batch;
-    double merging = 6000 + real(copies) * size * (real(4 * own.splits) + moved) / 1500;
-    return block * real(ceilDiv(own.blocks * copies, builder.target.multiprocessors)) +
-           (own.splits > 1 ? merging : 0);
-  }
-
-  void choose() {
-    constexpr int64_t MostSplits = 32;
-    int64_t processors = builder.target.multiprocessors;
-    int64_t allSteps = ceilDiv(problem.depth, tileDepth);
-    double best = INFINITY;
-    for (const MatmulTile &tile : MatmulTiles) {
-      if (const MatmulTile *given = builder.target.tile;
-          given && given != &tile && fits({given->rows, given->columns, given->turns}))
-        continue;
-      Tiling own{tile.rows, tile.columns, tile.turns};
-      for (; own.splits <= std::clamp<int64_t>(allSteps / 4, 1, MostSplits); ++own.splits) {
-        // Launches that share a grid share the multiprocessors too.
-        int64_t most = std::min(items(own), processors);
-        for (own.blocks = most; own.blocks >= (builder.info.batch > 1 ? 1 : most); --own.blocks)
-          if (double time = timeOf(own);
-              time < best && fits(own) && (own.splits - 1) * steps(own) < allSteps) {
-            best = time;
-            tiling = own;
-          }
-      }
-    }
-  }
-
-  KernelBuilder &builder;
-  const MatmulProblem &problem;
-  int64_t tileDepth;
-  llvm::SmallVector<mlir::BlockArgument> epilogueInputs;
-  Tiling tiling;
-};
 
 /// One operand as the schedule sees it.
 struct Input {
-  Input(const Plan &plan, bool isLhs) {
+  Input(const TiledMatmul &plan, bool isLhs) {
     const MatmulProblem &problem = plan.problem;
     const Operand &operand = isLhs ? problem.lhs : problem.rhs;
     int64_t lines = isLhs ? plan.tiling.rows : plan.tiling.columns;
     flipped = isLhs == operand.flipped;
-    tile = {flipped ? plan.tileDepth : lines, flipped ? lines : plan.tileDepth,
+    tile = {flipped ? plan.tileDepth() : lines, flipped ? lines : plan.tileDepth(),
             operand.elementBytes};
     Shape shape = problem.batchShape;
     shape.append({isLhs ? problem.rows : problem.depth, isLhs ? problem.depth : problem.columns});
@@ -140,18 +41,18 @@ struct Input {
 
 class Block {
 public:
-  Block(Phase &phase, const Plan &plan, const Input &a, const Input &b, const Epilogue &epilogue)
+  Block(Phase &phase, const TiledMatmul &plan, const Input &a, const Input &b,
+        const Epilogue &epilogue)
       : phase(phase), code(phase.code), plan(plan), problem(plan.problem), tiling(plan.tiling),
-        a(a), b(b), epilogue(epilogue), steps(plan.steps(tiling)),
+        a(a), b(b), epilogue(epilogue), steps(plan.steps()),
         bands(phase.shared(ConsumerWarps * BandBytes)),
-        turns(makeBarriers(phase, Shape(Consumers, GroupThreads / WarpSize))),
-        ring(phase, (code.target.sharedBytes - phase.sharedBytes - 2048) / stageBytes(),
-             stageBytes(), tiling.turns ? 1 : Consumers),
-        count((code.integer(plan.items(tiling) + tiling.blocks - 1) - code.narrow(phase.block)) /
+        pingPong(makeBarriers(phase, Shape(Consumers, GroupThreads / WarpSize))),
+        ring(phase, tiling.stages, stageBytes(), *tiling.pingPong ? 1 : Consumers),
+        count((code.integer(plan.items() + tiling.blocks - 1) - code.narrow(phase.block)) /
               tiling.blocks) {
     for (int64_t part = 0; part < tiling.consumerRows() / GroupRows; ++part)
       sums.emplace_back(code, llvm::formatv("sums{0}_", part).str(), tiling.columns);
-    for (size_t part = 0; plan.inRuns(tiling) && part < sums.size(); ++part)
+    for (size_t part = 0; plan.inRuns() && part < sums.size(); ++part)
       runSums.emplace_back(code, llvm::formatv("run{0}_", part).str(), tiling.columns);
   }
 
@@ -159,7 +60,7 @@ public:
     specialize(
         phase, 40, [&] { code.repeat(count, [&](Int number) { produce(number); }); },
         [&](Int consumer) {
-          if (!tiling.turns) {
+          if (!*tiling.pingPong) {
             code.repeat(count, [&](Int number) { consume(number, consumer); });
             return;
           }
@@ -177,16 +78,16 @@ private:
 
   /// The block's tile of this number.
   Item itemOf(Int number) {
-    int64_t down = plan.rowTiles(tiling);
-    int64_t across = plan.columnTiles(tiling);
+    int64_t down = plan.rowTiles();
+    int64_t across = plan.columnTiles();
     Int item = number * tiling.blocks + code.narrow(phase.block);
     Int matrix = item / (down * across);
     item = item % (down * across);
-    Int top = item / (PatchRows * across) * PatchRows;
-    Int height = code.integer(std::min(down, PatchRows));
-    if (down > PatchRows && down % PatchRows != 0)
+    Int top = item / (tiling.patchRows * across) * tiling.patchRows;
+    Int height = code.integer(std::min(down, tiling.patchRows));
+    if (down > tiling.patchRows && down % tiling.patchRows != 0)
       height = height.atMost(code.integer(down) - top);
-    item = item % (PatchRows * across);
+    item = item % (tiling.patchRows * across);
     return {matrix / problem.batches, matrix % problem.batches, (top + item % height) * tiling.rows,
             item / height * tiling.columns};
   }
@@ -207,7 +108,7 @@ private:
       Int barrier = ring.acquire(position, stageBytes());
       for (auto [map, input] : llvm::enumerate(std::array{&a, &b})) {
         corner[input->flipped ? 0 : 1] = input == &a ? item.firstRow : item.firstColumn;
-        corner[input->flipped ? 1 : 0] = (item.split * steps + step) * plan.tileDepth;
+        corner[input->flipped ? 1 : 0] = (item.split * steps + step) * plan.tileDepth();
         tileOf(*input, position).load(phase, map, barrier, corner);
       }
     });
@@ -215,19 +116,19 @@ private:
 
   void consume(Int number, Int consumer) {
     Item item = itemOf(number);
-    Int ownRow = tiling.turns ? code.integer(0) : consumer * tiling.consumerRows();
+    Int ownRow = *tiling.pingPong ? code.integer(0) : consumer * tiling.consumerRows();
     item.firstRow = item.firstRow + ownRow;
-    if (tiling.splits == 1)
+    if (tiling.splitK == 1)
       prefetchEpilogue(item);
     // A phase is known only by its parity, so a consumer may not wait on the ring before its turn.
-    if (tiling.turns)
-      Barrier{turns + consumer * 8}.wait(code, (number + 1) / Consumers - 1);
+    if (*tiling.pingPong)
+      Barrier{pingPong + consumer * 8}.wait(code, (number + 1) / Consumers - 1);
     if (runSums.empty())
       multiply(sums, ownRow, number * steps, code.integer(steps));
     else
       multiplyInRuns(ownRow, number * steps);
-    if (tiling.turns)
-      Barrier{turns + (consumer ^ 1) * 8}.arrive(code, phase.lane.equals(0));
+    if (*tiling.pingPong)
+      Barrier{pingPong + (consumer ^ 1) * 8}.arrive(code, phase.lane.equals(0));
     if (runSums.empty())
       drain(number * steps + (steps - 1));
     finish(item);
@@ -272,7 +173,7 @@ private:
   /// Brings what the epilogue will read into the L2 cache, during the products.
   void prefetchEpilogue(const Item &item) {
     constexpr int64_t LineBytes = 128;
-    for (mlir::BlockArgument input : plan.epilogueInputs) {
+    for (mlir::BlockArgument input : epilogueInputs(phase.builder, problem)) {
       int64_t bytes = bytesOf(input) / sizeOf(input);
       int64_t inRow = ceilDiv(tiling.columns * bytes, LineBytes);
       Value *matrix = code.moved(phase.pointer({input.getArgNumber()}), item.batch,
@@ -340,18 +241,18 @@ private:
     llvm::SmallVector<Index> indices;
     for (int64_t pass = 0; pass < std::ssize(values); ++pass)
       indices.push_back(first + 2 * pass * problem.columns);
-    epilogue.consume(phase, code.indexOf(item.split, tiling.splits), indices, values);
+    epilogue.consume(phase, code.indexOf(item.split, tiling.splitK), indices, values);
   }
 
   Phase &phase;
   GpuCode &code;
-  const Plan &plan;
+  const TiledMatmul &plan;
   const MatmulProblem &problem;
-  const Tiling &tiling;
+  const MatmulTiling &tiling;
   const Input &a, &b;
   const Epilogue &epilogue;
   int64_t steps;
-  Int bands, turns;
+  Int bands, pingPong;
   Ring ring;
   /// The tiles of this block.
   Int count;
@@ -360,22 +261,27 @@ private:
 
 } // namespace
 
-llvm::StringRef buildMatmul(KernelBuilder &builder, const MatmulProblem &problem) {
+llvm::StringRef whyNot(const MatmulProblem &problem) {
   if (problem.rows < GroupRows || problem.columns < BandColumns)
     return "it has fewer than 64 rows or columns";
   if (problem.columns % 4 != 0)
     return "its columns are not a multiple of 4";
-  Plan plan(builder, problem);
+  TiledMatmul finest{problem, {GroupRows, BandColumns, true, 1}};
+  if (!Input(finest, true).map || !Input(finest, false).map)
+    return UnreadableStrides;
+  // A block counts its steps in 32 bits, and split-K at most doubles them.
+  if (finest.items() > INT32_MAX / 2 / finest.steps())
+    return "it has too many tiles";
+  return "";
+}
+
+void buildMatmul(KernelBuilder &builder, const MatmulProblem &problem) {
+  TiledMatmul plan{problem, decideMatmul(builder, problem)};
   Input a(plan, true);
   Input b(plan, false);
-  if (!a.map || !b.map)
-    return UnreadableStrides;
-  if (plan.items(plan.tiling) > INT32_MAX / plan.steps(plan.tiling))
-    return "it has too many tiles";
-  Epilogue epilogue(builder, problem.op, plan.tiling.splits);
+  Epilogue epilogue(builder, problem.op, plan.tiling.splitK);
   addPhase(builder, plan.tiling.blocks, {*a.map, *b.map},
            [&](Phase &phase) { Block(phase, plan, a, b, epilogue).build(); });
-  return "";
 }
 
 } // namespace nc::ptx::sm90

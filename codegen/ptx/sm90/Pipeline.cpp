@@ -81,6 +81,11 @@ Ring::Ring(Phase &phase, int64_t stages, int64_t stageBytes, int64_t readers)
   barriers = makeBarriers(phase, arrivals);
 }
 
+int64_t Ring::bytesFor(int64_t stages, int64_t stageBytes) {
+  return stages * roundUp(stageBytes, TileAlignment) + TileAlignment - 128 +
+         roundUp(2 * 8 * stages, 128);
+}
+
 Int Ring::acquire(Int position, int64_t bytes) const {
   empty(position).wait(phase.code, position / stages - 1);
   phase.code.instruction("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " +

@@ -12,6 +12,8 @@ constexpr int64_t Consumers = 2;
 /// The bytes of a tile's row that the copy engine swizzles together, and the rows of one `wgmma`.
 constexpr int64_t SwizzleBytes = 128;
 constexpr int64_t GroupRows = 64;
+/// A consumer frees a stage only once it has the next, so a ring that streams needs two.
+constexpr int64_t LeastStages = 2, MostStages = 16;
 
 constexpr llvm::StringLiteral UnreadableStrides = "the copy engine cannot follow its strides";
 
@@ -50,6 +52,8 @@ class Ring {
 public:
   /// `readers` is the number of consumers that read each use.
   Ring(Phase &phase, int64_t stages, int64_t stageBytes, int64_t readers);
+  /// What a ring takes of shared memory, with its barriers.
+  static int64_t bytesFor(int64_t stages, int64_t stageBytes);
 
   Int stage(Int position) const { return memory + position % stages * stageBytes; }
   /// For the producer: waits for the stage, and returns the barrier that so many bytes will fill.

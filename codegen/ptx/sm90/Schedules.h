@@ -1,5 +1,5 @@
-// The schedules for sm_90a. Each gives the reason why it cannot serve a problem, or else builds it
-// and gives nothing.
+// The schedules for sm_90a, on `wgmma` and TMA. Each states its settings, and may leave results
+// pending, for `KernelBuilder::finish`.
 #pragma once
 
 #include "codegen/ptx/common/AttentionGradient.h"
@@ -7,11 +7,15 @@
 
 namespace nc::ptx::sm90 {
 
-llvm::StringRef buildMatmul(KernelBuilder &builder, const MatmulProblem &problem);
-llvm::StringRef buildAttention(KernelBuilder &builder, const AttentionProblem &problem,
-                               AttentionOp op);
+// Why these schedules cannot serve a problem on tensor cores; empty if they can.
+llvm::StringRef whyNot(const MatmulProblem &problem);
+llvm::StringRef whyNot(const AttentionProblem &problem);
+llvm::StringRef whyNot(const GradientProblem &problem);
+
+void buildMatmul(KernelBuilder &builder, const MatmulProblem &problem);
+void buildAttention(KernelBuilder &builder, const AttentionProblem &problem, AttentionOp op);
 /// `results` are the places of dq, dk and dv.
-llvm::StringRef buildAttentionGrad(KernelBuilder &builder, const GradientProblem &problem,
-                                   llvm::ArrayRef<Memory> results);
+void buildAttentionGrad(KernelBuilder &builder, const GradientProblem &problem,
+                        llvm::ArrayRef<Memory> results);
 
 } // namespace nc::ptx::sm90
