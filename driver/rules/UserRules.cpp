@@ -3,18 +3,14 @@
 #include "driver/rules/UserRules.h"
 
 #include "dialect/ir/Verify.h"
-#include "driver/rules/Natives.h"
+#include "driver/rules/Rewrite.h"
 #include "passes/Rules.h"
 #include "passes/graph/Simplify.h"
+#include "runtime/support/Error.h"
 
 #include "mlir/Dialect/PDL/IR/PDL.h"
 #include "mlir/Dialect/PDL/IR/PDLOps.h"
-#include "mlir/Dialect/PDLInterp/IR/PDLInterp.h"
 #include "mlir/IR/Verifier.h"
-#include "mlir/Parser/Parser.h"
-#include "mlir/Rewrite/PatternApplicator.h"
-
-#include <deque>
 
 using namespace mlir;
 
@@ -25,79 +21,10 @@ namespace {
 constexpr int64_t MaxRounds = 32;
 constexpr int64_t MaxRewritesPerOp = 16;
 
-/// Leaves out a change that would corrupt the IR, and says what was wrong with it.
-class CheckedRewriter : public PatternRewriter, public RewriterBase::Listener {
-public:
-  explicit CheckedRewriter(MLIRContext *context) : PatternRewriter(context) { setListener(this); }
-
-  void replaceOp(Operation *op, ValueRange values) override {
-    if (llvm::is_contained(values, Value()))
-      fault = "used a result that its op does not have";
-    else if (values.size() != op->getNumResults())
-      fault = llvm::formatv("gave {0} values for the {1} results of {2}", values.size(),
-                            op->getNumResults(), op->getName());
-    else if (llvm::any_of(values, [&](Value value) { return value.getDefiningOp() == op; }))
-      fault = "replaced an op with itself";
-    for (auto [result, value] : llvm::zip(op->getResults(), values))
-      if (fault.empty() && result.getType() != value.getType())
-        fault = llvm::formatv("replaced a {0} with a {1}", result.getType(), value.getType());
-    if (fault.empty()) {
-      op->replaceAllUsesWith(values);
-      eraseOp(op);
-    }
-  }
-
-  /// The op stays until the round ends, since the rest of the rewrite may still refer to it.
-  void eraseOp(Operation *op) override {
-    if (op->hasTrait<OpTrait::IsTerminator>() || !op->use_empty() ||
-        !isa<NcDialect>(op->getDialect()))
-      fault = "erased an op that is still needed";
-    changed = true;
-  }
-
-  void notifyOperationInserted(Operation *op, InsertPoint) override { created.push_back(op); }
-
-  void reset() {
-    created.clear();
-    declinedBy = "";
-    changed = false;
-  }
-
-  SmallVector<Operation *> created;
-  bool changed = false;
-  std::string fault;
-  /// The native constraint that failed last.
-  StringRef declinedBy;
-};
-
 struct Rule {
   std::string name;
-  uint16_t benefit;
-  FrozenRewritePatternSet patterns;
+  pdl::PatternOp pattern;
 };
-
-void registerNatives(PDLPatternModule &patterns) {
-  for (const Native &native : natives()) {
-    PDLConstraintFunction call = [&native](PatternRewriter &rewriter, PDLResultList &results,
-                                           ArrayRef<PDLValue> arguments) {
-      auto &checked = static_cast<CheckedRewriter &>(rewriter);
-      if (llvm::all_of(arguments, [](PDLValue value) { return bool(value); }) &&
-          native.run(rewriter, results, arguments))
-        return success();
-      if (!native.isRewrite) {
-        checked.declinedBy = native.name;
-        return failure();
-      }
-      // MLIR aborts when a rewrite fails.
-      checked.fault = "gave " + native.name.str() + " an attribute that is no number";
-      return success();
-    };
-    if (native.isRewrite)
-      patterns.registerRewriteFunction(native.name, std::move(call));
-    else
-      patterns.registerConstraintFunction(native.name, std::move(call));
-  }
-}
 
 class UserRulesPass : public PassWrapper<UserRulesPass, OperationPass<ModuleOp>> {
 public:
@@ -106,29 +33,23 @@ public:
   UserRulesPass(std::vector<RuleFile> files, Rules switches, llvm::StringSet<> *fired)
       : files(std::move(files)), switches(std::move(switches)), fired(fired) {}
 
-  StringRef getArgument() const override { return "nc-user-rules"; }
+  StringRef getArgument() const override { return UserRulesPassName; }
 
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<NcDialect, pdl::PDLDialect, pdl_interp::PDLInterpDialect>();
+    registry.insert<NcDialect, pdl::PDLDialect>();
   }
 
-  /// Each rule gets a matcher of its own, which is how we know which one fired.
   LogicalResult initialize(MLIRContext *context) override {
     rules.clear();
     for (const RuleFile &file : files) {
-      auto module = parseSourceString<ModuleOp>(file.pdl, context);
+      ModuleOp module = patterns->emplace_back(parsePatterns(file.pdl, *context)).get();
       if (!module)
         return failure();
-      for (auto [name, pattern] : llvm::zip(file.names, module->getOps<pdl::PatternOp>())) {
-        if (!switches.enabled(name))
-          continue;
-        OwningOpRef<ModuleOp> single = ModuleOp::create(pattern.getLoc());
-        single->push_back(pattern.clone());
-        PDLPatternModule patterns(std::move(single));
-        registerNatives(patterns);
+      for (auto [name, pattern] : llvm::zip(file.names, module.getOps<pdl::PatternOp>())) {
         auto place = llvm::partition_point(
-            rules, [&](const Rule &rule) { return rule.benefit >= pattern.getBenefit(); });
-        rules.insert(place, {name, pattern.getBenefit(), RewritePatternSet(std::move(patterns))});
+            rules, [&](Rule rule) { return rule.pattern.getBenefit() >= pattern.getBenefit(); });
+        if (switches.enabled(name))
+          rules.insert(place, {name, pattern});
       }
     }
     return success();
@@ -144,11 +65,6 @@ public:
 
 private:
   LogicalResult settle(func::FuncOp function) {
-    CheckedRewriter rewriter(&getContext());
-    std::deque<PatternApplicator> matchers;
-    for (const Rule &rule : rules)
-      matchers.emplace_back(rule.patterns).applyDefaultCostModel();
-
     int64_t rewritesLeft = 0;
     for (int64_t round = 0;; ++round) {
       SmallVector<Operation *> ops;
@@ -156,21 +72,25 @@ private:
       if (round == 0)
         rewritesLeft = 1000 + MaxRewritesPerOp * static_cast<int64_t>(ops.size());
       bool changed = false;
-      SmallVector<std::tuple<Operation *, StringRef, StringRef>> misses;
+      SmallVector<std::tuple<Operation *, StringRef, std::string>> misses;
       for (Operation *op : ops) {
-        for (auto [rule, matcher] : llvm::zip(rules, matchers)) {
+        for (const Rule &rule : rules) {
           if (op->use_empty())
             break;
-          rewriter.reset();
-          if (failed(matcher.matchAndRewrite(op, rewriter))) {
-            if (!rewriter.declinedBy.empty())
-              misses.emplace_back(op, rule.name, rewriter.declinedBy);
-            continue;
+          std::string miss;
+          try {
+            if (!forEachMatch(rule.pattern, op, miss, [&](const Match &match) {
+                  return rewrite(rule.pattern, match, miss);
+                })) {
+              if (!miss.empty())
+                misses.emplace_back(op, rule.name, miss);
+              continue;
+            }
+            if (round == MaxRounds || --rewritesLeft < 0)
+              throw Error("keeps firing; do rules undo each other, or match their own result?");
+          } catch (const Error &fault) {
+            return emitError(op->getLoc()) << "rule " << rule.name << " " << fault.what();
           }
-          if (round == MaxRounds || --rewritesLeft < 0)
-            rewriter.fault = "keeps firing; do rules undo each other, or match their own result?";
-          if (failed(checkRewrite(rewriter, op, rule.name)))
-            return failure();
           switches.fired(op, rule.name, "rewrote " + op->getName().getStringRef());
           if (fired)
             fired->insert(rule.name);
@@ -178,35 +98,20 @@ private:
         }
       }
       if (!changed) {
-        for (auto [op, rule, constraint] : misses)
-          switches.declined(op, rule, constraint + " does not hold");
+        for (const auto &[op, rule, why] : misses)
+          switches.declined(op, rule, why);
         return success();
       }
       eraseUnused(function.front());
     }
   }
 
-  LogicalResult checkRewrite(CheckedRewriter &rewriter, Operation *root, StringRef rule) {
-    if (rewriter.fault.empty() && !rewriter.changed)
-      rewriter.fault = "replaced nothing";
-    for (Operation *op : rewriter.created) {
-      if (llvm::is_contained(op->getOperands(), Value()))
-        rewriter.fault = "used a result that its op does not have";
-      if (!rewriter.fault.empty())
-        break;
-      ScopedDiagnosticHandler capture(&getContext(), [&](Diagnostic &diagnostic) {
-        rewriter.fault = "built an invalid op: " + diagnostic.str();
-      });
-      (void)verify(op);
-    }
-    if (rewriter.fault.empty())
-      return success();
-    return emitError(root->getLoc()) << "rule " << rule << " " << rewriter.fault;
-  }
-
   std::vector<RuleFile> files;
   Rules switches;
   llvm::StringSet<> *fired;
+  /// Shared, since a pass must be copyable.
+  std::shared_ptr<std::vector<OwningOpRef<ModuleOp>>> patterns =
+      std::make_shared<std::vector<OwningOpRef<ModuleOp>>>();
   /// By falling benefit, and then in the order of the files.
   std::vector<Rule> rules;
 };

@@ -1,6 +1,7 @@
 // Rules that users write in PDLL and load with --rules. docs/rules.md is their manual.
 #pragma once
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -8,6 +9,8 @@
 #include <vector>
 
 namespace nc {
+
+constexpr llvm::StringLiteral UserRulesPassName = "nc-user-rules";
 
 struct RuleFile {
   /// The rules in the PDL dialect, with no locations.
@@ -18,6 +21,9 @@ struct RuleFile {
 
 /// Translates a .pdll, and refuses what MLIR would silently get wrong. Throws nc::Error.
 RuleFile readRuleFile(const std::string &path);
+
+/// Null after a diagnostic.
+mlir::OwningOpRef<mlir::ModuleOp> parsePatterns(llvm::StringRef pdl, mlir::MLIRContext &context);
 
 /// Applies the rules until none matches, and fails on one that breaks the module or never settles.
 /// `fired`, if given, receives the name of each rule that rewrites something.
