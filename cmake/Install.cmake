@@ -9,6 +9,7 @@ set_target_properties(ncc ncc-opt PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 add_custom_target(installable DEPENDS ncc ncc-opt ncc-run NcCApi)
 install(TARGETS ncc EXPORT Runtime DESTINATION bin)
 install(TARGETS ncc-opt ncc-run DESTINATION bin)
+install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ncc-lit DESTINATION bin)
 install(DIRECTORY dialect DESTINATION share/ncc FILES_MATCHING PATTERN *.td)
 
 if(SKBUILD)
@@ -67,8 +68,9 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-# For --rules and for building against the frontend.
+# For --rules, for building against the frontend, and for ncc-lit.
 set(llvm ${LLVM_VERSION_MAJOR})
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "mlir-${llvm}-tools, libmlir-${llvm}-dev, llvm-${llvm}-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+    "mlir-${llvm}-tools, libmlir-${llvm}-dev, llvm-${llvm}-dev, llvm-${llvm}-tools")
 set(CPACK_STRIP_FILES ON)
 include(CPack)

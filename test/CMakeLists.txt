@@ -34,8 +34,6 @@ foreach(folder ${folders})
 endforeach()
 
 # lit/FOLDER/ becomes the test lit-FOLDER. `bin/ncc-lit PATH...` runs any part of the suite.
-configure_file(lit/lit.site.cfg.py.in lit/lit.site.cfg.py @ONLY)
-configure_file(lit/ncc-lit.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ncc-lit @ONLY)
 nc_folders_with(folders lit *)
 list(REMOVE_ITEM folders __pycache__)
 foreach(folder ${folders})

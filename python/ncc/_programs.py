@@ -84,7 +84,7 @@ def run_command(parser: argparse.ArgumentParser, arguments: Sequence[str] | None
     return 0
 
 
-def _become(program: str) -> NoReturn:
+def _become(program: str, is_script: bool = False) -> NoReturn:
     # Python ignores this signal, and a program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
@@ -93,6 +93,8 @@ def _become(program: str) -> NoReturn:
         sys.exit(f"{program}: error: {error}")
     # --target stablehlo runs on the JAX of this environment.
     os.environ.setdefault("NCC_PYTHON", sys.executable)
+    if is_script:
+        os.execv(sys.executable, [sys.executable, path, *sys.argv[1:]])
     os.execv(path, [program, *sys.argv[1:]])
 
 
@@ -102,6 +104,10 @@ def ncc() -> None:
 
 def ncc_opt() -> None:
     _become("ncc-opt")
+
+
+def ncc_lit() -> None:
+    _become("ncc-lit", is_script=True)
 
 
 def ncc_run() -> None:
