@@ -87,12 +87,13 @@ static const Elements &readTerms(const Elements &x, Precision reads,
 namespace {
 
 /// Sums that take their terms in any order. Noise on the terms does not show that the order counts,
-/// so every other noisy run adds in f32. It does that only within short blocks: a sum that drifts
-/// with its length is a fault, which the noise must not excuse.
+/// so every other noisy run adds in f32. It does that only within blocks: a sum that drifts with
+/// its length is a fault, which the noise must not excuse.
 class Sums {
 public:
-  Sums(Elements initial, const InterpreterOptions &options)
-      : totals(std::move(initial)), blocks(options.noiseSeed % 2 == 1 ? totals.size() : 0) {}
+  Sums(Elements initial, const InterpreterOptions &options, int blockLength = 128)
+      : totals(std::move(initial)), blocks(options.noiseSeed % 2 == 1 ? totals.size() : 0),
+        blockLength(blockLength) {}
 
   void add(int64_t index, double term) {
     if (blocks.empty()) {
@@ -101,7 +102,7 @@ public:
     }
     Block &block = blocks[index];
     block.sum += static_cast<float>(term);
-    if (++block.terms == BlockLength)
+    if (++block.terms == blockLength)
       totals[index] += std::exchange(block, {}).sum;
   }
 
@@ -112,7 +113,6 @@ public:
   }
 
 private:
-  static constexpr int BlockLength = 128;
   struct Block {
     float sum = 0;
     int terms = 0;
@@ -120,6 +120,7 @@ private:
 
   Elements totals;
   std::vector<Block> blocks;
+  int blockLength;
 };
 
 } // namespace
@@ -448,7 +449,8 @@ static Elements evaluateExactly(Operation *any, Operands in, const InterpreterOp
         return rows;
       })
       .Case([&](ScatterAddOp op) {
-        Sums table(*in[0], typeOf(op).getElementType().isF32() ? options : InterpreterOptions());
+        // The op adds in order, as np.add.at does, so one row may get a long run of terms.
+        Sums table(*in[0], options, 8192);
         walkRows(op.getTable(), *in[1], [&](int64_t i, int64_t at) { table.add(at, (*in[2])[i]); });
         return table.finish();
       })

@@ -25,12 +25,40 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
       int64_t share = threads;
       for (Operation *op = block.getParentOp(); isa<LoopOp>(op); op = op->getParentOp())
         share /= cast<LoopOp>(op).getTeams();
+      for (ScatterAddOp scatter : llvm::make_early_inc_range(block.getOps<ScatterAddOp>()))
+        splitScatter(scatter);
       for (ReduceOp reduce : llvm::make_early_inc_range(block.getOps<ReduceOp>()))
         for (ReduceOp rest = rowsFirst ? sumRows(reduce) : reduce; rest;)
           rest = split(rest, std::max<int64_t>(share, 1));
       if (rules.enabled("defer-sums"))
         defer(block);
     });
+  }
+
+  /// Where each row gets many terms, as in a sum by segments, runs of ids fill tables of their own.
+  static void splitScatter(ScatterAddOp op) {
+    constexpr int64_t MostTerms = 256;
+    constexpr int64_t TermsInRun = 32;
+    int64_t rows = shapeOf(op)[0];
+    int64_t count = sizeOf(op.getIds());
+    if (count <= MostTerms * rows || count > INT32_MAX)
+      return;
+    MarkingBuilder builder(op);
+    Build build(builder, op.getLoc());
+    auto integer = [&](int64_t number) {
+      return build.splat(typeOf(op.getIds()).clone({count}), static_cast<double>(number));
+    };
+    Value ids = build.op<MaxOp>(build.reshape(op.getIds(), {count}), integer(0));
+    ids = build.op<MinOp>(ids, integer(rows - 1));
+    Value run = build.div(build.iota({count}, 0, builder.getI32Type()), integer(TermsInRun * rows));
+    int64_t runs = ceilDiv(count, TermsInRun * rows);
+    int64_t width = sizeOf(op) / rows;
+    Value tables = build.op<ScatterAddOp>(build.splat(typeOf(op).clone({runs * rows, width}), 0),
+                                          build.add(ids, build.mul(run, integer(rows))),
+                                          build.reshape(op.getRows(), {count, width}));
+    Value sum = build.reduce(Reduction::Sum, build.reshape(tables, {runs, rows * width}), {0});
+    op.replaceAllUsesWith(build.add(op.getTable(), build.reshape(sum, shapeOf(op))));
+    op.erase();
   }
 
   /// Starts a sum of everything with its rows, as the kernels that make the terms walk them.
