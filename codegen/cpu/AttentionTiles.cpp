@@ -1,6 +1,7 @@
 #include "codegen/cpu/AttentionTiles.h"
 
 #include "codegen/cpu/Packing.h"
+#include "codegen/emit/CodeMask.h"
 
 using llvm::Value;
 
@@ -94,14 +95,10 @@ Value *AttentionTask::largestIn(Matrix matrix, Value *rows) {
 void AttentionTask::forKeyBlocks(const Rows &queries, Matrix q,
                                  llvm::function_ref<void(const Rows &)> body) {
   const KeyRange &range = plan.walked;
-  auto within = [&](Value *key, Value *limit) {
-    return code.least(code.most(key, code.number(0)), limit);
-  };
-  Value *first = code.plus(queries.begin, range.offset);
-  Value *end = code.number(plan.keys);
-  if (range.causal)
-    end = within(code.CreateAdd(first, queries.count), end);
-  Value *begin = range.window ? within(code.plus(first, 1 - *range.window), end) : code.number(0);
+  CodeMask::Keys seen =
+      CodeMask(range, {code})
+          .keysOf(queries.begin, code.CreateAdd(queries.begin, queries.count), plan.keys);
+  Value *begin = seen.begin, *end = seen.end;
   // Pairs start at even keys; the mask hides what that adds.
   begin = code.CreateAnd(begin, code.number(-plan.perUnit));
   if (plan.finiteMask) {
@@ -126,10 +123,8 @@ void AttentionTask::forKeyBlocks(const Rows &queries, Matrix q,
   code.loop(code.number(0), code.number(2), 1, [&](Value *part) {
     Value *inWindow = code.CreateIsNotNull(part);
     walk(code.CreateSelect(inWindow, begin, code.number(0)),
-         code.CreateSelect(
-             inWindow, end,
-             code.least(code.number(roundUp(std::min(range.leading, plan.keys), plan.perUnit)),
-                        begin)));
+         code.CreateSelect(inWindow, end,
+                           code.least(code.number(roundUp(range.leading, plan.perUnit)), begin)));
   });
 }
 
@@ -224,7 +219,7 @@ void AttentionTask::addToKeys(Matrix sums, Matrix weights, Matrix values, Value 
 }
 
 Value *AttentionTask::positionsOf(const Rows &queries, const Index &column) {
-  Value *first = code.widen(code.plus(queries.begin, plan.offset));
+  Value *first = code.widen(code.plus(queries.begin, plan.range.offset));
   return code.CreateTrunc(code.CreateAdd(first, code.valueOf(column)),
                           code.vectorOf(code.getInt32Ty()));
 }
@@ -248,30 +243,18 @@ Code::Values AttentionTask::score(Value *dot, const Index &head, Value *position
 
 Value *AttentionTask::isVisible(Value *positions, Value *key) {
   key = code.CreateTrunc(key, code.getInt32Ty());
-  Value *visible = plan.causal ? code.CreateICmpSLE(code.widen(key), positions) : nullptr;
-  if (!plan.windowHides())
-    return visible;
-  Value *limit = code.plus(key, *plan.window);
-  if (plan.leading > 0)
-    limit =
-        code.CreateSelect(code.CreateICmpSLT(key, code.getInt32(std::min(plan.leading, plan.keys))),
-                          code.getInt32(INT32_MAX), limit);
-  Value *near = code.CreateICmpSLT(positions, code.widen(limit));
-  return visible ? code.CreateAnd(visible, near) : near;
+  return CodeMask(plan.range, {code}).seesOneKey(positions, key).value_or(nullptr);
 }
 
 void AttentionTask::splitByMask(const Rows &queries, const Rows &keys,
                                 llvm::function_ref<void(bool)> body) {
   if (!plan.masksEdgesOnly)
     return body(true);
-  Value *first = code.plus(queries.begin, plan.offset);
-  Value *isEdge = code.getFalse();
-  if (plan.causal)
-    isEdge = code.CreateICmpSGT(code.CreateAdd(keys.begin, keys.count), first);
-  if (plan.windowHides())
-    isEdge = code.CreateOr(
-        code.CreateICmpSGT(code.plus(first, plan.queryBlock), code.plus(keys.begin, *plan.window)),
-        isEdge);
+  // To ask about one key too many is safe, and spares a subtraction.
+  Value *isEdge = CodeMask(plan.range, {code})
+                      .hidesAny(queries.begin, plan.queryBlock, keys.begin,
+                                code.CreateAdd(keys.begin, keys.count))
+                      .value_or(code.getFalse());
   code.choose(isEdge, [&] { body(true); }, [&] { body(false); });
 }
 

@@ -19,10 +19,9 @@ struct AttentionPlan : AttentionSchedule {
   template <typename Op>
   AttentionPlan(const AttentionSchedule &schedule, Op op)
       : AttentionSchedule(schedule), k(op.getK()), v(op.getV()), score(op.getScore()),
-        bounds(scoreBounds(op)), causal(op.getCausal()), window(op.getWindow()),
-        leading(op.getLeading()), offset(op.getOffset()), walked(usualRange(op)),
-        finiteMask(FiniteMask::of(op)) {
-    bool even = (queries | keys | offset | shapeOf(k)[3] | shapeOf(v)[3]) % 2 == 0;
+        bounds(scoreBounds(op)), range(KeyRange::of(op).trimmed(queries, keys)),
+        walked(usualRange(op).trimmed(queries, keys)), finiteMask(FiniteMask::of(op)) {
+    bool even = (queries | keys | range.offset | shapeOf(k)[3] | shapeOf(v)[3]) % 2 == 0;
     perUnit = readsPairs(target, op.getReads()) && even ? 2 : 1;
     curves = fitScoreCurves(score, bounds);
   }
@@ -34,16 +33,12 @@ struct AttentionPlan : AttentionSchedule {
   int64_t strideOf(mlir::Value value) const { return roundUp(shapeOf(value)[3], target.lanes); }
   /// Whether the softmax can do without a maximum.
   bool bounded() const { return bounds.ofResult() <= SafeExponent; }
-  /// A window that reaches every key hides none.
-  bool windowHides() const { return window && *window < offset + queries; }
 
   mlir::Value k, v;
   mlir::Region &score;
   Bounds bounds;
   std::optional<ScoreCurves> curves;
-  bool causal;
-  std::optional<int64_t> window;
-  int64_t leading, offset;
+  KeyRange range;
   /// The keys that are not skipped.
   KeyRange walked;
   std::optional<FiniteMask> finiteMask;

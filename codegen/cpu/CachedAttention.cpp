@@ -5,6 +5,7 @@
 // cut into parts, so that a single token keeps all threads busy. A second phase merges the parts.
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Tiles.h"
+#include "codegen/emit/CodeMask.h"
 
 #include <numeric>
 
@@ -95,16 +96,13 @@ public:
     std::tie(token, firstKeyHead) = code.divide(upper, keyHeads / band);
     firstKeyHead = firstKeyHead * band;
     position = integerAt(code, elements, op.getPositions(), token);
-    Value *none = code.number(0);
-    end = code.least(code.most(code.plus(position, 1), none), code.number(listed * pageSize));
-    begin = none;
-    if (std::optional<int64_t> window = op.getWindow())
-      begin = code.least(code.most(code.plus(position, 1 - *window), none), end);
+    seen = CodeMask(KeyRange::of(op), {code})
+               .keysOf(position, code.plus(position, 1), listed * pageSize);
 
-    Value *firstBlock = over(begin, lanes);
+    Value *firstBlock = over(seen.begin, lanes);
     leadingBlocks = code.least(code.number(ceilDiv(op.getLeading(), lanes)), firstBlock);
     skipped = code.CreateSub(firstBlock, leadingBlocks);
-    Value *blocks = code.CreateSub(over(code.plus(end, lanes - 1), lanes), skipped);
+    Value *blocks = code.CreateSub(over(code.plus(seen.end, lanes - 1), lanes), skipped);
     from = over(code.CreateMul(blocks, code.valueOf(part)), parts);
     to = over(code.CreateMul(blocks, code.valueOf(part + 1)), parts);
   }
@@ -229,11 +227,11 @@ private:
     auto isBelow = [&](Value *limit) {
       return code.CreateICmpSLT(keys, code.widen(narrow(limit)));
     };
-    Value *near = code.CreateNot(isBelow(begin));
+    Value *near = code.CreateNot(isBelow(seen.begin));
     Value *visible = code.CreateOr(near, isBelow(code.number(op.getLeading())));
     Code::Values arguments{dots, narrow(code.valueOf(head)), narrow(position), keys};
     Value *own = maths.apply(op.getScore(), arguments, Bounds(op.getScore(), std::nullopt))[0];
-    return code.CreateSelect(code.CreateAnd(visible, isBelow(end)), code.widen(own),
+    return code.CreateSelect(code.CreateAnd(visible, isBelow(seen.end)), code.widen(own),
                              Maths::like(zeros, -INFINITY));
   }
 
@@ -266,7 +264,8 @@ private:
     for (int64_t channel = first; channel < last; channel += lanes)
       sums.push_back(code.load(code.getFloatTy(), result, lane + channel));
     // What lies after the token is stale, and may be NaN.
-    Value *count = code.least(code.number(lanes), code.CreateSub(end, firstKeyOf(visit.block)));
+    Value *count =
+        code.least(code.number(lanes), code.CreateSub(seen.end, firstKeyOf(visit.block)));
     sums = code.loop(code.number(0), count, 1, sums, [&](Value *counter, Code::Values totals) {
       Index key = code.atom(counter, lanes - 1);
       if (first == 0)
@@ -290,8 +289,8 @@ private:
   int64_t members;
   Index lane, token, firstKeyHead, part;
   Value *scores, *zeros;
-  /// The token sees the keys [begin, end), and the leading ones.
-  Value *position = nullptr, *begin = nullptr, *end = nullptr;
+  Value *position = nullptr;
+  CodeMask::Keys seen{};
   /// Blocks are numbered without the `skipped` ones that follow the leading ones.
   Value *leadingBlocks = nullptr, *skipped = nullptr;
   /// This part's blocks.
