@@ -3,9 +3,6 @@
 #include "harness/data/Text.h"
 #include "runtime/support/Error.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 namespace nc {
 namespace {
 
@@ -38,41 +35,27 @@ constexpr std::string_view Pattern = "'(?i:[sdmt]|ll|ve|re)"
 #undef LETTER
 #undef NUMBER
 
-struct Matcher {
-  Matcher() {
-    int problem = 0;
-    PCRE2_SIZE offset = 0;
-    code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(Pattern.data()), Pattern.size(),
-                         PCRE2_UTF | PCRE2_UCP | PCRE2_ANCHORED, &problem, &offset, nullptr);
-    if (!code)
-      throw Error("this PCRE2 library has no support for Unicode");
-    // Where there is no JIT, matching is only slower.
-    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
-    pcre2_set_match_limit(context, UINT32_MAX);
-  }
-
-  pcre2_code *code;
-  pcre2_match_context *context = pcre2_match_context_create(nullptr);
-};
+const Regex &words() {
+  // Never freed, since a loader's threads may outlive `main`.
+  static const auto *const Words = new Regex(Pattern, Regex::Kind::AnchoredUnicode);
+  return *Words;
+}
 
 bool isAsciiLetter(char c) { return (c | 32) >= 'a' && (c | 32) <= 'z'; }
 
 } // namespace
 
-WordSplitter::WordSplitter() : match(pcre2_match_data_create(1, nullptr)) {}
-WordSplitter::~WordSplitter() { pcre2_match_data_free(match); }
+WordSplitter::WordSplitter() : matcher(words()) {}
 
 void WordSplitter::split(std::string_view text, const std::function<void(std::string_view)> &take) {
-  static const Matcher Shared;
   while (!text.empty()) {
     size_t valid = validLength(text);
     for (size_t start = 0; start < valid;) {
-      if (pcre2_match(Shared.code, reinterpret_cast<PCRE2_SPTR>(text.data()), valid, start,
-                      PCRE2_NO_UTF_CHECK, match, Shared.context) < 0)
-        throw Error("the text cannot be split into words: one is too long");
-      size_t end = pcre2_get_ovector_pointer(match)[1];
-      take(text.substr(start, end - start));
-      start = end;
+      std::optional<std::string_view> word = matcher.find(text.substr(0, valid), start);
+      if (!word)
+        throw Error("the text cannot be split into words");
+      take(*word);
+      start += word->size();
     }
     if (valid == text.size())
       return;

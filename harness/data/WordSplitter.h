@@ -1,10 +1,9 @@
 // Cuts text into the words that BPE merges within, by nanochat's pattern.
 #pragma once
 
-#include <functional>
-#include <string_view>
+#include "harness/data/Regex.h"
 
-struct pcre2_real_match_data_8; // NOLINT(readability-identifier-naming)
+#include <functional>
 
 namespace nc {
 
@@ -12,15 +11,12 @@ namespace nc {
 class WordSplitter {
 public:
   WordSplitter();
-  ~WordSplitter();
-  WordSplitter(const WordSplitter &) = delete;
-  WordSplitter &operator=(const WordSplitter &) = delete;
 
   /// The words add up to the text. A byte that is not UTF-8 is a word of its own.
   void split(std::string_view text, const std::function<void(std::string_view)> &take);
 
 private:
-  pcre2_real_match_data_8 *match;
+  Matcher matcher;
 };
 
 /// The first place from `start` on where the text can be cut without changing its words, or its
