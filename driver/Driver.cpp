@@ -2,21 +2,24 @@
 
 #include "codegen/Launches.h"
 #include "dialect/Attributes.h"
+#include "dialect/analysis/Kernels.h"
 #include "dialect/ir/Collectives.h"
 #include "driver/Cache.h"
 #include "driver/Inspect.h"
 #include "driver/Model.h"
 #include "driver/ModuleText.h"
-#include "driver/Stopwatch.h"
 #include "driver/rules/UserRules.h"
 #include "passes/PassOptions.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
 #include "passes/decode/Passes.h"
 #include "passes/graph/GraphPipeline.h"
+#include "runtime/Machine.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 
+#include <filesystem>
 #include <future>
 
 using namespace mlir;
@@ -24,42 +27,18 @@ using namespace mlir;
 namespace nc {
 namespace {
 
-bool trainsInFp8(ModuleOp module) {
-  auto name = configOf(module).getAs<StringAttr>("dtype");
-  return name && name == "fp8";
-}
+constexpr StringLiteral PlanPass = "nc-plan";
+constexpr StringLiteral SchedulePass = "nc-schedule";
 
-Precision precisionOf(ModuleOp module) {
-  Attribute dtype = configOf(module).get("dtype");
-  if (!dtype)
-    return Precision::F32;
-  auto name = dyn_cast<StringAttr>(dtype);
-  if (trainsInFp8(module))
-    return Precision::BF16;
-  if (auto precision = name ? symbolizePrecision(name) : std::nullopt)
-    return *precision;
-  throw Error(unknownName("dtype", name ? name.getValue() : "", {"f32", "bf16", "fp8"}));
-}
-
-/// A count of rows in the config, or 0 where it has none.
-int64_t rowsOf(ModuleOp module, StringRef key) {
-  Attribute value = configOf(module).get(key);
-  if (!value || isa<UnitAttr>(value))
-    return 0;
-  auto integer = dyn_cast<IntegerAttr>(value);
-  int64_t rows = integer ? integer.getValue().trySExtValue().value_or(-1) : -1;
-  if (rows < 0 || rows > INT32_MAX)
-    throw Error(key.str() + " in nc.config must be a positive integer");
-  return rows;
-}
-
-/// Adds the pass that brings the entries to the config's batch size, unless they have it.
-void addResize(PassManager &manager, ModuleOp module) {
-  int64_t wanted = rowsOf(module, "batch_size");
+/// Adds the pass that brings the entries to a batch size, unless they have it.
+void addResize(PassManager &manager, ModuleOp module, int64_t wanted) {
   for (auto entry : module.getOps<func::FuncOp>()) {
     for (BlockArgument argument : entry.getArguments()) {
       auto axis = entry.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), attr::BatchAxis);
       if (wanted && entry.isPublic() && axis && shapeOf(argument)[axis.getInt()] != wanted) {
+        // The batch is not followed into the kernels of a dump.
+        if (llvm::any_of(module.getOps<func::FuncOp>(), isKernel))
+          manager.addPass(createInlinePass());
         manager.addPass(createResizeBatch({.rows = wanted}));
         return;
       }
@@ -67,9 +46,8 @@ void addResize(PassManager &manager, ModuleOp module) {
   }
 }
 
-/// Takes from `module` all that the cache's key leaves out, but for the source.
+/// Gives the arguments the defaults that they have in `module`.
 void adoptDefaults(Artifact &artifact, ModuleOp module) {
-  artifact.config = configToJson(configOf(module));
   for (Entry &entry : artifact.entries) {
     // An entry that the module lacks was derived from `forward`.
     auto function = module.lookupSymbol<func::FuncOp>(entry.name);
@@ -141,15 +119,86 @@ struct Driver::State {
                                           .int8 = wanted.int8}));
   }
 
+  void readRules() {
+    for (const std::string &path : options.ruleFiles) {
+      rules.push_back(readRuleFile(path));
+      stopwatch.lap("reading " + path);
+    }
+  }
+
+  void refuseOptionsOfCode() const {
+    if (!options.arch.empty())
+      throw UsageError("--target reference has no --arch");
+    if (options.memoryBudget)
+      throw UsageError("--target reference never splits the batch, so it has no --memory-budget");
+    // Decoding is derived from raised ops.
+    if (!options.disabled.empty() && rules.empty() && !decodes())
+      throw UsageError(
+          "--target reference applies no built-in rule, so there is none to --disable");
+  }
+
+  PipelineSetup setup() {
+    PipelineSetup resolved{options, backend().identity()};
+    int64_t &threads = resolved.options.threads;
+    threads = !target.takesThreads ? 0 : threads ? threads : defaultThreadCount();
+    resolved.options.memoryBudget = memoryBudget();
+    for (std::string &path : resolved.options.ruleFiles)
+      path = std::filesystem::absolute(path).lexically_normal();
+    return resolved;
+  }
+
+  /// Takes over the options that the dump was made with, and its place in the pipeline if the
+  /// passes so far would do the same again.
+  void continueFrom(const Dump &dump) {
+    options = dump.withChoices(options);
+    createdBackend.reset();
+    if (rules.empty())
+      readRules();
+    if (!target.interprets() && !edits.changesOps && setup() == dump.setup)
+      resumed = dump.point;
+  }
+
+  /// The passes at the front of the pipeline that a dump has been through.
+  size_t passesToSkip(PassManager &manager) const {
+    if (!resumed || std::cmp_greater_equal(resumed->passesLeft, manager.size()))
+      return 0;
+    size_t done = manager.size() - resumed->passesLeft;
+    StringRef last = std::next(manager.begin(), static_cast<ptrdiff_t>(done) - 1)->getArgument();
+    // Another build may have other passes. nc-schedule runs again, to check and complete an edit.
+    return last != resumed->pass ? 0 : last == SchedulePass ? done - 1 : done;
+  }
+
   void run(PassManager &manager, ModuleOp module, const PassHook &afterPass) {
-    manager.enableVerifier(options.verifyEach);
-    Inspector inspector(manager, options, stopwatch, [&](StringRef pass, ModuleOp current) {
+    size_t skipped = passesToSkip(manager);
+    if (skipped == 0 && module->hasAttr(attr::Ranks))
+      throw Error("this is one rank's part of a model, which compiles only as it was dumped, or "
+                  "with other schedules; give the whole model instead");
+    llvm::SmallPtrSet<const Pass *, 32> done;
+    for (Pass &pass : llvm::make_range(manager.begin(), std::next(manager.begin(), skipped)))
+      done.insert(&pass);
+    if (skipped > 0)
+      context.registerActionHandler([&](function_ref<void()> act, const tracing::Action &action) {
+        const auto *run = dyn_cast<PassExecutionAction>(&action);
+        if (!run || !done.contains(&run->getPass()))
+          act();
+      });
+    llvm::scope_exit removeHandler([&] { context.registerActionHandler(nullptr); });
+
+    std::optional<DumpWriter> dumps;
+    if (!options.dumpDir.empty())
+      dumps.emplace(setup(), source);
+    auto hook = [&](StringRef pass, ModuleOp current) {
+      if (pass == PlanPass && skipped == 0)
+        edits.carryOver(current);
       // Remarks come before the dump of their pass.
       if (options.printAfterAll || !options.printAfter.empty())
         reporter.flushRemarks();
       if (afterPass)
         afterPass(pass, current);
-    });
+    };
+    manager.enableVerifier(options.verifyEach);
+    Inspector inspector(manager, options, stopwatch, hook, dumps ? &*dumps : nullptr, skipped,
+                        resumed ? resumed->number + 1 : 1);
     reporter.require(manager.run(module), "compiling");
     inspector.finish();
   }
@@ -181,9 +230,19 @@ struct Driver::State {
   std::vector<RuleFile> rules;
   llvm::StringSet<> firedRules;
   std::unique_ptr<Backend> createdBackend;
+
+  // Of the model that was loaded.
+  ModelConfig config;
+  DumpEdits edits;
+  /// Set for a dump whose passes need not run again.
+  std::optional<PipelinePoint> resumed;
+  /// Only for --dump-dir.
+  std::string source;
 };
 
-Driver::Driver(CompileOptions options) : state(std::make_unique<State>(std::move(options))) {
+Driver::Driver(CompileOptions options, const Stopwatch &stopwatch)
+    : state(std::make_unique<State>(std::move(options))) {
+  state->stopwatch = stopwatch;
   if (const char *value = std::getenv("NCC_VERIFY_EACH"); value && StringRef(value) == "1")
     state->options.verifyEach = true;
 
@@ -193,26 +252,25 @@ Driver::Driver(CompileOptions options) : state(std::make_unique<State>(std::move
 
   std::vector<std::string> known = builtinRuleNames();
   known.emplace_back("all");
-  for (const std::string &path : state->options.ruleFiles) {
-    state->rules.push_back(readRuleFile(path));
-    llvm::append_range(known, state->rules.back().names);
-    state->stopwatch.lap("reading " + path);
-  }
+  state->readRules();
+  for (const RuleFile &file : state->rules)
+    llvm::append_range(known, file.names);
   for (const std::string &rule : state->options.disabled)
     if (!llvm::is_contained(known, rule))
       throw UsageError(unknownName("rule", rule, known) + " (ncc --list-rules prints them all)");
   if (!target().takesMatmulTile && !state->options.matmulTile.empty())
     throw UsageError("--matmul-tile needs --target cuda");
-  if (!target().interprets())
+  if (target().interprets())
+    state->refuseOptionsOfCode();
+  else
     state->backend();
-  else if (!state->options.arch.empty())
-    throw UsageError("--target reference has no --arch");
 }
 
 Driver::~Driver() = default;
 
 MLIRContext &Driver::context() { return state->context; }
 const CompileOptions &Driver::options() const { return state->options; }
+const ModelConfig &Driver::config() const { return state->config; }
 const TargetInfo &Driver::target() const { return state->target; }
 const Backend &Driver::backend() { return state->backend(); }
 Stopwatch &Driver::stopwatch() { return state->stopwatch; }
@@ -233,21 +291,28 @@ OwningOpRef<ModuleOp> Driver::load(const std::string &model) {
 }
 
 OwningOpRef<ModuleOp> Driver::load(const Model &model) {
-  auto module =
+  ModelModule loaded =
       model.load(context(), state->reporter, options().entries, options().optionalEntries);
-  if ((*module)->hasAttr(attr::Ranks))
-    throw Error(model.name() + " is one rank's part of a model; give the whole model instead");
   stopwatch().lap(model.config() ? "tracing" : "parsing");
-  return module;
+  state->config = std::move(loaded.config);
+  state->edits = std::move(loaded.edits);
+  state->resumed.reset();
+  if (model.dump())
+    state->continueFrom(*model.dump());
+  if ((*loaded.module)->hasAttr(attr::Ranks) && !state->resumed)
+    throw Error(model.name() + " is one rank's part of a model; give the whole model instead");
+  if (!options().dumpDir.empty())
+    state->source = model.source();
+  return std::move(loaded.module);
 }
 
 void Driver::lower(ModuleOp module, const PassHook &afterPass) {
-  GraphPipelineOptions graph{.precision = precisionOf(module),
+  GraphPipelineOptions graph{.precision = config().precision,
                              .disabled = options().disabled,
                              .remarks = options().remarks};
   // An FP8 scale would depend on the other sequences of a step, so decoding stays in bf16.
-  KernelPipelineOptions kernels{.fp8 = trainsInFp8(module) && !state->decodes(),
-                                .microBatch = rowsOf(module, "micro_batch_size"),
+  KernelPipelineOptions kernels{.fp8 = config().fp8 && !state->decodes(),
+                                .microBatch = config().microBatchSize,
                                 .memoryBudget = state->memoryBudget(),
                                 .rank = options().rank,
                                 .ranks = options().ranks,
@@ -256,7 +321,7 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
 
   // Users' rules see the primitives as they were written, and then the composites.
   PassManager manager(&context());
-  addResize(manager, module);
+  addResize(manager, module, config().batchSize);
   state->addShortening(manager);
   state->addUserRules(manager);
   addRaisePipeline(manager, graph);
@@ -268,12 +333,11 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
 }
 
 void Driver::lowerForReference(ModuleOp module) {
-  precisionOf(module);
   PassManager manager(&context());
-  addResize(manager, module);
+  addResize(manager, module, config().batchSize);
   state->addShortening(manager);
   state->addUserRules(manager);
-  if (trainsInFp8(module) && !state->decodes()) {
+  if (config().fp8 && !state->decodes()) {
     // Without its rounding this would be another model. The batch is not split.
     GraphPipelineOptions graph{.precision = Precision::BF16};
     addRaisePipeline(manager, graph);
@@ -292,7 +356,7 @@ void Driver::lowerForReference(ModuleOp module) {
 void Driver::resize(ModuleOp module) {
   PassManager manager(&context());
   manager.addPass(createInlinePass());
-  addResize(manager, module);
+  addResize(manager, module, config().batchSize);
   if (manager.size() > 1)
     state->reporter.require(manager.run(module), "changing the batch size");
 }
@@ -300,7 +364,7 @@ void Driver::resize(ModuleOp module) {
 Artifact Driver::generate(ModuleOp module) {
   FailureOr<Artifact> artifact = state->backend().generate(module);
   state->reporter.require(artifact, "generating code");
-  artifact->config = configToJson(configOf(module));
+  artifact->config = config().json;
   stopwatch().lap("generating code");
   return std::move(*artifact);
 }
@@ -318,7 +382,8 @@ Artifact Driver::compile(ModuleOp module, const PassHook &afterPass) {
 
 Artifact Driver::build(const Model &model, Source source) {
   std::optional<Cache> cache;
-  if (!options().noCache && !options().showsPasses())
+  // A dump brings options of its own, which the key would not hold.
+  if (!options().noCache && !options().showsPasses() && !model.dump())
     cache = Cache::fromEnvironment();
 
   // An artifact is stored under two keys. The first is known at once, and stands for the very same
@@ -336,18 +401,17 @@ Artifact Driver::build(const Model &model, Source source) {
 
     if (!model.config())
       module = load(model);
-    DictionaryAttr config = module ? configOf(*module) : model.config()->toAttribute(context());
-    keys.push_back(Cache::key({compiler, codeDeterminingKeys(config), module ? model.name() : "",
-                               withoutDefaults(model.text())}));
+    else
+      state->config = ModelConfig::of(*model.config());
+    keys.push_back(
+        Cache::key({compiler, config().codeKeys, module ? withoutDefaults(*module) : ""}));
     artifact = cache->find(keys.back());
     stopwatch().lap(artifact ? "cache hit with other defaults" : "cache miss");
     if (artifact) {
       keys.pop_back();
-      artifact->config = configToJson(config);
+      config().applyTo(*artifact);
       if (module)
         adoptDefaults(*artifact, *module);
-      else
-        setHyperparameters(*artifact, config);
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include "codegen/Targets.h"
 #include "driver/CompileOptions.h"
+#include "driver/Stopwatch.h"
 
 #include <functional>
 #include <memory>
@@ -10,7 +11,7 @@
 namespace nc {
 
 class Model;
-class Stopwatch;
+struct ModelConfig;
 
 /// Sees the whole module after a pass. `pass` is the name that ncc-opt knows it by.
 using PassHook = std::function<void(llvm::StringRef pass, mlir::ModuleOp module)>;
@@ -25,11 +26,14 @@ const TargetInfo &targetOf(const CompileOptions &options);
 /// nc::Error.
 class Driver {
 public:
-  explicit Driver(CompileOptions options);
+  /// `stopwatch` holds the time that has gone into the compile so far.
+  explicit Driver(CompileOptions options, const Stopwatch &stopwatch = {});
   ~Driver();
 
   mlir::MLIRContext &context();
   const CompileOptions &options() const;
+  /// Of the model that was loaded last, which the passes below apply.
+  const ModelConfig &config() const;
   const TargetInfo &target() const;
   const Backend &backend();
   Stopwatch &stopwatch();
@@ -43,7 +47,8 @@ public:
   mlir::OwningOpRef<mlir::ModuleOp> load(const std::string &model);
   mlir::OwningOpRef<mlir::ModuleOp> load(const Model &model);
 
-  /// Runs the passes on `module` in place. `afterPass` must not throw.
+  /// Runs the passes on `module` in place; on a dump, those that are left. `afterPass` must not
+  /// throw.
   void lower(mlir::ModuleOp module, const PassHook &afterPass = {});
   /// Runs only the passes that the interpreter needs.
   void lowerForReference(mlir::ModuleOp module);

@@ -3,13 +3,11 @@
 #include "driver/Messages.h"
 #include "driver/ModuleText.h"
 #include "driver/Stopwatch.h"
-#include "runtime/support/Files.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassInstrumentation.h"
 
 using namespace mlir;
-namespace fs = std::filesystem;
 
 namespace nc {
 namespace {
@@ -50,32 +48,33 @@ private:
 };
 
 Inspector::Inspector(PassManager &manager, const CompileOptions &options, Stopwatch &stopwatch,
-                     PassHook hook)
-    : options(options), stopwatch(stopwatch), hook(std::move(hook)) {
+                     PassHook hook, DumpWriter *dumps, size_t skipped, int64_t firstNumber)
+    : options(options), stopwatch(stopwatch), hook(std::move(hook)), dumps(dumps), skipped(skipped),
+      point{.number = firstNumber - 1,
+            .passesLeft = static_cast<int64_t>(manager.size() - skipped)} {
   std::vector<std::string> passes;
-  for (Pass &pass : manager.getPasses())
+  for (Pass &pass : llvm::drop_begin(manager.getPasses(), skipped))
     if (!llvm::is_contained(passes, pass.getArgument()))
       passes.push_back(pass.getArgument().str());
   for (const std::string &given : options.printAfter)
     if (llvm::none_of(passes, [&](StringRef pass) { return names(given, pass); }))
       throw UsageError(unknownName("pass", given, passes) + " (--timing lists those that run)");
 
-  std::error_code failure;
-  if (!options.dumpDir.empty())
-    fs::create_directories(options.dumpDir, failure);
-  if (failure)
-    throw Error("cannot make the folder " + options.dumpDir + ": " + failure.message());
   manager.addInstrumentation(std::make_unique<Instrumentation>(*this));
 }
 
 void Inspector::afterPass(StringRef pass, ModuleOp module) {
+  if (skipped > 0) {
+    --skipped;
+    return;
+  }
   stopwatch.lap(pass);
-  ++passesRun;
+  point = {pass.str(), point.number + 1, point.passesLeft - 1};
   hook(pass, module);
   bool prints = options.printAfterAll || llvm::any_of(options.printAfter, [&](StringRef given) {
                   return names(given, pass);
                 });
-  if (!prints && options.dumpDir.empty())
+  if (!prints && !dumps)
     return;
 
   std::string text = printModule(module, Origins::All);
@@ -83,8 +82,8 @@ void Inspector::afterPass(StringRef pass, ModuleOp module) {
   // very first.
   if (prints)
     llvm::errs() << "\n// -----// IR Dump After " + pass.str() + " //----- //\n" + text;
-  if (!options.dumpDir.empty())
-    writeFile(llvm::formatv("{0}/{1,0+2}-{2}.mlir", options.dumpDir, passesRun, pass), text);
+  if (dumps)
+    dumps->write(point, module, text);
   stopwatch.lap("printing");
 }
 

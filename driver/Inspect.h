@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/Driver.h"
+#include "driver/dump/Dump.h"
 
 #include "mlir/Pass/PassManager.h"
 
@@ -12,9 +13,10 @@ namespace nc {
 class Inspector {
 public:
   /// Hooks into `manager`, whose pipeline is complete. Throws if the options name a pass that is
-  /// not in it, or a folder that cannot be made.
+  /// not in it. It shows none of the first `skipped`, and numbers the others from `firstNumber`.
+  /// `dumps` may be null.
   Inspector(mlir::PassManager &manager, const CompileOptions &options, Stopwatch &stopwatch,
-            PassHook hook);
+            PassHook hook, DumpWriter *dumps, size_t skipped, int64_t firstNumber);
 
   /// Throws what went wrong while the passes ran, when nothing could be thrown.
   void finish() const;
@@ -26,7 +28,9 @@ private:
   const CompileOptions &options;
   Stopwatch &stopwatch;
   PassHook hook;
-  int64_t passesRun = 0;
+  DumpWriter *dumps;
+  size_t skipped;
+  PipelinePoint point;
   std::exception_ptr error;
 };
 

@@ -61,8 +61,8 @@ LoadedModel interpreted(std::unique_ptr<Driver> &driver, const Model &model, Sou
   OwningOpRef<ModuleOp> module = driver->load(model);
   driver->lowerForReference(*module);
   LoadedModel loaded;
-  loaded.artifact.target = "reference";
-  loaded.artifact.config = configToJson(configOf(*module));
+  loaded.artifact.target = driver->target().name;
+  loaded.artifact.config = driver->config().json;
   if (source == Source::Keep)
     loaded.artifact.source = model.source();
   for (auto function : module->getOps<func::FuncOp>())
@@ -94,7 +94,8 @@ bool serves(const Artifact &artifact, const CompileOptions &options, const std::
 CompileOptions withRequest(CompileOptions options, const ModelRequest &request) {
   for (const Setting &setting : request.settings)
     options.settings.push_back(setting.key + "=" + setting.value);
-  options.threads = request.threads;
+  // Left open where it is the default, so that a dump keeps its own.
+  options.threads = request.threads == defaultThreadCount() ? 0 : request.threads;
   options.rank = request.rank;
   options.ranks = request.ranks;
   options.length = request.length;
@@ -116,12 +117,12 @@ ModelOutline outlineModel(const ModelRequest &request) {
   ScopedDiagnosticHandler quiet(&context, [](Diagnostic &diagnostic) {
     return success(diagnostic.getSeverity() == DiagnosticSeverity::Warning);
   });
-  OwningOpRef<ModuleOp> module = model.load(context, reporter);
+  auto [module, config, edits] = model.load(context, reporter);
   using Kind = ModelOutline::Kind;
   ModelOutline outline{model.config()                    ? Kind::Traced
                        : request.model.ends_with(".ncx") ? Kind::Compiled
                                                          : Kind::Module,
-                       {configToJson(configOf(*module)), printModule(*module, Origins::Traced)}};
+                       {config.json, printModule(*module, Origins::Traced)}};
   if (auto trainStep = module->lookupSymbol<func::FuncOp>("train_step"))
     outline.hyperparameters = hyperparametersOf(signatureOf(trainStep));
   return outline;

@@ -2,10 +2,17 @@
 #pragma once
 
 #include "driver/Messages.h"
-#include "models/Models.h"
-#include "runtime/format/Artifact.h"
+#include "driver/ModelConfig.h"
+#include "driver/dump/Dump.h"
 
 namespace nc {
+
+/// All that a compile takes from a model.
+struct ModelModule {
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  ModelConfig config;
+  DumpEdits edits;
+};
 
 /// Reading a model is cheap. Nothing is traced or parsed until `load`. Methods throw nc::Error.
 class Model {
@@ -16,9 +23,9 @@ public:
 
   /// The verified module with the settings applied. Entries other than `required` and `optional`
   /// are left out or made private; with neither given, all stay.
-  mlir::OwningOpRef<mlir::ModuleOp> load(mlir::MLIRContext &context, Reporter &reporter,
-                                         llvm::ArrayRef<std::string> required = {},
-                                         llvm::ArrayRef<std::string> optional = {}) const;
+  ModelModule load(mlir::MLIRContext &context, Reporter &reporter,
+                   llvm::ArrayRef<std::string> required = {},
+                   llvm::ArrayRef<std::string> optional = {}) const;
 
   /// The text of the whole module with the settings applied. It works in a context of its own, so
   /// it can run beside a compile.
@@ -32,28 +39,22 @@ public:
   const std::optional<Config> &config() const { return traced; }
   /// Set for a .ncx, with the settings applied to all but its source.
   const std::optional<Artifact> &artifact() const { return compiled; }
+  /// Set for a file of --dump-dir.
+  const std::optional<Dump> &dump() const { return dumped; }
   /// The module's text as it was read, for a .mlir or a .ncx.
   const std::string &text() const { return moduleText; }
 
 private:
   void readConfig(llvm::Expected<Config> config, const std::string &prefix);
   void readArtifact(std::string_view bytes);
+  void setText(std::string text);
 
   std::string givenName;
   std::vector<std::string> settings;
   std::optional<Config> traced;
   std::optional<Artifact> compiled;
+  std::optional<Dump> dumped;
   std::string moduleText;
 };
-
-/// The module's `nc.config`, which is empty if it has none.
-mlir::DictionaryAttr configOf(mlir::ModuleOp module);
-std::string configToJson(mlir::DictionaryAttr config);
-
-/// The keys of a config that can change the generated code, and their values.
-std::string codeDeterminingKeys(mlir::DictionaryAttr config);
-
-/// Sets the defaults of the hyperparameter arguments that the config names.
-void setHyperparameters(Artifact &artifact, mlir::DictionaryAttr config);
 
 } // namespace nc

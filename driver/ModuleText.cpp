@@ -3,9 +3,11 @@
 #include "dialect/Attributes.h"
 #include "dialect/Ops.h"
 #include "driver/Messages.h"
+#include "harness/data/Regex.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -19,28 +21,24 @@ namespace {
 
 constexpr size_t LongLine = 100;
 
-bool isWordCharacter(char c) { return llvm::isAlnum(c) || c == '_' || c == '.' || c == '$'; }
+/// Comments, strings and arrows are matched only so that what they hold is not.
+constexpr StringLiteral LandmarkPattern = R"re((?x)
+    //[^\r\n]*+ | "(?:[^"\\\n]++|\\.)*+"? | ->
+  | [][(){}<>,]
+  | [#!][\w.$-]++ (?:(?:\s|//[^\r\n]*+)*+=)?
+  | (?<![\w.$%^@]) (?:affine_map|affine_set|module|func\.func) (?![\w.$]))re";
 
-/// Takes a comment, a string, a word, an arrow or one character off the front of `text`.
-StringRef takeToken(StringRef &text) {
-  size_t length = 1;
-  char first = text.front();
-  if (text.starts_with("//")) {
-    length = text.find_first_of("\r\n");
-  } else if (first == '"') {
-    while (length < text.size() && text[length] != '"' && text[length] != '\n')
-      length += text[length] == '\\' ? 2 : 1;
-    ++length;
-  } else if (text.starts_with("->")) {
-    length = 2;
-  } else if (bool isName = StringRef("#!%^").contains(first); isName || isWordCharacter(first)) {
-    while (length < text.size() &&
-           (isWordCharacter(text[length]) || (isName && text[length] == '-')))
-      ++length;
+/// Visits the brackets, commas, aliases and few words that matter here, until `visit` fails. The
+/// definition of an alias comes with its `=`. MLIR installs no header of its lexer.
+LogicalResult forEachLandmark(StringRef text, function_ref<LogicalResult(StringRef)> visit) {
+  static const Regex Landmarks(LandmarkPattern);
+  Matcher matcher(Landmarks);
+  for (size_t start = 0; std::optional<std::string_view> found = matcher.find(text, start);) {
+    if (failed(visit(*found)))
+      return failure();
+    start = found->data() + found->size() - text.data();
   }
-  StringRef token = text.take_front(length);
-  text = text.drop_front(token.size());
-  return token;
+  return success();
 }
 
 /// 1 for an opening bracket, -1 for a closing one, and otherwise 0.
@@ -130,14 +128,18 @@ std::string originComment(Location loc, Origins origins) {
 void appendBroken(std::string &out, StringRef line, int level) {
   std::string newline = "\n" + std::string(line.find_first_not_of(' ') + 4, ' ');
   int depth = 0;
-  while (!line.empty()) {
-    StringRef token = takeToken(line);
-    out += token;
-    depth += nestingStep(token);
-    bool opens = (token == "(" || token == "{") && !line.empty() && line.front() != ')';
-    if (depth == level && (opens || (token == "," && line.consume_front(" "))))
-      out += newline;
-  }
+  const char *copied = line.begin();
+  std::ignore = forEachLandmark(line, [&](StringRef mark) {
+    depth += nestingStep(mark);
+    StringRef rest(mark.end(), line.end() - mark.end());
+    bool opens = (mark == "(" || mark == "{") && !rest.empty() && rest.front() != ')';
+    if (depth == level && (opens || (mark == "," && rest.consume_front(" ")))) {
+      out.append(copied, mark.end()).append(newline);
+      copied = rest.begin();
+    }
+    return success();
+  });
+  out.append(copied, line.end());
 }
 
 } // namespace
@@ -151,34 +153,34 @@ LogicalResult checkModuleLimits(MLIRContext &context, StringRef text, StringRef 
   llvm::StringMap<Extent> aliases;
   Extent *defining = nullptr;
   int64_t depth = 0;
-  for (StringRef rest = text; !rest.empty();) {
-    StringRef token = takeToken(rest);
-    auto refuse = [&] { return emitError(locationAt(context, text, name, token.data())); };
-    if (token == "affine_map" || token == "affine_set")
-      return refuse() << "a model has no use for " << token;
+  const char *counted = text.begin();
+  return forEachLandmark(text, [&](StringRef mark) -> LogicalResult {
+    auto refuse = [&] { return emitError(locationAt(context, text, name, mark.data())); };
+    if (mark.starts_with("affine_"))
+      return refuse() << "a model has no use for " << mark;
 
-    depth = std::max<int64_t>(0, depth + nestingStep(token));
-    Extent extent{depth, token.size()};
-    if (token.front() == '#' || token.front() == '!') {
-      if (depth == 0 && rest.ltrim().starts_with("=")) {
-        defining = &aliases[token];
-        continue;
+    depth = std::max<int64_t>(0, depth + nestingStep(mark));
+    Extent extent{depth, static_cast<uint64_t>(mark.end() - std::exchange(counted, mark.end()))};
+    if (mark.front() == '#' || mark.front() == '!') {
+      Extent &alias = aliases[mark.take_front(mark.find_first_of("/= \t\r\n"))];
+      if (depth == 0 && mark.ends_with("=")) {
+        defining = &alias;
+        return success();
       }
-      Extent alias = aliases.lookup(token);
-      extent = {depth + alias.depth, token.size() + alias.bytes};
-    } else if (depth == 0 && (token == "module" || token == "func.func")) {
+      extent = {depth + alias.depth, extent.bytes + alias.bytes};
+    } else if (depth == 0 && (mark == "module" || mark == "func.func")) {
       defining = nullptr;
     }
     if (extent.depth > MaxModuleNesting)
       return refuse() << "nested more than " << MaxModuleNesting << " levels deep";
     if (!defining)
-      continue;
+      return success();
     defining->depth = std::max(defining->depth, extent.depth);
     defining->bytes += extent.bytes;
     if (defining->bytes > MaxModuleBytes)
       return refuse() << "this alias stands for more than " << (MaxModuleBytes >> 20) << " MiB";
-  }
-  return success();
+    return success();
+  });
 }
 
 OwningOpRef<ModuleOp> parseModule(MLIRContext &context, StringRef text, StringRef name) {
@@ -248,21 +250,28 @@ std::string printModule(Operation *root, Origins origins) {
   return text;
 }
 
-std::string withoutDefaults(StringRef text) {
-  std::string kept;
-  while (!text.empty()) {
-    StringRef token = takeToken(text);
-    kept += token;
-    if ((token != attr::Default && token != attr::Config) || !text.ltrim().starts_with("="))
-      continue;
-    for (int depth = 0; !text.empty() && (depth > 0 || !StringRef(",}").contains(text.front()));) {
-      token = takeToken(text);
-      depth += nestingStep(token);
-      if (token == "\n")
-        kept += token;
+std::string withoutDefaults(ModuleOp module) {
+  OwningOpRef<ModuleOp> bare = module.clone();
+  (*bare)->removeAttr(attr::Config);
+  auto key = StringAttr::get(module.getContext(), attr::Default);
+  for (auto function : bare->getOps<func::FuncOp>()) {
+    SmallVector<DictionaryAttr> all;
+    function.getAllArgAttrs(all);
+    for (auto [argument, attributes] : llvm::zip(function.getArguments(), all)) {
+      NamedAttrList kept(attributes);
+      if (kept.get(key))
+        kept.set(key, UnitAttr::get(module.getContext()));
+      attributes = kept.getDictionary(module.getContext());
+      // Its column moves with the length of a default.
+      argument.setLoc(function.getLoc());
     }
+    function.setAllArgAttrs(all);
   }
-  return kept;
+  std::string bytes;
+  llvm::raw_string_ostream stream(bytes);
+  if (failed(writeBytecodeToFile(*bare, stream)))
+    throw Error("internal error: cannot write a module as bytecode");
+  return bytes;
 }
 
 } // namespace nc

@@ -35,7 +35,7 @@ enum class Origins : uint8_t {
 /// Prints a module or a function.
 std::string printModule(mlir::Operation *root, Origins origins);
 
-/// The text without the values of `nc.default` and `nc.config`, and with its lines in place.
-std::string withoutDefaults(llvm::StringRef text);
+/// The module and its locations as bytes, without the values of `nc.default` and `nc.config`.
+std::string withoutDefaults(mlir::ModuleOp module);
 
 } // namespace nc

@@ -44,8 +44,8 @@ public:
     manager.addPass(createDeduplicate(options.withRules<DeduplicateOptions>()));
     manager.addPass(
         createInterleave(options.withRules<InterleaveOptions>({.threads = target.threads})));
-    addSchedulePass(manager, options);
     manager.addPass(createPlan(options.withRules<PlanOptions>()));
+    addSchedulePass(manager, options);
   }
 
   Scheduler schedulerFor(ModuleOp module) const override {

@@ -175,8 +175,8 @@ private:
   };
 
   Rounding roundingOfCode() {
-    auto type = configOf(*source).getAs<StringAttr>("dtype");
-    return {.allReadBf16 = type && type != "f32", .storesBf16 = driver.target().storesBf16};
+    return {.allReadBf16 = driver.config().precision != Precision::F32,
+            .storesBf16 = driver.target().storesBf16};
   }
 
   /// Rules are judged apart from the rest of the compile, whose bf16 would hide a small fault.

@@ -51,8 +51,13 @@ CLI::App *addCompileCommand(CLI::App &app, Arguments &given) {
       ->check(CLI::Range(0, INT32_MAX).description(""))
       ->type_name("R");
   addCompileOptions(*command, given.options);
-  command->callback([&given] {
-    runCompile(given.request.model, withRequest(given.options, given.request), given.outputs);
+  command->callback([&given, command] {
+    CompileOptions options = withRequest(given.options, given.request);
+    if (command->count("--threads"))
+      options.threads = given.request.threads;
+    if (!command->count("--target"))
+      options.target.clear();
+    runCompile(given.request.model, options, given.outputs);
   });
   return command;
 }

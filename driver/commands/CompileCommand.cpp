@@ -48,7 +48,8 @@ SmallVector<func::FuncOp> kernelsOf(ModuleOp module) {
   });
 }
 
-void exportStableHlo(const std::string &name, CompileOptions options, CompileOutputs outputs) {
+void exportStableHlo(const Model &model, CompileOptions options, CompileOutputs outputs) {
+  const std::string &name = model.name();
   if (!outputs.emit.empty() || !outputs.report.empty() || !outputs.html.empty() ||
       !options.arch.empty())
     throw UsageError("a StableHLO module is text for any device, and has no kernels yet; leave out "
@@ -58,7 +59,6 @@ void exportStableHlo(const std::string &name, CompileOptions options, CompileOut
   if (outputs.path.empty())
     outputs.path = defaultOutput(name, "stablehlo.mlir");
   Driver driver(options);
-  Model model(name, options.settings);
   checkOutputs({outputs.path});
   OwningOpRef<ModuleOp> module = driver.load(model);
   auto entries = llvm::filter_to_vector(module->getOps<func::FuncOp>(),
@@ -67,7 +67,7 @@ void exportStableHlo(const std::string &name, CompileOptions options, CompileOut
     if (llvm::none_of(entries, [](func::FuncOp entry) { return entry.getName() == "train_step"; }))
       throw UsageError(name + " has no train_step; name the entry to export with --entry");
     options.entries = {"train_step"};
-    return exportStableHlo(name, options, outputs);
+    return exportStableHlo(model, options, outputs);
   }
   write(outputs.path, StringRef(driver.compile(*module).code).drop_back());
   if (options.timing)
@@ -76,13 +76,23 @@ void exportStableHlo(const std::string &name, CompileOptions options, CompileOut
 
 } // namespace
 
-void runCompile(const std::string &name, const CompileOptions &options, CompileOutputs outputs) {
+void runCompile(const std::string &name, CompileOptions options, CompileOutputs outputs) {
+  Stopwatch started;
+  Model model(name, options.settings);
+  started.lap("reading " + name);
+  if (model.dump())
+    options = model.dump()->withDevice(options);
+  else if (options.target.empty())
+    options.target = CompileOptions().target;
   const TargetInfo &target = targetOf(options);
   if (target.interprets())
     throw UsageError("--target reference interprets a model and writes no code; use it with "
                      "`ncc run`, `ncc bench` or `ncc train`");
+  if (options.threads && !target.takesThreads)
+    throw UsageError("the code of --target " + options.target +
+                     " does not depend on --threads; leave it out");
   if (target.exports())
-    return exportStableHlo(name, options, outputs);
+    return exportStableHlo(model, options, outputs);
   if (!outputs.emit.empty())
     checkEmit(target, outputs.emit);
   else if (outputs.path == "-" && isatty(STDOUT_FILENO))
@@ -92,14 +102,12 @@ void runCompile(const std::string &name, const CompileOptions &options, CompileO
   if (outputs.path.empty())
     outputs.path = defaultOutput(name, outputs.emit);
 
-  auto owner = std::make_unique<Driver>(options);
+  auto owner = std::make_unique<Driver>(options, started);
   Driver &driver = *owner;
   // The program ends next, and taking a context apart is slow.
   llvm::BuryPointer(std::move(owner));
   Stopwatch &stopwatch = driver.stopwatch();
-  Model model(name, options.settings);
   checkOutputs({outputs.path, outputs.report, outputs.html});
-  stopwatch.lap("reading " + name);
 
   Artifact artifact;
   std::string text;
@@ -152,7 +160,7 @@ void runTrace(const std::string &name, const CompileOptions &options, const std:
   checkOutputs({output});
   MLIRContext context(MLIRContext::Threading::DISABLED);
   Reporter reporter(context);
-  OwningOpRef<ModuleOp> module = model.load(context, reporter, options.entries);
+  OwningOpRef<ModuleOp> module = model.load(context, reporter, options.entries).module;
   // Text that needs no change keeps its comments, and the lines that an artifact's messages name.
   bool isUnchanged = !model.config() && options.settings.empty() && options.entries.empty();
   write(output, isUnchanged ? model.text() : printModule(*module, Origins::Traced));

@@ -15,7 +15,8 @@ struct CompileOutputs {
   std::string html;
 };
 
-void runCompile(const std::string &model, const CompileOptions &options, CompileOutputs outputs);
+/// An empty target stands for the dump's own, if `model` is one, and otherwise for the default.
+void runCompile(const std::string &model, CompileOptions options, CompileOutputs outputs);
 void runTrace(const std::string &model, const CompileOptions &options, const std::string &output);
 
 } // namespace nc

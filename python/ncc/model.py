@@ -168,7 +168,7 @@ def compile(
         ]
         if target != "cpu":
             arguments.append(f"--target={target}")
-        if threads is not None:
+        if threads is not None and target == "cpu":
             arguments.append(f"--threads={threads}")
         run_compiler(
             ["compile", source, "-o", output, *arguments, *set_options(settings), *options]
