@@ -352,10 +352,7 @@ void FunctionShortener::followGrowth(Operation *op, ArrayRef<Layout> operands, O
   }
 
   for (unsigned sum = 0; sum < (isa<MulOp>(op) ? 2U : isa<DivOp>(op) ? 1U : 0U); ++sum) {
-    Value other = op->getOperand(1 - sum);
-    while (isa_and_nonnull<BroadcastOp, ReshapeOp>(other.getDefiningOp()))
-      other = other.getDefiningOp()->getOperand(0);
-    std::optional<double> factor = splatValue(other);
+    std::optional<double> factor = splatValue(stripViews(op->getOperand(1 - sum)));
     auto terms = static_cast<double>(all[sum].terms);
     if (!factor || terms == 0 || !typeOf(result).getElementType().isF32())
       continue;

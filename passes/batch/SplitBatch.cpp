@@ -235,8 +235,8 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
       rules.fired(entry, Rule,
                   llvm::formatv("{0} rows in slices of {1}, on {2} teams", loop.rows,
                                 slicing.sliceRows, slicing.teams));
-      // Outside the loop, the last pass finishes one gradient after another, and each can travel to
-      // other ranks meanwhile. A slice for the cache is too short for that to matter.
+      // Outside the loop, the last micro-batch finishes one gradient after another, and each can
+      // travel to other ranks meanwhile. A slice for the cache is too short for that to matter.
       slicing.lastApart = !entry.getOps<StartOp>().empty() && slicing.teams == 1 &&
                           (cacheBytes == 0 || microBatch > 0);
       loop.build(slicing);
