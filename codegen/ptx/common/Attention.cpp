@@ -1,5 +1,7 @@
 #include "codegen/ptx/common/Attention.h"
 
+#include "codegen/emit/CodeMask.h"
+
 using llvm::Value;
 
 namespace nc::ptx {
@@ -16,8 +18,7 @@ void Heads::copy(Phase &phase, const SharedTile &to, const Index &batch, const I
   to.copy(phase, from, enabled);
 }
 
-/// The constant that the score is the dot product times, if it is.
-static std::optional<double> findScale(mlir::Region &region) {
+std::optional<double> AttentionProblem::findScale(mlir::Region &region) {
   double scale = 1;
   mlir::Value value = region.front().getTerminator()->getOperand(0);
   while (value != region.getArgument(0)) {
@@ -38,61 +39,45 @@ static std::optional<double> findScale(mlir::Region &region) {
   return scale > 1e-6 && scale < 1e6 ? std::optional(scale) : std::nullopt;
 }
 
-void AttentionProblem::simplify() {
-  scale = findScale(region);
-  if (window && (*window >= offset + q.length || leading == k.length))
-    window.reset();
-}
-
 TileRange AttentionProblem::keyTiles(GpuCode &code, Int firstQuery, int64_t count,
                                      int64_t size) const {
+  CodeMask mask(range, {code});
   Int zero = code.integer(0);
-  Int end = code.integer(k.length);
-  if (causal)
-    end = ((firstQuery + count).atMost(q.length) + offset).atLeast(0).atMost(end);
+  Int end(code, mask.keysEnd((firstQuery + count).atMost(q.length), k.length));
   Int last = (end + (size - 1)) / size;
-  if (!window)
+  if (!range.window)
     return {last, zero, zero};
-  Int first = ((firstQuery + (offset + 1 - *window)).atLeast(0) / size).atMost(last);
-  Int kept = first.atMost(ceilDiv(leading, size));
+  Int first = (Int(code, mask.keysBegin(firstQuery)) / size).atMost(last);
+  Int kept = first.atMost(ceilDiv(range.leading, size));
   return {last - (first - kept), kept, first - kept};
 }
 
 TileRange AttentionProblem::queryTiles(GpuCode &code, Int firstKey, int64_t count,
                                        int64_t size) const {
-  Int end = code.integer(q.length);
-  if (window)
-    end = code.pick(firstKey < leading, end,
-                    (firstKey + (count - 1 + *window - offset)).atLeast(0).atMost(end));
-  Int last = (end + (size - 1)) / size;
-  Int first = causal ? ((firstKey - offset).atLeast(0) / size).atMost(last) : code.integer(0);
+  CodeMask mask(range, {code});
+  Int last = (Int(code, mask.queriesEnd(firstKey, count, q.length)) + (size - 1)) / size;
+  Int first = Int(code, mask.queriesBegin(firstKey)) / size;
+  if (range.causal)
+    first = first.atMost(last);
   return {last - first, code.integer(0), first};
 }
 
 Value *AttentionProblem::hidesAny(GpuCode &code, Int firstQuery, int64_t queries, Int firstKey,
                                   int64_t keys) const {
-  Int lastKey = firstKey + (keys - 1);
-  Value *hides = causal ? firstQuery + offset < lastKey : nullptr;
-  if (!window)
-    return hides;
-  Value *far =
-      code.both(firstQuery + (queries - 1 + offset) - firstKey >= *window, lastKey >= leading);
-  return hides ? code.CreateOr(hides, far) : far;
+  CodeMask mask(range, {code});
+  return mask.hidesAny(firstQuery, queries, firstKey, firstKey + (keys - 1)).value_or(nullptr);
 }
 
 Value *AttentionProblem::sees(GpuCode &code, Int query, Int key) const {
-  Int distance = query + offset - key;
-  Value *near = window ? distance < *window : nullptr;
-  if (window && leading > 0)
-    near = code.CreateOr(near, key < leading);
-  return code.both(causal ? distance >= 0 : nullptr, near);
+  CodeMask mask(range, {code});
+  return mask.sees(mask.positionOf(query), key).value_or(nullptr);
 }
 
 Code::Values AttentionProblem::score(GpuCode &code, Value *dot, Int head, Int query,
                                      Int key) const {
   if (scale)
     return {dot};
-  return Maths(code).apply(region, {dot, head, query + offset, key}, bounds);
+  return Maths(code).apply(region, {dot, head, query + range.offset, key}, bounds);
 }
 
 mlir::Value storedForm(mlir::Value result) {

@@ -8,6 +8,7 @@
 #include "codegen/ptx/common/Operand.h"
 #include "codegen/ptx/common/WarpProduct.h"
 #include "dialect/analysis/LogSumExp.h"
+#include "dialect/ir/KeyRange.h"
 
 namespace nc::ptx {
 
@@ -44,10 +45,8 @@ struct AttentionProblem {
       : q(builder, op.getQ(), op.getReads()), k(builder, op.getK(), op.getReads()),
         v(builder, op.getV(), op.getReads()), tensorCores(q.operand.elementBytes == 2),
         region(op.getScore()), bounds(scoreBounds(op)), batches(shapeOf(op.getQ())[0]),
-        heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(op.getK())[2]), causal(op.getCausal()),
-        window(op.getWindow()), leading(std::min(op.getLeading(), k.length)),
-        offset(op.getOffset()) {
-    simplify();
+        heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(op.getK())[2]),
+        range(KeyRange::of(op).trimmed(q.length, k.length)), scale(findScale(region)) {
     builder.info.tensorCores = tensorCores;
   }
 
@@ -70,14 +69,13 @@ struct AttentionProblem {
   mlir::Region &region;
   Bounds bounds;
   int64_t batches, heads, keyHeads;
-  bool causal;
-  std::optional<int64_t> window;
-  int64_t leading, offset;
+  KeyRange range;
   /// The factor of a region that only scales, which then joins the exponent's own.
   std::optional<double> scale;
 
 private:
-  void simplify();
+  /// The constant that the score is the dot product times, if it is.
+  static std::optional<double> findScale(mlir::Region &region);
 };
 
 inline Code::Values joined(std::initializer_list<llvm::ArrayRef<llvm::Value *>> parts) {

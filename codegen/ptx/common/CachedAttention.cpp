@@ -3,6 +3,7 @@
 // They merge these through shared memory.
 #include "codegen/ptx/common/Decode.h"
 
+#include "codegen/emit/CodeMask.h"
 #include "codegen/ptx/common/Schedules.h"
 
 using llvm::Value;
@@ -27,12 +28,11 @@ public:
   void build() {
     int64_t keys = listed * cache[2];
     Int position(code, elements.get(op.getPositions(), token));
-    Int end = position.atMost(keys - 1).atLeast(-1) + 1;
-    Int begin = op.getWindow()
-                    ? (position.atLeast(-1) + (1 - *op.getWindow())).atLeast(0).atMost(end)
-                    : code.integer(0);
-    Int leading = begin.atMost(op.getLeading());
-    Int skipped = begin - leading;
+    // Both are clamped first, since a position is any i32.
+    CodeMask::Keys seen = CodeMask(KeyRange::of(op), {code})
+                              .keysOf(position.atLeast(-1), position.atMost(keys - 1) + 1, keys);
+    Int leading(code, seen.leading), end(code, seen.end);
+    Int skipped = Int(code, seen.begin) - leading;
 
     Code::Values query = channelsOf(op.getQ(), phase.block);
     // The largest score, the sum of the weights, and the weighted values.
@@ -142,7 +142,7 @@ void buildCachedAttention(KernelBuilder &builder, CachedAttentionOp op) {
     return;
   }
   int64_t keys = shapeOf(op.getPages())[1] * shapeOf(op.getKeys())[2];
-  keys = std::min(keys, op.getWindow().value_or(keys) + op.getLeading());
+  keys = KeyRange::of(op).mostKeys(keys);
   // A warp hands over its channels, its largest score and its sum of weights.
   int64_t floats = roundUp(width, WarpSize) + 2 * WarpSize;
   int64_t warps = builder.choices.number("warps", Domain::between(1, MostWarps), [&] {
