@@ -20,8 +20,10 @@ bool isTraced(FileLineColLoc loc) {
 /// One line of bounded length, since a message can quote a huge type or a damaged file.
 std::string shortText(const Diagnostic &diagnostic) {
   std::string text = diagnostic.str();
-  if (text.size() > MaxMessageBytes)
-    text = text.substr(0, MaxMessageBytes) + "...";
+  // A remark may hold a whole schedule, and the reason for each of its settings.
+  size_t most = (diagnostic.getSeverity() == DiagnosticSeverity::Remark ? 3 : 1) * MaxMessageBytes;
+  if (text.size() > most)
+    text = text.substr(0, most) + "...";
   llvm::transform(text, text.begin(), [](char c) { return c >= 0 && c < ' ' ? ' ' : c; });
   return text;
 }

@@ -28,8 +28,9 @@ BlockSize BlockSearch::decide(const Site &site, Choices &choices) const {
     return picked(choices, best.columns,
                   "of the blocks that fit L2, {0} x {1} should finish the {2} x {3} result "
                   "soonest, in {4} on {5}",
-                  best.rows, best.columns, whole.rows, whole.columns,
-                  counted(tasksOf(best), "task"), counted(site.threads, "thread"));
+                  std::min(best.rows, whole.rows), std::min(best.columns, whole.columns),
+                  whole.rows, whole.columns, counted(tasksOf(best), "task"),
+                  counted(site.threads, "thread"));
   });
   return chosen;
 }
