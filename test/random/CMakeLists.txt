@@ -11,3 +11,7 @@ add_test(NAME random-graph-last-column COMMAND ncc-random 3309 1)
 add_test(NAME random-graph-long-scatter COMMAND ncc-random 3780 1)
 # A gradient that is all rounding errors, which the noise misses in a few elements.
 add_test(NAME random-graph-equal-keys COMMAND ncc-random 1081 1)
+
+add_executable(ncc-random-gpu-schedules GpuSchedules.cpp)
+nc_use_mlir(ncc-random-gpu-schedules)
+target_link_libraries(ncc-random-gpu-schedules PRIVATE NcCodegen)
