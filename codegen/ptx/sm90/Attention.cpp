@@ -32,11 +32,15 @@ Runs::Runs(KernelBuilder &builder, const std::string &prefix, int64_t batches, i
   Choices &choices = builder.choices;
   int64_t processors = builder.target.multiprocessors;
   int64_t all = batches * heads * inHead;
-  bool mirror = choices.flag(prefix + "mirror", inHead % 2 == 0, [&] {
-    if (all > processors)
-      choices.because("a block takes a run and its mirror image, which evens out a causal mask");
-    return all > processors;
-  });
+  bool mirror = choices.flag(
+      prefix + "mirror", inHead % 2 == 0,
+      [&] {
+        if (all > processors)
+          choices.because(
+              "a block takes a run and its mirror image, which evens out a causal mask");
+        return all > processors;
+      },
+      "a head has an even number of runs of 128 rows, and it has " + llvm::Twine(inHead));
   together = mirror ? 2 : 1;
   units = all / together;
   blocks = choices.number(prefix + "blocks", Domain::between(1, units), [&] {
