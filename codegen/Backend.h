@@ -18,7 +18,6 @@ struct BackendOptions {
   std::string matmulTile;
   /// The number of threads to divide work for; 0 for as many as this process may use.
   int64_t threads = 0;
-  bool remarks = false;
 };
 
 /// How the entries that decode keep their matrices.
@@ -59,7 +58,8 @@ public:
   }
 
 protected:
-  /// Adds nc-schedule, which writes what `schedulerFor` decides on each kernel.
+  /// Adds nc-schedule, which writes what `schedulerFor` decides on each kernel. It comes last,
+  /// after nc-plan, so that it can run again on any dump.
   void addSchedulePass(mlir::PassManager &manager, const KernelPipelineOptions &options) const;
 };
 

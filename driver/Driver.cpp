@@ -80,10 +80,8 @@ struct Driver::State {
 
   Backend &backend() {
     if (!createdBackend)
-      createdBackend = target.createBackend({.arch = options.arch,
-                                             .matmulTile = options.matmulTile,
-                                             .threads = options.threads,
-                                             .remarks = options.remarks});
+      createdBackend = target.createBackend(
+          {.arch = options.arch, .matmulTile = options.matmulTile, .threads = options.threads});
     return *createdBackend;
   }
 
