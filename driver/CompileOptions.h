@@ -33,6 +33,9 @@ struct CompileOptions {
   /// Rules to leave out; "all" stands for every one.
   std::vector<std::string> disabled;
   std::vector<std::string> ruleFiles;
+  std::vector<std::string> pluginFiles;
+  /// NAME or NAME{OPTIONS}; if empty, the pass that each plugin is named after.
+  std::vector<std::string> pluginPasses;
   DecodeOptions decoding;
 
   // These show the work, and do not change its result.

@@ -8,6 +8,7 @@
 #include "driver/Inspect.h"
 #include "driver/Model.h"
 #include "driver/ModuleText.h"
+#include "driver/rules/Plugins.h"
 #include "driver/rules/UserRules.h"
 #include "passes/PassOptions.h"
 #include "passes/Passes.h"
@@ -101,6 +102,18 @@ struct Driver::State {
       manager.addPass(createUserRulesPass(rules, options.disabled, options.remarks, &firedRules));
   }
 
+  /// Users' rules see the primitives as they were written, and then, like users' passes, the
+  /// composites. What those build is raised in turn.
+  void addRaising(PassManager &manager, const GraphPipelineOptions &graph) {
+    addUserRules(manager);
+    addRaisePipeline(manager, graph);
+    addUserRules(manager);
+    plugins.addTo(manager);
+    if (isExtended())
+      addRaisePipeline(manager, graph);
+  }
+
+  bool isExtended() const { return !rules.empty() || !plugins.empty(); }
   bool decodes() const { return !options.decoding.rows.empty(); }
 
   void addDecoding(PassManager &manager, WeightLayout layout) const {
@@ -130,7 +143,7 @@ struct Driver::State {
     if (options.memoryBudget)
       throw UsageError("--target reference never splits the batch, so it has no --memory-budget");
     // Decoding is derived from raised ops.
-    if (!options.disabled.empty() && rules.empty() && !decodes())
+    if (!options.disabled.empty() && !isExtended() && !decodes())
       throw UsageError(
           "--target reference applies no built-in rule, so there is none to --disable");
   }
@@ -140,7 +153,8 @@ struct Driver::State {
     int64_t &threads = resolved.options.threads;
     threads = !target.takesThreads ? 0 : threads ? threads : defaultThreadCount();
     resolved.options.memoryBudget = memoryBudget();
-    for (std::string &path : resolved.options.ruleFiles)
+    for (std::string &path :
+         llvm::concat<std::string>(resolved.options.ruleFiles, resolved.options.pluginFiles))
       path = std::filesystem::absolute(path).lexically_normal();
     return resolved;
   }
@@ -211,6 +225,7 @@ struct Driver::State {
         llvm::formatv("rank {0} of {1}\nlength {2}\n", options.rank, options.ranks, options.length);
     for (const RuleFile &file : rules)
       text += file.pdl;
+    text += plugins.identity();
     const auto &[rows, prefillRows, length, sequences, cacheBytes, int8] = options.decoding;
     if (decodes())
       text += llvm::formatv("decode {0} {1} {2} {3} {4} {5}\n",
@@ -227,6 +242,7 @@ struct Driver::State {
   Reporter reporter{context};
   std::vector<RuleFile> rules;
   llvm::StringSet<> firedRules;
+  PluginPasses plugins{options.pluginFiles, options.pluginPasses};
   std::unique_ptr<Backend> createdBackend;
 
   // Of the model that was loaded.
@@ -274,6 +290,10 @@ const Backend &Driver::backend() { return state->backend(); }
 Stopwatch &Driver::stopwatch() { return state->stopwatch; }
 ArrayRef<std::string> Driver::remarks() const { return state->reporter.remarks(); }
 
+bool Driver::isUsersPass(StringRef pass) const {
+  return pass == UserRulesPassName || state->plugins.contains(pass);
+}
+
 std::vector<std::string> Driver::unfiredRules() const {
   Rules switches(options().disabled, false);
   std::vector<std::string> names;
@@ -317,13 +337,10 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
                                 .disabled = llvm::to_vector(options().disabled),
                                 .remarks = options().remarks};
 
-  // Users' rules see the primitives as they were written, and then the composites.
   PassManager manager(&context());
   addResize(manager, module, config().batchSize);
   state->addShortening(manager);
-  state->addUserRules(manager);
-  addRaisePipeline(manager, graph);
-  state->addUserRules(manager);
+  state->addRaising(manager, graph);
   addGradientPipeline(manager, graph);
   state->addDecoding(manager, backend().weightLayout());
   backend().addPasses(manager, kernels);
@@ -334,7 +351,8 @@ void Driver::lowerForReference(ModuleOp module) {
   PassManager manager(&context());
   addResize(manager, module, config().batchSize);
   state->addShortening(manager);
-  state->addUserRules(manager);
+  if (state->isExtended())
+    state->addRaising(manager, {.disabled = options().disabled});
   if (config().fp8 && !state->decodes()) {
     // Without its rounding this would be another model. The batch is not split.
     GraphPipelineOptions graph{.precision = Precision::BF16};

@@ -41,6 +41,8 @@ public:
   llvm::ArrayRef<std::string> remarks() const;
   /// The rules of rule files that are not disabled, and have rewritten nothing so far.
   std::vector<std::string> unfiredRules() const;
+  /// Whether the pass applies rule files, or comes from a plugin.
+  bool isUsersPass(llvm::StringRef pass) const;
 
   /// Gives the verified module of a preset, a config, a .mlir or a .ncx, with the settings applied
   /// and only the entries that the options name.

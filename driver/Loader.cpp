@@ -79,7 +79,8 @@ bool serves(const Artifact &artifact, const CompileOptions &options, const std::
   if (options.target != artifact.target || options.rank != artifact.rank ||
       options.ranks != artifact.ranks || (!options.arch.empty() && options.arch != artifact.arch) ||
       options.length || options.memoryBudget || !options.disabled.empty() ||
-      !options.ruleFiles.empty() || !options.matmulTile.empty() || options.showsPasses())
+      !options.ruleFiles.empty() || !options.pluginFiles.empty() || !options.pluginPasses.empty() ||
+      !options.matmulTile.empty() || options.showsPasses())
     return false;
   if (!llvm::all_of(options.entries, [&](auto &entry) { return findEntry(artifact, entry); }))
     return false;

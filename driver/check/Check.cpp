@@ -25,7 +25,6 @@ namespace {
 
 constexpr StringLiteral AutodiffPass = "nc-autodiff";
 constexpr StringLiteral QuantizePass = "nc-quantize-fp8";
-constexpr StringLiteral UserRulesPass = "nc-user-rules";
 /// An entry that takes less memory than this to interpret is run at more scales.
 constexpr uint64_t CheapBytes = 1 << 18;
 
@@ -125,7 +124,8 @@ public:
         resized(source->clone()), lowered(source->clone()) {
     driver.resize(*resized);
     sizes = measureEntries(*resized);
-    OwningOpRef<ModuleOp> previous = compile.ruleFiles.empty() ? nullptr : source->clone();
+    OwningOpRef<ModuleOp> previous =
+        compile.ruleFiles.empty() && compile.pluginFiles.empty() ? nullptr : source->clone();
     OperationFingerPrint fingerprint(*lowered);
     auto keepStages = [&](StringRef pass, ModuleOp after) {
       if (pass == QuantizePass)
@@ -137,8 +137,8 @@ public:
       if (!previous || derived)
         return;
       OperationFingerPrint before = std::exchange(fingerprint, OperationFingerPrint(after));
-      if (pass == UserRulesPass && before != fingerprint)
-        rewrites.push_back({passCount, std::move(previous), after.clone()});
+      if (driver.isUsersPass(pass) && before != fingerprint)
+        rewrites.push_back({pass.str(), passCount, std::move(previous), after.clone()});
       previous = after.clone();
     };
     if (targetOf(compile).interprets())
@@ -168,8 +168,9 @@ private:
     OwningOpRef<ModuleOp> module;
   };
 
-  /// A run of users' rules that changed the module.
+  /// A run of users' rules, or a plugin's pass, that changed the module.
   struct Rewrite {
+    std::string pass;
     size_t passNumber;
     OwningOpRef<ModuleOp> before, after;
   };
@@ -193,7 +194,7 @@ private:
                          after, reference.arguments, {.roundsBf16 = false, .roundsF32 = true})));
         if (findings.outcome() == Outcome::Wrong) {
           findings.print();
-          llvm::outs() << "  " << blame(UserRulesPass, rewrite.passNumber) << "\n";
+          llvm::outs() << "  " << blame(rewrite.pass, rewrite.passNumber) << "\n";
           return findings;
         }
       }

@@ -35,6 +35,11 @@ void addCompileOptions(CLI::App &command, CompileOptions &options) {
       ->group(group);
   addList(command, "--rules", options.ruleFiles, "FILE.pdll", "Add rules of your own")
       ->group(group);
+  addList(command, "--load-pass-plugin", options.pluginFiles, "FILE.so", "Add passes of your own")
+      ->group(group);
+  addList(command, "--plugin-pass", options.pluginPasses, "PASS",
+          "Run this pass of a plugin; by default the one of the plugin's name")
+      ->group(group);
   command.add_flag("--no-cache", options.noCache, "Neither read nor write the compile cache")
       ->group(group);
 

@@ -25,7 +25,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DecodeOptions, rows, prefillRows, context, se
                                    int8)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CompileOptions, target, arch, matmulTile, threads,
                                                 memoryBudget, rank, ranks, length, disabled,
-                                                ruleFiles, decoding)
+                                                ruleFiles, pluginFiles, pluginPasses, decoding)
 
 namespace {
 
@@ -222,6 +222,9 @@ CompileOptions Dump::withChoices(CompileOptions given) const {
       given.*option = setup.options.*option;
   };
   adopt(&CompileOptions::ruleFiles);
+  // A file that holds a model must not make ncc run native code.
+  if (given.pluginFiles.empty() && !setup.options.pluginFiles.empty())
+    throw UsageError(name + " was dumped with a plugin; name it again with --load-pass-plugin");
   adopt(&CompileOptions::disabled);
   if (given.target != setup.options.target)
     return given;
@@ -241,9 +244,9 @@ DumpWriter::DumpWriter(PipelineSetup given, std::string source)
 }
 
 void DumpWriter::write(const PipelinePoint &point, ModuleOp module, StringRef text) {
-  // Users' rules run before autodiff, so a later dump does not need their files.
+  // Users' rules and passes run before autodiff, so a later dump does not need their files.
   if (point.pass == "nc-autodiff")
-    setup.options.ruleFiles.clear();
+    setup.options.ruleFiles = setup.options.pluginFiles = setup.options.pluginPasses = {};
   Record record{{"after", point},
                 {"options", setup.options},
                 {"device", setup.device},
@@ -256,10 +259,15 @@ void DumpWriter::write(const PipelinePoint &point, ModuleOp module, StringRef te
 
   fs::path path = fs::path(setup.options.dumpDir) /
                   llvm::formatv("{0,0+2}-{1}.mlir", point.number, point.pass).str();
-  writeFile(path, llvm::formatv("// After {0}. To continue: ncc {1}\n{2}{3}\n{4}{5}{6}\n",
-                                point.pass, quotedForShell(path.native()), RecordMark,
-                                oneLine(record), text, OriginMark, origin)
-                      .str());
+  std::string arguments = quotedForShell(path.native());
+  for (const std::string &plugin : setup.options.pluginFiles)
+    arguments += " --load-pass-plugin " + quotedForShell(plugin);
+  for (const std::string &pass : setup.options.pluginPasses)
+    arguments += " --plugin-pass " + quotedForShell(pass);
+  writeFile(path,
+            llvm::formatv("// After {0}. To continue: ncc {1}\n{2}{3}\n{4}{5}{6}\n", point.pass,
+                          arguments, RecordMark, oneLine(record), text, OriginMark, origin)
+                .str());
 }
 
 } // namespace nc

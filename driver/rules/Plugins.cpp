@@ -18,15 +18,20 @@ namespace {
 
 StringRef nameOf(StringRef pass) { return pass.split('{').first.trim(); }
 
-bool isRegistered(StringRef name) {
-  return PassInfo::lookup(name) || PassPipelineInfo::lookup(name);
+const PassRegistryEntry *lookUp(StringRef name) {
+  if (const PassRegistryEntry *pipeline = PassPipelineInfo::lookup(name))
+    return pipeline;
+  return PassInfo::lookup(name);
 }
 
-/// Null, with the reason in `errors`, for options that the pass lacks.
-std::unique_ptr<OpPassManager> parse(StringRef pass, llvm::raw_ostream &errors) {
-  auto manager = std::make_unique<OpPassManager>(ModuleOp::getOperationName(),
-                                                 OpPassManager::Nesting::Implicit);
-  return succeeded(parsePassPipeline(pass, *manager, errors)) ? std::move(manager) : nullptr;
+/// Fails for options that the pass lacks, which MLIR prints.
+LogicalResult addPass(PassManager &manager, StringRef pass) {
+  manager.setNesting(OpPassManager::Nesting::Implicit);
+  StringRef options = pass.split('{').second.rtrim();
+  options.consume_back("}");
+  return lookUp(nameOf(pass))->addToPipeline(manager, options, [](const Twine &) {
+    return failure();
+  });
 }
 
 SmallVector<std::pair<StringAttr, FunctionType>> entriesOf(ModuleOp module) {
@@ -50,8 +55,7 @@ public:
     ModuleOp module = getOperation();
     auto entries = entriesOf(module);
     PassManager inner(&getContext(), ModuleOp::getOperationName());
-    static_cast<OpPassManager &>(inner) = std::move(*parse(text, llvm::nulls()));
-    if (failed(inner.run(module)) || failed(verifyModel(module)))
+    if (failed(addPass(inner, text)) || failed(inner.run(module)) || failed(verifyModel(module)))
       return fail("failed, or left an invalid model");
     if (entriesOf(module) != entries)
       fail("changed the names or types of the entries");
@@ -92,18 +96,18 @@ PluginPasses::PluginPasses(ArrayRef<std::string> files, ArrayRef<std::string> gi
     hashes += llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(readFile(file))));
     if (!given.empty())
       continue;
-    if (!isRegistered(name))
+    if (!lookUp(name))
       throw UsageError(file + " has no pass or pipeline of its own name, '" + name +
                        "'; say which to run with --plugin-pass");
     passes.push_back(name);
   }
   for (const std::string &pass : passes) {
-    if (!isRegistered(nameOf(pass)))
+    if (!lookUp(nameOf(pass)))
       throw UsageError("--plugin-pass: no plugin has a pass '" + nameOf(pass).str() + "'");
-    std::string errors;
-    llvm::raw_string_ostream stream(errors);
-    if (!parse(pass, stream))
-      throw UsageError("--plugin-pass " + pass + ": " + StringRef(errors).trim().str());
+    MLIRContext context(MLIRContext::Threading::DISABLED);
+    PassManager trial(&context, ModuleOp::getOperationName());
+    if (failed(addPass(trial, pass)))
+      throw UsageError("--plugin-pass " + pass + ": the pass does not take these options");
   }
 }
 
