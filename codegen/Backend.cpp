@@ -15,6 +15,7 @@ void Backend::addSchedulePass(mlir::PassManager &manager,
                               const KernelPipelineOptions &options) const {
   manager.addPass(createSchedulePass(
       {.schedulerFor = [this](mlir::ModuleOp module) { return schedulerFor(module); },
+       .given = options.schedules,
        .remarks = options.remarks}));
 }
 

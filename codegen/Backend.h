@@ -34,6 +34,8 @@ class Backend {
 public:
   virtual ~Backend() = default;
 
+  /// The --arch that names this device on any machine. Empty for a back end that has no kernels.
+  virtual std::string arch() const { return ""; }
   /// Everything about the device that can change the code.
   virtual std::string identity() const = 0;
   /// Bytes that the activations of one pass may take, unless the user says otherwise.

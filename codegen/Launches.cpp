@@ -1,9 +1,11 @@
 #include "codegen/Launches.h"
 
+#include "codegen/KernelKeys.h"
 #include "dialect/Attributes.h"
 #include "dialect/analysis/Kernels.h"
 #include "dialect/interpreter/Interpreter.h"
 #include "dialect/ir/Collectives.h"
+#include "dialect/ir/Schedule.h"
 
 using namespace mlir;
 
@@ -63,6 +65,9 @@ public:
 
   void addKernel(func::FuncOp function) {
     Kernel kernel{.name = function.getName().str(), .arguments = function.getNumArguments()};
+    kernel.key = keys.of(function);
+    if (ScheduleAttr schedule = scheduleOf(function))
+      kernel.schedule = llvm::formatv("{0}", Attribute(schedule));
     for (Operation &op : function.front())
       kernel.flops += flopsOf(&op);
     for (Value argument : function.getArguments())
@@ -256,6 +261,7 @@ private:
   }
 
   Artifact &artifact;
+  KernelKeys keys;
   /// Each kernel's number, and the op to blame for each of its results.
   llvm::DenseMap<StringAttr, std::pair<uint32_t, llvm::SmallVector<Operation *>>> kernels;
   llvm::DenseMap<Location, std::vector<std::string>> lines;

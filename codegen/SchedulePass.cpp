@@ -1,47 +1,94 @@
 #include "codegen/SchedulePass.h"
 
+#include "codegen/KernelKeys.h"
+#include "codegen/Targets.h"
 #include "dialect/Attributes.h"
 #include "dialect/analysis/Kernels.h"
+#include "runtime/support/Error.h"
+
+#include "mlir/Pass/PassRegistry.h"
 
 using namespace mlir;
 
 namespace nc {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_DEF_SCHEDULEKERNELS
+#include "codegen/SchedulePass.h.inc"
+
 namespace {
 
-struct SchedulePass : PassWrapper<SchedulePass, OperationPass<ModuleOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SchedulePass)
+std::string whyChosen(const Choices &choices, ScheduleAttr wanted, StringRef giver) {
+  std::string reasons = choices.explanation();
+  if (choices.schedule() == wanted)
+    return ("as given" + giver).str();
+  if (reasons.empty())
+    reasons = choices.neighbours().empty() ? "there is no other" : "the defaults";
+  return wanted ? ("partly as given" + giver + "; " + reasons).str() : reasons;
+}
 
-  explicit SchedulePass(SchedulePassOptions options) : options(std::move(options)) {}
+struct ScheduleKernels : impl::ScheduleKernelsBase<ScheduleKernels> {
+  using Base::Base;
 
-  StringRef getArgument() const override { return "nc-schedule"; }
-
-  void runOnOperation() override {
-    Scheduler decide = options.schedulerFor(getOperation());
-    for (auto kernel : getOperation().getOps<func::FuncOp>()) {
-      if (!isKernel(kernel))
-        continue;
-      Choices choices(kernel);
-      decide(kernel, choices);
-      if (std::string rule = choices.brokenRule(); !rule.empty()) {
-        emitError(kernel.getLoc()) << "invalid schedule for @" << kernel.getName() << ": " << rule;
-        return signalPassFailure();
-      }
-      bool given = choices.schedule() == scheduleOf(kernel);
-      kernel->setDiscardableAttr(attr::Schedule, choices.schedule());
-      if (options.remarks)
-        emitRemark(kernel.getLoc())
-            << "schedule: @" << kernel.getName() << " gets " << choices.schedule() << ": "
-            << (given ? "as given" : choices.explanation());
+  LogicalResult initialize(MLIRContext *context) override {
+    if (setup.schedulerFor)
+      return success();
+    try {
+      const TargetInfo *info = findTarget(target);
+      if (!info || !info->hasKernels())
+        throw Error("target must be cpu or cuda, but is '" + target + "'");
+      std::shared_ptr backend = info->createBackend({.arch = arch, .threads = threads});
+      setup.schedulerFor = [backend](ModuleOp module) { return backend->schedulerFor(module); };
+      return success();
+    } catch (const Error &error) {
+      return emitError(UnknownLoc::get(context)) << "nc-schedule: " << error.what();
     }
   }
 
-  SchedulePassOptions options;
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    for (auto entry : module.getOps<func::FuncOp>())
+      if (entry.isPublic() && !entry->hasAttr(attr::FrameBytes)) {
+        emitError(entry.getLoc(), "nc-schedule needs an entry that nc-plan has run on");
+        return signalPassFailure();
+      }
+    Scheduler decide = setup.schedulerFor(module);
+    KernelKeys keys;
+    for (auto kernel : module.getOps<func::FuncOp>())
+      if (isKernel(kernel) && failed(schedule(kernel, decide, keys)))
+        return signalPassFailure();
+  }
+
+  LogicalResult schedule(func::FuncOp kernel, const Scheduler &decide, KernelKeys &keys) {
+    Attribute listed = setup.given.empty() ? nullptr : setup.given.lookup(keys.of(kernel));
+    ScheduleAttr wanted = listed ? cast<ScheduleAttr>(listed) : scheduleOf(kernel);
+    StringRef giver = listed ? " by --schedules" : "";
+    Choices choices(&getContext(), wanted);
+    decide(kernel, choices);
+    if (std::string rule = choices.brokenRule(); !rule.empty())
+      return emitError(kernel.getLoc()) << "invalid schedule for @" << kernel.getName()
+                                        << (listed ? " in --schedules" : "") << ": " << rule;
+    kernel->setDiscardableAttr(attr::Schedule, choices.schedule());
+    if (remarks)
+      emitRemark(kernel.getLoc()) << "schedule: @" << kernel.getName() << " gets "
+                                  << choices.schedule() << ": "
+                                  << whyChosen(choices, wanted, giver);
+    return success();
+  }
+
+  SchedulePassOptions setup;
 };
 
 } // namespace
 
 std::unique_ptr<Pass> createSchedulePass(SchedulePassOptions options) {
-  return std::make_unique<SchedulePass>(std::move(options));
+  auto pass = std::make_unique<ScheduleKernels>(ScheduleKernelsOptions{.remarks = options.remarks});
+  pass->setup = std::move(options);
+  return pass;
+}
+
+void registerSchedulePass() {
+  registerPass([] { return createScheduleKernels(); });
 }
 
 } // namespace nc

@@ -36,6 +36,8 @@ struct CompileOptions {
   std::vector<std::string> pluginFiles;
   /// NAME or NAME{OPTIONS}; if empty, the pass that each plugin is named after.
   std::vector<std::string> pluginPasses;
+  /// What `ncc tune` wrote, or empty.
+  std::string schedulesFile;
   DecodeOptions decoding;
 
   // These show the work, and do not change its result.
@@ -46,6 +48,8 @@ struct CompileOptions {
   bool timing = false;
   bool verifyEach = false;
   bool noCache = false;
+  /// Set for a compile on the side, which gives no warning of its own.
+  bool quiet = false;
 
   bool showsPasses() const {
     return remarks || printAfterAll || !printAfter.empty() || !dumpDir.empty();

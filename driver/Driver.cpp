@@ -10,6 +10,7 @@
 #include "driver/ModuleText.h"
 #include "driver/rules/Plugins.h"
 #include "driver/rules/UserRules.h"
+#include "driver/tune/GivenSchedules.h"
 #include "passes/PassOptions.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
@@ -137,6 +138,12 @@ struct Driver::State {
     }
   }
 
+  /// A dump may bring another file or device.
+  void readSchedules(const Model &model) {
+    if (target.hasKernels())
+      schedules.open(options, backend(), model.artifact(), context);
+  }
+
   void refuseOptionsOfCode() const {
     if (!options.arch.empty())
       throw UsageError("--target reference has no --arch");
@@ -155,6 +162,8 @@ struct Driver::State {
     resolved.options.memoryBudget = memoryBudget();
     for (std::string &path :
          llvm::concat<std::string>(resolved.options.ruleFiles, resolved.options.pluginFiles))
+      path = std::filesystem::absolute(path).lexically_normal();
+    if (std::string &path = resolved.options.schedulesFile; !path.empty())
       path = std::filesystem::absolute(path).lexically_normal();
     return resolved;
   }
@@ -223,6 +232,7 @@ struct Driver::State {
         sortedList(options.optionalEntries), sortedList(options.disabled));
     text +=
         llvm::formatv("rank {0} of {1}\nlength {2}\n", options.rank, options.ranks, options.length);
+    text += schedules.identity();
     for (const RuleFile &file : rules)
       text += file.pdl;
     text += plugins.identity();
@@ -243,6 +253,7 @@ struct Driver::State {
   std::vector<RuleFile> rules;
   llvm::StringSet<> firedRules;
   PluginPasses plugins{options.pluginFiles, options.pluginPasses};
+  GivenSchedules schedules;
   std::unique_ptr<Backend> createdBackend;
 
   // Of the model that was loaded.
@@ -278,6 +289,8 @@ Driver::Driver(CompileOptions options, const Stopwatch &stopwatch)
     state->refuseOptionsOfCode();
   else
     state->backend();
+  if (!target().hasKernels() && !state->options.schedulesFile.empty())
+    throw UsageError("--schedules needs --target cpu or cuda");
 }
 
 Driver::~Driver() = default;
@@ -317,6 +330,10 @@ OwningOpRef<ModuleOp> Driver::load(const Model &model) {
   state->resumed.reset();
   if (model.dump())
     state->continueFrom(*model.dump());
+  state->readSchedules(model);
+  if (state->edits.areKnown)
+    for (const DumpEdits::Schedule &edit : state->edits.schedules)
+      state->schedules.leaveOut(loaded.module->lookupSymbol<func::FuncOp>(edit.kernel));
   if ((*loaded.module)->hasAttr(attr::Ranks) && !state->resumed)
     throw Error(model.name() + " is one rank's part of a model; give the whole model instead");
   if (!options().dumpDir.empty())
@@ -335,7 +352,8 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
                                 .rank = options().rank,
                                 .ranks = options().ranks,
                                 .disabled = llvm::to_vector(options().disabled),
-                                .remarks = options().remarks};
+                                .remarks = options().remarks,
+                                .schedules = state->schedules.byKey()};
 
   PassManager manager(&context());
   addResize(manager, module, config().batchSize);
@@ -345,6 +363,7 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
   state->addDecoding(manager, backend().weightLayout());
   backend().addPasses(manager, kernels);
   state->run(manager, module, afterPass);
+  state->schedules.warnIfUnused(module);
 }
 
 void Driver::lowerForReference(ModuleOp module) {
@@ -381,6 +400,7 @@ Artifact Driver::generate(ModuleOp module) {
   FailureOr<Artifact> artifact = state->backend().generate(module);
   state->reporter.require(artifact, "generating code");
   artifact->config = config().json;
+  state->schedules.markTuned(*artifact);
   stopwatch().lap("generating code");
   return std::move(*artifact);
 }
@@ -397,6 +417,7 @@ Artifact Driver::compile(ModuleOp module, const PassHook &afterPass) {
 }
 
 Artifact Driver::build(const Model &model, Source source) {
+  state->readSchedules(model);
   std::optional<Cache> cache;
   // A dump brings options of its own, which the key would not hold.
   if (!options().noCache && !options().showsPasses() && !model.dump())
@@ -412,8 +433,10 @@ Artifact Driver::build(const Model &model, Source source) {
     keys.push_back(Cache::key({compiler, model.identity()}));
     artifact = cache->find(keys.back());
     stopwatch().lap(artifact ? "cache hit" : "cache lookup");
-    if (artifact)
+    if (artifact) {
+      state->schedules.warnIfUnused(*artifact);
       return std::move(*artifact);
+    }
 
     if (!model.config())
       module = load(model);
@@ -424,6 +447,7 @@ Artifact Driver::build(const Model &model, Source source) {
     artifact = cache->find(keys.back());
     stopwatch().lap(artifact ? "cache hit with other defaults" : "cache miss");
     if (artifact) {
+      state->schedules.warnIfUnused(*artifact);
       keys.pop_back();
       config().applyTo(*artifact);
       if (module)

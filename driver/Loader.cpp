@@ -80,7 +80,7 @@ bool serves(const Artifact &artifact, const CompileOptions &options, const std::
       options.ranks != artifact.ranks || (!options.arch.empty() && options.arch != artifact.arch) ||
       options.length || options.memoryBudget || !options.disabled.empty() ||
       !options.ruleFiles.empty() || !options.pluginFiles.empty() || !options.pluginPasses.empty() ||
-      !options.matmulTile.empty() || options.showsPasses())
+      !options.matmulTile.empty() || !options.schedulesFile.empty() || options.showsPasses())
     return false;
   if (!llvm::all_of(options.entries, [&](auto &entry) { return findEntry(artifact, entry); }))
     return false;
@@ -103,6 +103,7 @@ CompileOptions withRequest(CompileOptions options, const ModelRequest &request) 
   llvm::append_range(options.entries, request.entries);
   options.optionalEntries = request.optionalEntries;
   if (request.quiet) {
+    options.quiet = true;
     options.remarks = options.printAfterAll = options.timing = false;
     options.printAfter.clear();
     options.dumpDir.clear();

@@ -1,8 +1,10 @@
 #include "driver/Report.h"
 
 #include "driver/Roofline.h"
+#include "runtime/Machine.h"
 #include "runtime/format/HostTensor.h"
 
+#include "llvm/Support/Format.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -54,12 +56,16 @@ struct Work {
   }
 };
 
+void writeFixed(llvm::json::OStream &json, llvm::StringRef key, double value, int decimals) {
+  json.attributeBegin(key);
+  json.rawValue([&](llvm::raw_ostream &out) { out << llvm::format("%.*f", decimals, value); });
+  json.attributeEnd();
+}
+
 void writeGpuFigures(llvm::json::OStream &json, const Artifact &artifact, const Entry &entry,
                      const Work &work) {
   auto milliseconds = [&](llvm::StringRef key, double seconds) {
-    json.attributeBegin(key);
-    json.rawValue(llvm::formatv("{0:f6}", seconds * 1e3).str());
-    json.attributeEnd();
+    writeFixed(json, key, seconds * 1e3, 6);
   };
   json.attribute("wgmma_flops", work.wgmmaFlops);
   json.attributeArray("wgmma_kernels", [&] {
@@ -67,9 +73,9 @@ void writeGpuFigures(llvm::json::OStream &json, const Artifact &artifact, const 
       if (artifact.kernels[index].wgmma)
         json.value(artifact.kernels[index].name);
   });
-  json.attribute("grids_run", rooflineOf(artifact, entry.body, RooflineGpus[0]).grids);
+  json.attribute("grids_run", rooflineOf(artifact, entry.body, nominalRates(artifact)).grids);
   json.attributeObject("roofline", [&] {
-    for (const GpuRates &gpu : RooflineGpus)
+    for (const Rates &gpu : {gpuRates("sm_80"), gpuRates("sm_90")})
       json.attributeObject(gpu.name, [&] {
         Roofline roofline = rooflineOf(artifact, entry.body, gpu);
         milliseconds("estimated_ms", roofline.computeBound + roofline.memoryBound);
@@ -101,11 +107,27 @@ void writeEntry(llvm::json::OStream &json, const Artifact &artifact, const Entry
   }
   json.attribute("flops", work.flops);
   json.attribute("bytes_moved", work.bytesMoved);
-  if (artifact.target == "cuda")
+  if (isForGpu(artifact))
     writeGpuFigures(json, artifact, entry, work);
   json.attributeObject("kernel_runs", [&] {
     for (auto [index, count] : work.runs)
       json.attribute(artifact.kernels[index].name, count);
+  });
+}
+
+/// With these, a report is also a file for --schedules.
+void writeSchedules(llvm::json::OStream &json, const Artifact &artifact) {
+  Rates rates = nominalRates(artifact);
+  json.attribute("estimated_for", rates.name);
+  json.attributeObject("schedules", [&] {
+    for (const Kernel &kernel : artifact.kernels)
+      json.attributeObject(kernel.name, [&] {
+        LaunchEstimate estimate(kernel, rates);
+        json.attribute("key", kernel.key);
+        json.attribute("schedule", kernel.schedule);
+        writeFixed(json, "estimated_ms", estimate.seconds() * 1e3, 6);
+        writeFixed(json, "estimated_share_of_peak", estimate.shareOfPeak(), 3);
+      });
   });
 }
 
@@ -120,9 +142,7 @@ std::string renderReport(const Artifact &artifact, double compileSeconds) {
     json.attribute("target", artifact.target);
     json.attribute("arch", artifact.arch);
     json.attribute("threads", artifact.threads);
-    json.attributeBegin("compile_s");
-    json.rawValue(llvm::formatv("{0:f4}", compileSeconds).str());
-    json.attributeEnd();
+    writeFixed(json, "compile_s", compileSeconds, 4);
     json.attribute("kernels", artifact.kernels.size());
     size_t codeBytes = artifact.code.size();
     for (const GpuModule &module : artifact.modules)
@@ -132,6 +152,7 @@ std::string renderReport(const Artifact &artifact, double compileSeconds) {
       for (const Entry &entry : artifact.entries)
         json.attributeObject(entry.name, [&] { writeEntry(json, artifact, entry); });
     });
+    writeSchedules(json, artifact);
   });
   return text + "\n";
 }

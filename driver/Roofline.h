@@ -1,22 +1,12 @@
-// Estimates how long an entry takes on a GPU, from its work and the GPU's published rates.
+// Estimates how long work takes, from its amount and a device's rates.
 #pragma once
 
-#include "runtime/format/Artifact.h"
+#include "runtime/Rates.h"
 
 namespace nc {
 
-struct GpuRates {
-  const char *name;
-  /// Each a second. The FLOPs are dense ones.
-  double tensorFlops, plainFlops, bytes;
-};
-
-/// The SXM parts with 80 GB.
-constexpr GpuRates RooflineGpus[] = {{"A100", 312e12, 19.5e12, 2.039e12},
-                                     {"H100", 989e12, 67e12, 3.35e12}};
-
 /// In seconds. No kernel reaches these rates, so a real run is slower, unless its tensors stay in
-/// the L2 cache.
+/// a cache.
 struct Roofline {
   /// Each launch takes the longer of its arithmetic and its memory traffic. These are the sums over
   /// the launches where the one or the other is longer.
@@ -26,6 +16,19 @@ struct Roofline {
   double grids = 0;
 };
 
-Roofline rooflineOf(const Artifact &artifact, const StepList &block, const GpuRates &gpu);
+Roofline rooflineOf(const Artifact &artifact, const StepList &block, const Rates &rates);
+
+/// The same for one launch.
+struct LaunchEstimate {
+  LaunchEstimate(const Kernel &kernel, const Rates &rates)
+      : compute(static_cast<double>(kernel.flops) / rates.flopsFor(kernel)),
+        memory(static_cast<double>(kernel.bytesMoved) / rates.bytes) {}
+
+  double seconds() const { return compute > memory ? compute : memory; }
+  /// Of the peak FLOP/s.
+  double shareOfPeak() const { return compute > 0 ? compute / seconds() : 0; }
+
+  double compute, memory;
+};
 
 } // namespace nc

@@ -1,11 +1,20 @@
 #include "runtime/Profile.h"
 
+#include "runtime/Machine.h"
+#include "runtime/cpu/Peak.h"
+
 #include <algorithm>
 
 namespace nc {
 
 void Profile::attach(const Artifact &profiled, int threads) {
   artifact = &profiled;
+  if (isForGpu(profiled)) {
+    rates = gpuRates(profiled.arch);
+  } else {
+    double flops = measurePeakFlops(threads);
+    rates = {"", flops, flops};
+  }
   names = {"(zeroing totals)", "(summing totals)", "(exchanges with other ranks)"};
   for (const Kernel &kernel : profiled.kernels)
     for (size_t phase = 0; phase < kernel.phases.size(); ++phase)
@@ -67,6 +76,8 @@ std::vector<Profile::Row> Profile::rows() const {
     Row &row = rows.emplace_back(rowOf(kernel.name, activity, kernel.phases.size()));
     row.flops = static_cast<double>(kernel.flops) * static_cast<double>(row.launches);
     row.bytes = static_cast<double>(kernel.bytesMoved) * static_cast<double>(row.launches);
+    row.shareOfPeak = row.seconds > 0 ? row.flops / row.seconds / rates.flopsFor(kernel) : 0;
+    row.schedule = kernel.schedule;
     activity += kernel.phases.size();
   }
   std::erase_if(rows, [](const Row &row) { return row.launches == 0; });

@@ -1,7 +1,7 @@
-// Where the threads of a CPU executor spend their time.
+// Where an executor spends its time.
 #pragma once
 
-#include "runtime/format/Artifact.h"
+#include "runtime/Rates.h"
 
 namespace nc {
 
@@ -20,6 +20,9 @@ public:
     std::vector<double> phaseSeconds;
     double flops = 0;
     double bytes = 0;
+    /// Of the peak FLOP/s: a CPU's measured one in f32, or a GPU's published one.
+    double shareOfPeak = 0;
+    std::string schedule;
   };
 
   struct Span {
@@ -31,6 +34,8 @@ public:
   /// Over all runs since the last `clear`, slowest first.
   std::vector<Row> rows() const;
   void clear();
+  /// What `shareOfPeak` is a share of.
+  const Rates &peak() const { return rates; }
 
   /// Keeps each thread's spans of work too, which allocates.
   void setTracing(bool on) { tracing = on; }
@@ -63,6 +68,7 @@ private:
   Row rowOf(std::string name, uint32_t firstActivity, size_t activities) const;
 
   const Artifact *artifact = nullptr;
+  Rates rates;
   std::vector<std::string> names;
   std::vector<Log> logs;
   int64_t wall = 0;

@@ -87,7 +87,7 @@ def read_records(*sources: str) -> Record:
 
 
 def main() -> None:
-    records = read_records("dialect/Ops.td", "dialect/ir/Decoding.td")
+    records = read_records("dialect/Ops.td", "dialect/ir/Schedule.td", "dialect/ir/Decoding.td")
     places: dict[str, list[tuple[int, str]]] = {file: [] for file in SECTIONS}
     for name in records["!instanceof"]["Nc_Op"]:
         file, line = records[name]["!locs"][0].rsplit(":", 1)
@@ -97,6 +97,11 @@ def main() -> None:
         print(f"\n## {title}")
         for _, name in sorted(places[file]):
             print(f"\n{describe(records[name], records)}")
+    print("\n## Attributes")
+    for name in records["!instanceof"]["AttrDef"]:
+        attribute = records[name]
+        print(f"\n### `#nc.{attribute['mnemonic']}`\n\n{attribute['summary']}.\n")
+        print(textwrap.dedent(attribute["description"]).strip())
 
 
 if __name__ == "__main__":

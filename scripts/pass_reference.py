@@ -36,11 +36,13 @@ def describe(definition: Record, records: Record) -> str:
 
 
 def main() -> None:
-    records = read_records("passes/Passes.td", "passes/decode/DecodePasses.td")
+    records = read_records(
+        "passes/Passes.td", "codegen/SchedulePass.td", "passes/decode/DecodePasses.td"
+    )
 
-    def place(name: str) -> tuple[bool, str, int]:
+    def place(name: str) -> tuple[bool, bool, str, int]:
         file, line = records[name]["!locs"][0].rsplit(":", 1)
-        return file.endswith("DecodePasses.td"), file, int(line)
+        return file.endswith("DecodePasses.td"), file.endswith("SchedulePass.td"), file, int(line)
 
     print(HEADER, end="")
     for name in sorted(records["!instanceof"]["Pass"], key=place):

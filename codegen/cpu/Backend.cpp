@@ -19,6 +19,8 @@ class CpuBackend final : public Backend {
 public:
   explicit CpuBackend(Target target) : target(std::move(target)) {}
 
+  std::string arch() const override { return target.name; }
+
   std::string identity() const override {
     return llvm::formatv("cpu {0} {1} {2} {3} {4}", target.triple, target.name,
                          llvm::join(target.features, ","), target.threads, target.cacheBytes);

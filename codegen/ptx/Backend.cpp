@@ -33,6 +33,8 @@ public:
 
   // There is no nc-recompute: matmuls read their operands from memory, so a value that is computed
   // again would be stored again.
+  std::string arch() const override { return target.name.str(); }
+
   void addPasses(PassManager &manager, const KernelPipelineOptions &options) const override {
     // With no cache to slice for there is one team, and this only sizes the partial sums.
     constexpr int64_t Threads = 1024;

@@ -8,6 +8,7 @@
 #include "driver/commands/CompileFlags.h"
 #include "driver/commands/Doctor.h"
 #include "driver/commands/InferCommands.h"
+#include "driver/tune/TuneCommand.h"
 #include "harness/commands/FileOptions.h"
 #include "harness/commands/completion/Completion.h"
 #include "passes/PassOptions.h"
@@ -29,6 +30,7 @@ struct Arguments {
   CompileOptions options;
   CompileOutputs outputs;
   CheckOptions check;
+  TuneOptions tune;
 };
 
 CLI::App *addCompileCommand(CLI::App &app, Arguments &given) {
@@ -90,6 +92,27 @@ void addCheckCommand(CLI::App &app, Arguments &given) {
       ->description("cpu, cuda, stablehlo, or reference to interpret what the passes give");
   command->callback([&given] {
     checkModel(given.request.model, withRequest(given.options, given.request), given.check);
+  });
+}
+
+void addTuneCommand(CLI::App &app, Arguments &given) {
+  CLI::App *command = app.add_subcommand(
+      "tune", "Time other schedules for MODEL, and write the best for --schedules");
+  addModelOptions(*command, given.request);
+  command->add_option("--entry", given.tune.entry, "What to time (train_step, or the only entry)")
+      ->type_name("NAME");
+  command->add_option("--length", given.request.length, "Tokens in a row, as for train")
+      ->check(CLI::Range(1, INT32_MAX).description(""))
+      ->type_name("N");
+  command->add_option("--seconds", given.tune.seconds, "The most that it may take (60)")
+      ->type_name("N");
+  command->add_option("-o,--output", given.tune.output, "The file for --schedules")
+      ->type_name("FILE.json")
+      ->required();
+  addCompileOptions(*command, given.options);
+  command->get_option("--target")->description("cpu or cuda");
+  command->callback([&given] {
+    runTune(given.request.model, withRequest(given.options, given.request), given.tune);
   });
 }
 
@@ -171,6 +194,7 @@ void nccMain(int argc, char **argv, const char *version) {
   CLI::App *compile = addCompileCommand(app, given);
   addTraceCommand(app, given);
   addCheckCommand(app, given);
+  addTuneCommand(app, given);
   ModelLoader loader;
   loader.addOptions = [&](CLI::App &command) { addCompileOptions(command, given.options); };
   loader.load = [&](const ModelRequest &request) {

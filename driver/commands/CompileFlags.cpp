@@ -40,6 +40,9 @@ void addCompileOptions(CLI::App &command, CompileOptions &options) {
   addList(command, "--plugin-pass", options.pluginPasses, "PASS",
           "Run this pass of a plugin; by default the one of the plugin's name")
       ->group(group);
+  command.add_option("--schedules", options.schedulesFile, "Use what `ncc tune` found")
+      ->type_name("FILE.json")
+      ->group(group);
   command.add_flag("--no-cache", options.noCache, "Neither read nor write the compile cache")
       ->group(group);
 

@@ -1,5 +1,6 @@
 #include "driver/commands/OptMain.h"
 
+#include "codegen/SchedulePass.h"
 #include "driver/Messages.h"
 #include "driver/ModuleText.h"
 #include "driver/rules/Plugins.h"
@@ -75,6 +76,7 @@ int run(int argc, char **argv) {
   DialectRegistry registry;
   registry.insert<NcDialect, func::FuncDialect>();
   registerNcPasses();
+  registerSchedulePass();
   registerNcDecodePasses();
   registerCanonicalizerPass();
   registerCSEPass();

@@ -182,7 +182,7 @@ void sampleCommand(InferOptions model, const SampleOptions &options) {
   sample.answer(ids.empty() ? promptOfText(tokenizer, options.prompt) : Prompt{ids},
                 opening + stream.finish());
   if (options.profile)
-    printProfile(profile.rows(), stderr);
+    printProfile(profile.rows(), profile.peak(), stderr);
 }
 
 } // namespace nc

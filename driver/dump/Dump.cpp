@@ -25,7 +25,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DecodeOptions, rows, prefillRows, context, se
                                    int8)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CompileOptions, target, arch, matmulTile, threads,
                                                 memoryBudget, rank, ranks, length, disabled,
-                                                ruleFiles, pluginFiles, pluginPasses, decoding)
+                                                ruleFiles, pluginFiles, pluginPasses, schedulesFile,
+                                                decoding)
 
 namespace {
 
@@ -230,6 +231,7 @@ CompileOptions Dump::withChoices(CompileOptions given) const {
     return given;
   adopt(&CompileOptions::threads);
   adopt(&CompileOptions::memoryBudget);
+  adopt(&CompileOptions::schedulesFile);
   if (given.arch == setup.options.arch)
     adopt(&CompileOptions::matmulTile);
   return given;

@@ -1,5 +1,7 @@
 #include "driver/page/Page.h"
 
+#include "driver/Roofline.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Base64.h"
 #include "llvm/Support/Compression.h"
@@ -119,12 +121,17 @@ void Page::addKernel(StringRef name, StringRef ops, StringRef code) {
 }
 
 std::string Page::render(const Artifact &artifact, ArrayRef<std::string> remarks) const {
+  Rates rates = nominalRates(artifact);
   json::Array kernels;
   for (const Kernel &kernel : artifact.kernels) {
     const json::Value *texts = kernelTexts.get(kernel.name);
+    LaunchEstimate estimate(kernel, rates);
     kernels.push_back(json::Object{{"name", kernel.name},
                                    {"flops", kernel.flops},
                                    {"bytes", kernel.bytesMoved},
+                                   {"schedule", kernel.schedule},
+                                   {"seconds", estimate.seconds()},
+                                   {"shareOfPeak", estimate.shareOfPeak()},
                                    {"texts", texts ? *texts : nullptr}});
   }
   json::Array entries;
@@ -132,6 +139,7 @@ std::string Page::render(const Artifact &artifact, ArrayRef<std::string> remarks
     entries.push_back(json::Object{{"name", entry.name}, {"body", describe(entry.body, artifact)}});
   json::Value data = json::Object{{"title", title},
                                   {"arch", artifact.arch},
+                                  {"estimatedFor", rates.name},
                                   {"passes", json::Array(passes)},
                                   {"remarks", json::Array(remarks)},
                                   {"kernels", std::move(kernels)},

@@ -24,6 +24,10 @@ function scaled(value, base, units) {
 }
 const bytesText = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 const flopsText = (flops) => scaled(flops, 1000, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"]);
+const secondsText = (seconds) => scaled(seconds * 1e9, 1000, ["ns", "µs", "ms", "s"]);
+const estimateText = ({ seconds, flops, shareOfPeak }) =>
+  `Roofline estimate for ${data.estimatedFor}: ${secondsText(seconds)} a launch, ` +
+  (flops ? `${Math.round(shareOfPeak * 100)}% of peak` : "bound by memory");
 
 async function unpackLines(packed) {
   const bytes = Uint8Array.from(atob(packed), (c) => c.charCodeAt(0));
@@ -325,6 +329,7 @@ function chooseStep(step, index) {
     node.classList.toggle("chosen", node.dataset.steps.split(" ").includes(String(index)));
   const line = (text) => element("p", {}, text);
   const total = (buffers) => bytesText(buffers.reduce((sum, buffer) => sum + buffer[3], 0));
+  const kernel = data.kernels[step.kernel];
   const open = step.body
     ? element("button", { onclick: () => showScope(step.body.scope) }, "Show the body")
     : element("button", { onclick: () => showTab("Kernels", step.kernel) }, "Show ops and assembly");
@@ -332,7 +337,8 @@ function chooseStep(step, index) {
     element("h2", {}, `${index}: ${stepName(step)}`),
     line(`Reads ${total(step.reads)}, writes ${total(step.writes)}`),
     line(step.collective ? "An exchange with the other ranks"
-      : step.body ? `Dealt to ${step.teams} teams` : flopsText(data.kernels[step.kernel].flops)),
+      : step.body ? `Dealt to ${step.teams} teams` : flopsText(kernel.flops)),
+    ...(kernel ? [kernel.schedule, estimateText(kernel)].map(line) : []),
     step.collective ? "" : open,
     ...[...new Set(step.origins)].map((origin) => line(origin.replace(/:0$/gm, ""))));
 }
@@ -358,7 +364,11 @@ async function showKernel(index) {
   currentKernel = index;
   markCurrent(byId("kernel-list"), index);
   byId("kernel-list").children[index]?.scrollIntoView({ block: "nearest" });
-  for (const [part, packed] of Object.entries(data.kernels[index]?.texts ?? {})) {
+  const kernel = data.kernels[index];
+  if (!kernel) return;
+  byId("kernel-schedule").textContent = kernel.schedule;
+  byId("kernel-estimate").textContent = estimateText(kernel);
+  for (const [part, packed] of Object.entries(kernel.texts ?? {})) {
     const lines = await unpackLines(packed);
     if (currentKernel !== index) return;
     kernelViews[part].showLines(lines);

@@ -43,16 +43,6 @@ HostTensor randomTensor(const TensorInfo &info, Random &random) {
   return tensor;
 }
 
-void setRandomArguments(Session &session, const Entry &entry) {
-  Random random(0);
-  for (size_t i = 0; i < entry.arguments.size(); ++i) {
-    const TensorInfo &info = entry.arguments[i];
-    if (info.role == Role::Parameter || (info.role != Role::State && !info.defaultValue))
-      session.set(entry, i, randomTensor(info, random).view());
-  }
-}
-
-/// The time of each step in milliseconds, sorted.
 /// Each kernel's row from its median step, so that a step that was preempted does not count.
 std::vector<Profile::Row> medianRows(std::map<std::string, std::vector<Profile::Row>> rowsByName) {
   std::vector<Profile::Row> medians;
@@ -77,7 +67,9 @@ Json profileAsJson(const std::vector<Profile::Row> &rows) {
                     {"launches", row.launches},
                     {"gflops", perNanosecond(row.flops, row.seconds)},
                     {"gb_per_s", perNanosecond(row.bytes, row.seconds)},
-                    {"phase_s", row.phaseSeconds}});
+                    {"phase_s", row.phaseSeconds},
+                    {"share_of_peak", row.shareOfPeak},
+                    {"schedule", row.schedule}});
   return list;
 }
 
@@ -101,13 +93,23 @@ double rounded(double value) { return std::round(value * 1e4) / 1e4; }
 
 } // namespace
 
-void printProfile(const std::vector<Profile::Row> &rows, std::FILE *to) {
+void setRandomArguments(Session &session, const Entry &entry) {
+  Random random(0);
+  for (size_t i = 0; i < entry.arguments.size(); ++i) {
+    const TensorInfo &info = entry.arguments[i];
+    if (info.role == Role::Parameter || (info.role != Role::State && !info.defaultValue))
+      session.set(entry, i, randomTensor(info, random).view());
+  }
+}
+
+void printProfile(const std::vector<Profile::Row> &rows, const Rates &peak, std::FILE *to) {
   double total = 0;
   for (const Profile::Row &row : rows)
     total += row.seconds;
   auto rate = [](double value) { return value > 0 ? fmt::format("{:.1f}", value) : "-"; };
-  constexpr const char *Columns = "{:>9} {:>6} {:>8} {:>8} {:>8} {:>8}  {}{}\n";
-  fmt::print(to, Columns, "ms", "share", "wait ms", "launches", "GFLOP/s", "GB/s", "kernel", "");
+  constexpr const char *Columns = "{:>9} {:>6} {:>8} {:>8} {:>8} {:>8} {:>7}  {}{}{}\n";
+  fmt::print(to, Columns, "ms", "share", "wait ms", "launches", "GFLOP/s", "GB/s", "of peak",
+             "kernel", "", " and schedule");
   for (const Profile::Row &row : rows) {
     std::string phases;
     if (row.phaseSeconds.size() > 1)
@@ -117,9 +119,17 @@ void printProfile(const std::vector<Profile::Row> &rows, std::FILE *to) {
                fmt::format("{:.1f}%", row.seconds / total * 100),
                fmt::format("{:.3f}", row.waitingSeconds * 1e3), fmt::format("{}", row.launches),
                rate(perNanosecond(row.flops, row.seconds)),
-               rate(perNanosecond(row.bytes, row.seconds)), row.name, phases);
+               rate(perNanosecond(row.bytes, row.seconds)),
+               row.shareOfPeak > 0 ? fmt::format("{:.0f}%", row.shareOfPeak * 100) : "-", row.name,
+               phases, row.schedule.empty() ? "" : "  " + row.schedule);
   }
-  fmt::print(to, "\n");
+  if (peak.name.empty())
+    fmt::print(to, "The peak is {:.0f} GFLOP/s in f32, as measured here.\n\n",
+               peak.plainFlops * 1e-9);
+  else
+    fmt::print(to,
+               "The peak is the {}'s, as published: {:g} TFLOP/s on tensor cores, else {:g}.\n\n",
+               peak.name, peak.tensorFlops * 1e-12, peak.plainFlops * 1e-12);
 }
 
 void benchCommand(const ModelLoader &loader, BenchOptions options) {
@@ -174,7 +184,7 @@ void benchCommand(const ModelLoader &loader, BenchOptions options) {
     fmt::print("{}\n", printJson(line));
   } else {
     if (options.profile)
-      printProfile(rows, stdout);
+      printProfile(rows, profile.peak(), stdout);
     fmt::print("compile      {:.2f} s\n"
                "step         {:.3f} ms, the median of {} ({:.3f} to {:.3f})\n"
                "speed        {:.1f} GFLOP/s with --threads {}\n"

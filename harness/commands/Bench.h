@@ -3,6 +3,7 @@
 
 #include "harness/commands/Commands.h"
 #include "runtime/Profile.h"
+#include "runtime/Session.h"
 
 #include <cstdio>
 
@@ -19,7 +20,10 @@ struct BenchOptions {
 
 void benchCommand(const ModelLoader &loader, BenchOptions options);
 
+/// Sets the parameters, and the inputs that have no default, to the same values in every call.
+void setRandomArguments(Session &session, const Entry &entry);
+
 /// As a table, with a line for each kernel.
-void printProfile(const std::vector<Profile::Row> &rows, std::FILE *to);
+void printProfile(const std::vector<Profile::Row> &rows, const Rates &peak, std::FILE *to);
 
 } // namespace nc

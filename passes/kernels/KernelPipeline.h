@@ -21,6 +21,8 @@ struct KernelPipelineOptions {
   /// Rules to leave out; "all" stands for every one.
   llvm::SmallVector<std::string> disabled;
   bool remarks = false;
+  /// What --schedules gives, by the kernel's key.
+  llvm::StringMap<mlir::Attribute> schedules;
 
   /// The options of a pass that has rules, with the two that all such passes take filled in.
   template <typename PassOptions> PassOptions withRules(PassOptions own = {}) const {

@@ -139,13 +139,15 @@ def compile(
     target: Literal["cpu", "cuda"] = "cpu",
     threads: int | None = None,
     output: StrPath | None = None,
+    schedules: StrPath | None = None,
     options: Sequence[str] = (),
     **settings: object,
 ) -> Model:
     """Compiles a preset's name, a config (a dict or a .json), a .mlir, a .ncx or a checkpoint.
 
-    `entries` limits the work to those named, `output` keeps the .ncx, and `options` go to the
-    compiler as they are. Any other keyword overrides a config key, as `--set` does.
+    `entries` limits the work to those named, `output` keeps the .ncx, `schedules` is a file that
+    `ncc tune` wrote, and `options` go to the compiler as they are. Any other keyword overrides a
+    config key, as `--set` does.
     """
     with tempfile.TemporaryDirectory(prefix="ncc-") as scratch:
         folder = None
@@ -170,6 +172,8 @@ def compile(
             arguments.append(f"--target={target}")
         if threads is not None and target == "cpu":
             arguments.append(f"--threads={threads}")
+        if schedules is not None:
+            arguments.append(f"--schedules={os.fspath(schedules)}")
         run_compiler(
             ["compile", source, "-o", output, *arguments, *set_options(settings), *options]
         )

@@ -203,3 +203,13 @@ def test_checkpoints_pass_to_and_from_ncc_train(model, batch, text):
     trained = ncc.compile("./nano", entries=["loss"], threads=1)
     assert trained.loss(**batch)["loss"] == pytest.approx(model.loss(**batch)["loss"], rel=1e-6)
     assert ncc.compile("nano", entries=["init"], n_layers=1).config["d_model"] == 128
+
+
+def test_schedules_come_from_a_file(root, tmp_path):
+    layer, report = root / "test/lit/driver/tune/Inputs/layer.mlir", tmp_path / "report.json"
+    ncc.compile(layer, options=[f"--report={report}"])
+    edited = json.loads(report.read_text())
+    edited["schedules"]["matmul"]["schedule"] = "#nc.schedule<matmul, tile_rows = 3>"
+    (tmp_path / "own.json").write_text(json.dumps(edited))
+    ncc.compile(layer, schedules=tmp_path / "own.json", options=[f"--report={report}"])
+    assert "tile_rows = 3" in json.loads(report.read_text())["schedules"]["matmul"]["schedule"]

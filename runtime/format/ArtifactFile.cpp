@@ -71,7 +71,13 @@ template <typename Stream, typename Record> void fields(Stream &io, Record &r) {
   }
 }
 
-/// These follow the artifact only where it is one rank's part of a job.
+/// These follow the artifact from version 2 on.
+template <typename Stream, typename Record> void scheduleFields(Stream &io, Record &artifact) {
+  for (auto &kernel : artifact.kernels)
+    io.all(kernel.key, kernel.schedule, kernel.tuned);
+}
+
+/// These come last, and only where the artifact is one rank's part of a job.
 template <typename Stream, typename Record> void rankFields(Stream &io, Record &artifact) {
   io.all(artifact.rank, artifact.ranks);
   for (auto &entry : artifact.entries)
@@ -222,6 +228,7 @@ private:
 std::string serializeArtifact(const Artifact &artifact) {
   Writer writer{std::string(sizeof(Header), '\0')};
   writer.all(artifact);
+  scheduleFields(writer, artifact);
   if (artifact.ranks > 1)
     rankFields(writer, artifact);
   std::string_view payload = std::string_view(writer.bytes).substr(sizeof(Header));
@@ -243,13 +250,16 @@ Artifact parseArtifact(std::string_view bytes, const std::string &origin) {
     throw Error(origin + ": the file is cut off");
   if (payload.size() != header.payloadBytes || checksum(payload) != header.checksum)
     throw Error(origin + ": the file is damaged: its checksum does not match");
-  if (header.version != ArtifactVersion || header.kernelAbi != NC_KERNEL_ABI_VERSION)
+  if (header.version < 1 || header.version > ArtifactVersion ||
+      header.kernelAbi != NC_KERNEL_ABI_VERSION)
     refuseForeign(header, payload, origin);
 
   try {
     Artifact artifact;
     Reader reader(payload);
     reader.all(artifact);
+    if (header.version >= 2)
+      scheduleFields(reader, artifact);
     bool divided = !reader.atEnd();
     if (divided)
       rankFields(reader, artifact);

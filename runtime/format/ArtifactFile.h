@@ -8,7 +8,8 @@
 
 namespace nc {
 
-constexpr uint32_t ArtifactVersion = 1;
+/// The version that is written. All earlier ones are read.
+constexpr uint32_t ArtifactVersion = 2;
 constexpr size_t MaxNestedLoops = 8;
 
 /// The file is whole but of another release. Its code cannot be used, but its source can.

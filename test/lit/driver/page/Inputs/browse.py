@@ -38,6 +38,7 @@ TOUR = {
     "kernel": """
         document.querySelector('#details button').click(), await showKernel(currentKernel),
         [texts('#kernel-ops .line')[0], texts('#kernel-code .line').length > 10]""",
+    "schedule": "texts('#kernel-schedule, #kernel-estimate')",
     "remarks": "tab('Remarks'), await drawn(), texts('#remark-text .line').join(' ')",
     "requests": "performance.getEntriesByType('resource').length",
 }
