@@ -25,7 +25,30 @@ Every operand and result is a tensor of static shape, and only collectives have 
 [Modules](modules.md) gives the rules for a whole file. In a syntax line `$name` stands for an
 operand, an attribute or a region, and `(...)?` is optional; `oilist` takes any of its clauses, in
 any order.
+
+Passes know an op by what it states in its `.td` file. The last line of each entry gives that:
+
+| Word | Means |
+| --- | --- |
+| pointwise | Element `i` of the result depends on element `i` of each operand alone |
+| moves elements | Each element is an operand's or zero, and its position alone says which |
+| view | Only a map of indices into its one operand |
+| injective, permutation | Repeats no element; holds each exactly once |
+| composite | Defined by its decomposition into primitives |
+| anchor | Needs a schedule of its own, so a kernel holds at most one |
+| in place | The result is the first operand with some rows changed |
+| cost | Of one element: free (only indices), cheap (less than a load), moderate, expensive (a polynomial or a hash), aggregate (many elements), or products (counted as FLOPs) |
 """
+TRAITS = {
+    "Nc_Pointwise": "pointwise",
+    "Nc_MovesElements": "moves elements",
+    "Nc_View": "view",
+    "Nc_Injective": "injective",
+    "Nc_Permutation": "permutation",
+    "Nc_Composite": "composite",
+    "Nc_Anchor": "anchor",
+    "Nc_InPlace": "in place",
+}
 SECTIONS = {
     "Primitives.td": "Primitives",
     "Composites.td": "Composites",
@@ -76,6 +99,10 @@ def describe(op: Record, records: Record) -> str:
         items = [f"`{name}` ({kind_of(kind['def'], records)})" for kind, name in op[field]["args"]]
         if items:
             parts.append(textwrap.fill(f"{title} {', '.join(items)}.", 100))
+    traits = {trait["def"] for trait in op["traits"]}
+    words = [word for name, word in TRAITS.items() if name in traits]
+    cost = op["extraClassDefinition"].partition("Cost::")[2].partition(";")[0].lower()
+    parts.append(", ".join([*words, f"cost: {cost}."]).capitalize())
     return "\n\n".join(filter(None, parts))
 
 
