@@ -25,7 +25,8 @@ void addCompileOptions(CLI::App &command, CompileOptions &options) {
   command.add_option("--matmul-tile", options.matmulTile, "For every matmul on sm_90a: 128x256")
       ->type_name("TILE")
       ->group(group);
-  command.add_option("--memory-budget", options.memoryBudget, "For one pass's activations: 512MB")
+  command
+      .add_option("--memory-budget", options.memoryBudget, "For a micro-batch's activations: 512MB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
       ->check(CLI::Range(int64_t{1}, int64_t{1} << 60).description(""))
       ->type_name("SIZE")
