@@ -22,7 +22,7 @@ HEADER = """\
 <!-- Generated from dialect/*.td by `scripts/op_reference.py > docs/ops.md`. -->
 
 Every operand and result is a tensor of static shape, and only collectives have a side effect.
-[Modules](modules.md) gives the rules for a whole file. In a syntax line `$name` stands for an
+[Modules](models.md#modules) gives the rules for a whole file. In a syntax line `$name` stands for an
 operand, an attribute or a region, and `(...)?` is optional; `oilist` takes any of its clauses, in
 any order.
 

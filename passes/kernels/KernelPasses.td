@@ -17,7 +17,7 @@ def ResizeBatch : Pass<"nc-resize-batch", "::mlir::ModuleOp"> {
   let description = [{
     Follows the batch axis from the inputs that have `nc.batch_axis` through every op and call, and
     changes its length. Fails, and names the op, where rows interact in another way than by a sum,
-    or where a constant [may stand for the old batch size](modules.md#another-batch-size).
+    or where a constant [may stand for the old batch size](models.md#another-batch-size).
   }];
   let dependentDialects = ["::nc::NcDialect"];
   let options = [Option<"rows", "rows", "int64_t", "1", "The new batch size">];
@@ -104,7 +104,7 @@ def QuantizeFp8 : Pass<"nc-quantize-fp8", "::mlir::ModuleOp"> {
   let description = [{
     Each tensor that such a matmul reads is scaled by its largest magnitude, and converted to FP8 and
     back. The matmul still `reads bf16`, which holds FP8 exactly, and its result is multiplied by
-    the inverse scales. [FP8](fp8.md) gives the recipe.
+    the inverse scales. [FP8](gpu.md#fp8) gives the recipe.
   }];
   let dependentDialects = ["::nc::NcDialect"];
   let options = [
