@@ -106,10 +106,10 @@ public:
         ownsKeys(plan.ownsKeys), group(problem.heads / problem.keyHeads),
         own(phase, plan.ownStages, plan.own.bytes(), Consumers),
         streamed(phase, plan.stages, plan.streamedBytes(), Consumers),
-        dots(code, "dots", plan.streamedRows), dP(code, "pulls", plan.streamedRows),
+        dots(code, "dots", plan.streamedRows), dP(code, "dP", plan.streamedRows),
         dottedSums(code, "dotted", plan.own.dotted.tile.columns),
         weighedSums(code, "weighed", plan.own.weighed.tile.columns),
-        weights(code, "weights", plan.streamedRows), dS(code, "slopes", plan.streamedRows) {}
+        weights(code, "weights", plan.streamedRows), dS(code, "dS", plan.streamedRows) {}
 
   void build() {
     specialize(
