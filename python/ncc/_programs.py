@@ -94,7 +94,7 @@ def _become(program: str, is_script: bool = False) -> NoReturn:
     # --target stablehlo runs on the JAX of this environment.
     os.environ.setdefault("NCC_PYTHON", sys.executable)
     if is_script:
-        os.execv(sys.executable, [sys.executable, path, *sys.argv[1:]])
+        os.execv(sys.executable, [sys.executable, str(path), *sys.argv[1:]])
     os.execv(path, [program, *sys.argv[1:]])
 
 

@@ -146,7 +146,9 @@ def copy(source: Path, target: Path) -> None:
 def copy_sources(folder: Path) -> None:
     """The programs' sources, and every header of ours that they reach."""
     pending = [HERE / "Runner.cpp", HERE / "NcclAlone.cpp", ROOT / "test/ptxsim/Calibrate.cpp"]
-    pending += [ROOT / f"harness/commands/{name}.cpp" for name in ("Bench", "Job", "OpenModel", "Run")]
+    pending += [
+        ROOT / f"harness/commands/{name}.cpp" for name in ("Bench", "Job", "OpenModel", "Run")
+    ]
     pending += [ROOT / "harness/commands/StopRelay.cpp", ROOT / "harness/train/StopSignal.cpp"]
     pending += set(ROOT.glob("runtime/**/*.cpp")) - set(ROOT.glob("runtime/capi/*"))
     while pending:
