@@ -6,8 +6,9 @@
 namespace nc {
 
 /// A running f32 sum drifts by about 1e-8 of itself for each term, so longer ones are kept in f64.
-/// That costs a conversion for each term, and leaves one rounding at any length.
-constexpr int64_t LongestF32Sum = 32;
+/// That costs a conversion for each term, and leaves one rounding at any length. NumPy's running
+/// sums have as many terms as this.
+constexpr int64_t LongestF32Sum = 16;
 
 /// A variable that starts at the neutral element in the current scope.
 class Accumulator {
