@@ -4,6 +4,8 @@
 
 include "dialect/ir/Primitives.td"
 include "dialect/ir/Composites.td"
+include "dialect/ir/Attention.td"
+include "dialect/ir/Loss.td"
 include "dialect/ir/Structure.td"
 include "dialect/ir/Collectives.td"
 

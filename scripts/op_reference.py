@@ -52,6 +52,8 @@ TRAITS = {
 SECTIONS = {
     "Primitives.td": "Primitives",
     "Composites.td": "Composites",
+    "Attention.td": "Attention",
+    "Loss.td": "The loss",
     "Structure.td": "Gradients, loops and launches",
     "Collectives.td": "Collectives",
     "Decoding.td": "Cached decoding",

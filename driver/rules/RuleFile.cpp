@@ -140,7 +140,8 @@ private:
         !withdrawn.insert(parts[1]).second)
       return false;
     fs::create_directories(folder + "/dialect/ir");
-    for (const char *file : {"/dialect/ir/Primitives.td", "/dialect/ir/Composites.td"}) {
+    for (const char *file :
+         {"/dialect/ir/Primitives.td", "/dialect/ir/Attention.td", "/dialect/ir/Loss.td"}) {
       std::string text = readFile(fs::exists(folder + file) ? folder + file : share + file);
       writeFile(folder + file, replaceAll(text, "<\"" + parts[2].str() + "\"",
                                           "<\"hidden_" + parts[2].str() + "\""));

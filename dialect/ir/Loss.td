@@ -1,0 +1,41 @@
+// The loss over the logits of a matmul, and its gradient.
+#ifndef NC_LOSS_TD
+#define NC_LOSS_TD
+
+include "dialect/ir/Composites.td"
+
+defvar Nc_LossSyntax = [{
+  `classes` $classes (`reads` $reads^)? attr-dict `:` functional-type(operands, results)
+  `logit` $logit
+}];
+
+def Nc_LinearCrossEntropyOp
+    : Nc_CompositeOp<"linear_cross_entropy", Nc_Products, Nc_OwnFlow, [IsolatedFromAbove]> {
+  let summary = "Each token's cross-entropy under the logits `x @ weight`";
+  let description = [{
+    `x` is `[tokens..., width]` and `weight` is `[width, columns]`, of which the first `classes`
+    count. The region turns a product into a logit with pointwise ops on tensors of rank 0. A
+    negative target gives 0, and one past the classes picks no logit.
+  }];
+  let arguments = (ins Nc_Float:$x, Nc_Float:$weight, Nc_Int:$targets, Nc_Index:$classes,
+                       Nc_Reads:$reads);
+  let results = (outs Nc_Float:$losses);
+  let regions = (region SizedRegion<1>:$logit);
+  let assemblyFormat = !strconcat("$x `,` $weight `,` $targets", Nc_LossSyntax);
+}
+
+def Nc_LinearCrossEntropyGradOp
+    : Nc_CompositeOp<"linear_cross_entropy_grad", Nc_Products, Nc_OwnFlow, [IsolatedFromAbove]> {
+  let summary = "The losses and their gradient, in one walk over the logits";
+  let description = [{
+    `dlosses` is the gradient of the losses. The region yields the logit and its derivative by the
+    product.
+  }];
+  let arguments = (ins Nc_Float:$x, Nc_Float:$weight, Nc_Int:$targets, Nc_Float:$dlosses,
+                       Nc_Index:$classes, Nc_Reads:$reads);
+  let results = (outs Nc_Float:$losses, Nc_Float:$dx, Nc_Float:$dweight);
+  let regions = (region SizedRegion<1>:$logit);
+  let assemblyFormat = !strconcat("$x `,` $weight `,` $targets `,` $dlosses", Nc_LossSyntax);
+}
+
+#endif
