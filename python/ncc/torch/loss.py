@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch.autograd.function import once_differentiable
 
-from ._programs import Error
-from ._runtime import Array, Entry
-from .model import Model
+from .._programs import Error
+from .._runtime import Array, Entry
+from ..model import Model
 
 
 def _run(entry: Entry, tensors: dict[str, torch.Tensor]) -> dict[str, Array]:

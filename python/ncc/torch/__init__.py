@@ -1,0 +1,5 @@
+"""The ways from PyTorch into ncc."""
+
+from .loss import Loss, LossFunction
+
+__all__ = ["Loss", "LossFunction"]
