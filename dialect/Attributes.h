@@ -20,6 +20,8 @@ constexpr llvm::StringLiteral Role = "nc.role";
 constexpr llvm::StringLiteral Default = "nc.default";
 /// `array<i64: low, high>`: the runtime refuses an i32 input outside [low, high).
 constexpr llvm::StringLiteral Range = "nc.range";
+/// On a parameter: derived entries give it no gradient, optimizer state or decay.
+constexpr llvm::StringLiteral Frozen = "nc.frozen";
 constexpr llvm::StringLiteral BatchAxis = "nc.batch_axis";
 constexpr llvm::StringLiteral TimeAxis = "nc.time_axis";
 

@@ -119,13 +119,17 @@ ModelOutline outlineModel(const ModelRequest &request) {
   ScopedDiagnosticHandler quiet(&context, [](Diagnostic &diagnostic) {
     return success(diagnostic.getSeverity() == DiagnosticSeverity::Warning);
   });
-  auto [module, config, edits] = model.load(context, reporter);
+  ModelModule loaded = model.read(context, reporter);
+  std::string source = printModule(*loaded.module, Origins::Traced);
+  if (!model.config())
+    model.chooseEntries(loaded, reporter);
   using Kind = ModelOutline::Kind;
   ModelOutline outline{model.config()                    ? Kind::Traced
                        : request.model.ends_with(".ncx") ? Kind::Compiled
                                                          : Kind::Module,
-                       {config.json, printModule(*module, Origins::Traced)}};
-  if (auto trainStep = module->lookupSymbol<func::FuncOp>("train_step"))
+                       {loaded.config.json, std::move(source)}};
+  outline.length = loaded.config.trainLength;
+  if (auto trainStep = loaded.module->lookupSymbol<func::FuncOp>("train_step"))
     outline.hyperparameters = hyperparametersOf(signatureOf(trainStep));
   return outline;
 }

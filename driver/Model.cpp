@@ -3,6 +3,7 @@
 #include "dialect/ir/Verify.h"
 #include "driver/ModuleSettings.h"
 #include "driver/ModuleText.h"
+#include "models/DeriveEntries.h"
 #include "runtime/format/ArtifactFile.h"
 #include "runtime/support/Files.h"
 #include "runtime/support/TextFile.h"
@@ -19,9 +20,8 @@ using namespace mlir;
 namespace nc {
 namespace {
 
-std::vector<std::string> chooseEntries(ArrayRef<std::string> present,
-                                       ArrayRef<std::string> required,
-                                       ArrayRef<std::string> optional, const std::string &name) {
+std::vector<std::string> pickEntries(ArrayRef<std::string> present, ArrayRef<std::string> required,
+                                     ArrayRef<std::string> optional, const std::string &name) {
   for (const std::string &entry : required)
     if (!llvm::is_contained(present, entry))
       throw Error(name + ": " + unknownName("entry", entry, present));
@@ -42,11 +42,44 @@ bool hideOtherEntries(ModuleOp module, ArrayRef<std::string> required,
       present.push_back(function.getName().str());
   if (present.empty())
     throw Error(name + " has no entry, which is a public func.func");
-  std::vector<std::string> chosen = chooseEntries(present, required, optional, name);
+  std::vector<std::string> chosen = pickEntries(present, required, optional, name);
   for (auto function : module.getOps<func::FuncOp>())
     if (!llvm::is_contained(chosen, function.getName()))
       function.setPrivate();
   return chosen.size() < present.size();
+}
+
+void addMissingEntries(ModelModule &loaded, ArrayRef<std::string> required,
+                       ArrayRef<std::string> optional, const std::string &name) {
+  ModuleOp module = *loaded.module;
+  auto has = [&](StringRef entry) {
+    auto function = module.lookupSymbol<func::FuncOp>(entry);
+    return function && function.isPublic();
+  };
+  if (!has("forward") || has("train_step"))
+    return;
+  std::vector<std::string> missing;
+  for (StringRef entry : entryNames()) {
+    if (has(entry))
+      continue;
+    if (llvm::is_contained(required, entry)) {
+      orThrow(checkDerivable(module, entry),
+              llvm::formatv("{0} has no {1}, and none can be derived: ", name, entry));
+      missing.push_back(entry.str());
+      continue;
+    }
+    // `init` is optional where there are weights, and a guess must not stand in for a missing one.
+    bool isWanted = (required.empty() && optional.empty()) ||
+                    (entry != "init" && llvm::is_contained(optional, entry));
+    if (isWanted && !errorToBool(checkDerivable(module, entry)))
+      missing.push_back(entry.str());
+  }
+  // Deriving also marks the batch axis. Sampling asks for one row, and makes do without.
+  if (missing.empty() && (loaded.config.batchSize <= 1 || !hasDerivedTraining(module)))
+    return;
+  orThrow(deriveEntries(module, missing), name + ": ");
+  loaded.config = ModelConfig::of(configOf(module));
+  loaded.hasDerivedEntries = !missing.empty();
 }
 
 } // namespace
@@ -118,15 +151,23 @@ void Model::setText(std::string text) {
 
 ModelModule Model::load(MLIRContext &context, Reporter &reporter, ArrayRef<std::string> required,
                         ArrayRef<std::string> optional) const {
-  context.loadDialect<NcDialect>();
-  reporter.setSubject(givenName);
   if (traced) {
+    reporter.setSubject(givenName);
     std::vector<std::string> present(entryNames().begin(), entryNames().end());
-    std::vector<std::string> chosen = chooseEntries(present, required, optional, givenName);
+    std::vector<std::string> chosen = pickEntries(present, required, optional, givenName);
     return {orThrow(traceModel(context, *traced, chosen), givenName + ": "),
             ModelConfig::of(*traced)};
   }
+  ModelModule loaded = read(context, reporter);
+  chooseEntries(loaded, reporter, required, optional);
+  return loaded;
+}
 
+ModelModule Model::read(MLIRContext &context, Reporter &reporter) const {
+  if (traced)
+    return load(context, reporter);
+  context.loadDialect<NcDialect>();
+  reporter.setSubject(givenName);
   OwningOpRef<ModuleOp> module = parseModule(context, moduleText, givenName);
   reporter.require(success(module && succeeded(verifyModel(*module))), "parsing");
   DumpEdits edits = dumped ? dumped->restore(*module) : DumpEdits::unknown(*module);
@@ -134,17 +175,24 @@ ModelModule Model::load(MLIRContext &context, Reporter &reporter, ArrayRef<std::
   applySettings(*module, givenName, settings, compiled.has_value());
   for (StringRef key : CompileKeys)
     edits.changesOps |= written.get(key) != configOf(*module).get(key);
-
-  if (hideOtherEntries(*module, required, optional, givenName) &&
-      (dumped || !edits.schedules.empty())) {
-    // The pass that would remove them, and their kernels, may have run already.
-    PassManager manager(&context);
-    manager.addPass(createSymbolDCEPass());
-    reporter.require(manager.run(*module), "choosing the entries");
-    llvm::erase_if(edits.schedules, [&](auto &edit) { return !module->lookupSymbol(edit.kernel); });
-  }
   ModelConfig config = ModelConfig::of(configOf(*module));
   return {std::move(module), std::move(config), std::move(edits)};
+}
+
+void Model::chooseEntries(ModelModule &loaded, Reporter &reporter, ArrayRef<std::string> required,
+                          ArrayRef<std::string> optional) const {
+  ModuleOp module = *loaded.module;
+  // A dump holds the entries that its compile asked for.
+  if (!dumped)
+    addMissingEntries(loaded, required, optional, givenName);
+  auto &schedules = loaded.edits.schedules;
+  if (hideOtherEntries(module, required, optional, givenName) && (dumped || !schedules.empty())) {
+    // The pass that would remove them, and their kernels, may have run already.
+    PassManager manager(module.getContext());
+    manager.addPass(createSymbolDCEPass());
+    reporter.require(manager.run(module), "choosing the entries");
+    llvm::erase_if(schedules, [&](auto &edit) { return !module.lookupSymbol(edit.kernel); });
+  }
 }
 
 std::string Model::source() const {
@@ -156,7 +204,7 @@ std::string Model::source() const {
   ScopedDiagnosticHandler quiet(&context, [](Diagnostic &diagnostic) {
     return success(diagnostic.getSeverity() == DiagnosticSeverity::Warning);
   });
-  ModelModule loaded = load(context, reporter);
+  ModelModule loaded = read(context, reporter);
   if (dumped && !dumped->source.empty() && !loaded.edits.changesOps) {
     // It still computes what its model does.
     Model original = *this;

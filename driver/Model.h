@@ -12,6 +12,7 @@ struct ModelModule {
   mlir::OwningOpRef<mlir::ModuleOp> module;
   ModelConfig config;
   DumpEdits edits;
+  bool hasDerivedEntries = false;
 };
 
 /// Reading a model is cheap. Nothing is traced or parsed until `load`. Methods throw nc::Error.
@@ -21,14 +22,22 @@ public:
   Model(std::string name, std::vector<std::string> settings,
         const std::optional<std::string> &givenText = {});
 
-  /// The verified module with the settings applied. Entries other than `required` and `optional`
-  /// are left out or made private; with neither given, all stay.
+  /// The verified module with the settings applied, and the entries derived that it lacks. Those
+  /// other than `required` and `optional` are left out or made private; with neither given, all
+  /// stay.
   ModelModule load(mlir::MLIRContext &context, Reporter &reporter,
                    llvm::ArrayRef<std::string> required = {},
                    llvm::ArrayRef<std::string> optional = {}) const;
 
-  /// The text of the whole module with the settings applied. It works in a context of its own, so
-  /// it can run beside a compile.
+  /// The whole module with the settings applied, and nothing derived.
+  ModelModule read(mlir::MLIRContext &context, Reporter &reporter) const;
+  /// Makes of what `read` gave what `load` gives, for a model that is not traced.
+  void chooseEntries(ModelModule &loaded, Reporter &reporter,
+                     llvm::ArrayRef<std::string> required = {},
+                     llvm::ArrayRef<std::string> optional = {}) const;
+
+  /// The text of what `read` gives. It works in a context of its own, so it can run beside a
+  /// compile.
   std::string source() const;
 
   /// Equal for models that are the same in every respect.

@@ -2,6 +2,7 @@
 
 #include "dialect/Attributes.h"
 #include "driver/Messages.h"
+#include "models/DeriveEntries.h"
 #include "models/Family.h"
 
 #include "llvm/Support/JSON.h"
@@ -60,6 +61,8 @@ ModelConfig fromValues(const Values &values, const Config *family) {
       config.batchSize = rowsOf(key, value);
     else if (key == "micro_batch_size")
       config.microBatchSize = rowsOf(key, value);
+    else if (key == "train_length")
+      config.trainLength = rowsOf(key, value);
     if (std::optional<double> number = value.getAsNumber())
       config.numbers[key] = *number;
     if (family ? orThrow(family->classOf(key)) != KeyClass::Hyperparameter
@@ -70,6 +73,11 @@ ModelConfig fromValues(const Values &values, const Config *family) {
   config.json =
       family ? family->toJson() : llvm::formatv("{0:2}\n", json::Value(std::move(all))).str();
   return config;
+}
+
+bool hasKey(const trace::Family &family, StringRef name) {
+  return name == "model" ||
+         llvm::any_of(family.keys, [&](const trace::Key &key) { return key.name == name; });
 }
 
 } // namespace
@@ -92,7 +100,10 @@ ModelConfig ModelConfig::of(DictionaryAttr attribute) {
     values.emplace(item.getName().str(), std::move(value));
   }
   std::optional<Config> family = familyConfig(attribute);
-  return fromValues(values, family ? &*family : nullptr);
+  bool isFamilyAlone = family && llvm::all_of(values, [&](const auto &item) {
+                         return hasKey(family->family(), item.first);
+                       });
+  return fromValues(values, isFamilyAlone ? &*family : nullptr);
 }
 
 void ModelConfig::applyTo(Artifact &artifact) const {
@@ -109,13 +120,24 @@ DictionaryAttr configOf(ModuleOp module) {
   return config ? config : DictionaryAttr::get(module.getContext());
 }
 
+bool hasDerivedTraining(ModuleOp module) {
+  return !llvm::errorToBool(checkDerivable(module, "train_step"));
+}
+
 std::optional<Config> familyConfig(DictionaryAttr attribute, const std::string &prefix) {
   auto model = attribute.getNamed("model");
-  if (!model ||
-      llvm::errorToBool(
-          Config::fromAttribute(DictionaryAttr::get(attribute.getContext(), {*model})).takeError()))
+  MLIRContext *context = attribute.getContext();
+  std::optional<Config> defaults;
+  if (model)
+    defaults = expectedToOptional(Config::fromAttribute(DictionaryAttr::get(context, {*model})));
+  if (!defaults)
     return std::nullopt;
-  return orThrow(Config::fromAttribute(attribute), prefix + "in nc.config: ");
+  // A family's `forward` may have been traced alone, and then trained by derived entries.
+  NamedAttrList own(attribute);
+  for (const std::string &key : trainingKeys())
+    if (!hasKey(defaults->family(), key))
+      own.erase(key);
+  return orThrow(Config::fromAttribute(own.getDictionary(context)), prefix + "in nc.config: ");
 }
 
 } // namespace nc

@@ -28,6 +28,8 @@ struct ModelConfig {
   /// 0 where the config has none.
   int64_t batchSize = 0;
   int64_t microBatchSize = 0;
+  /// The default of `train --length`.
+  int64_t trainLength = 0;
 
   /// All of it, as artifacts and checkpoints hold it.
   std::string json = "{}";
@@ -38,6 +40,9 @@ struct ModelConfig {
 
 /// The module's `nc.config`, which is empty if it has none.
 mlir::DictionaryAttr configOf(mlir::ModuleOp module);
+
+/// Whether the module's `train_step` is derived, so that it has the keys of `trainingKeys`.
+bool hasDerivedTraining(mlir::ModuleOp module);
 
 /// The config of a built-in family. A hand-written module has none, and any keys that it likes.
 std::optional<Config> familyConfig(mlir::DictionaryAttr attribute, const std::string &prefix = "");

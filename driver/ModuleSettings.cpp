@@ -4,6 +4,7 @@
 #include "dialect/ir/Verify.h"
 #include "driver/Messages.h"
 #include "driver/ModelConfig.h"
+#include "models/DeriveEntries.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -44,7 +45,10 @@ public:
   ModuleSettings(ModuleOp module, const std::string &name)
       : module(module), name(name), builder(module), config(configOf(module)),
         family(familyConfig(configOf(module), name + ": ")),
-        hyperparameters(hyperparametersOf(module)) {}
+        hyperparameters(hyperparametersOf(module)) {
+    if (hasDerivedTraining(module))
+      training = orThrow(trainingConfig(configOf(module)));
+  }
 
   void apply(ArrayRef<std::string> settings, bool isCompiled) {
     for (const std::string &setting : settings)
@@ -59,7 +63,12 @@ private:
     auto [key, value] = StringRef(setting).split('=');
     std::string prefix = "--set " + setting + ": ";
     bool isArgument = hyperparameters.contains(key.str());
-    if (family && (!isArgument || config.get(key))) {
+    bool isFixed = llvm::is_contained(CompileKeys, key);
+    if (training && llvm::is_contained(trainingKeys(), key)) {
+      orThrow(training->set(setting), prefix);
+      config.set(key, training->toAttribute(*builder.getContext()).get(key));
+      isFixed = orThrow(training->classOf(key)) != KeyClass::Hyperparameter;
+    } else if (family && (!isArgument || config.get(key))) {
       if (orThrow(family->classOf(key), prefix) == KeyClass::Architecture)
         throw Error(llvm::formatv("{0} was fixed when {1} was traced; apply it with `ncc trace "
                                   "PRESET_OR_CONFIG --set {2} -o model.mlir`",
@@ -77,7 +86,7 @@ private:
     if (!isArgument && key.ends_with("batch_size") && !canHonourRows(config.get(key)))
       throw Error(prefix + "no input of " + name + " has nc.batch_axis, so it has no batch to " +
                   (key == "batch_size" ? "resize" : "split"));
-    if (isCompiled && llvm::is_contained(CompileKeys, key))
+    if (isCompiled && isFixed)
       throw Error(llvm::formatv("{0} was fixed when {1} was compiled; apply it with `ncc trace {1} "
                                 "-o model.mlir && ncc model.mlir --set {2}`",
                                 key, name, setting));
@@ -88,7 +97,7 @@ private:
 
   bool canHonourRows(Attribute rows) {
     // Sampling asks any `forward` for one row, and makes do with what it gets.
-    if (!numberOf(rows) || (numberOf(rows) == 1 && module.lookupSymbol("forward")))
+    if (training || !numberOf(rows) || (numberOf(rows) == 1 && module.lookupSymbol("forward")))
       return true;
     return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp entry) {
       return entry.isPublic() && llvm::any_of(llvm::seq(entry.getNumArguments()), [&](unsigned i) {
@@ -101,6 +110,8 @@ private:
     if (!llvm::is_contained(CompileKeys, key)) {
       std::vector<std::string> known(CompileKeys.begin(), CompileKeys.end());
       llvm::append_range(known, llvm::make_first_range(hyperparameters));
+      if (training)
+        llvm::append_range(known, trainingKeys());
       throw Error(prefix + unknownName("key", key, known));
     }
     if (key == "dtype")
@@ -141,6 +152,8 @@ private:
   Builder builder;
   NamedAttrList config;
   std::optional<Config> family;
+  /// Set where `train_step` is derived.
+  std::optional<Config> training;
   std::multimap<std::string, Hyperparameter> hyperparameters;
 };
 

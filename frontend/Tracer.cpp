@@ -14,7 +14,10 @@ namespace nc::trace {
 namespace {
 
 struct Trace {
-  explicit Trace(ModuleOp module) : module(module), builder(module.getContext()) {}
+  explicit Trace(ModuleOp module) : module(module), builder(module.getContext()) {
+    for (auto function : module.getOps<func::FuncOp>())
+      usesOfName[function.getName()] = 1;
+  }
 
   ModuleOp module;
   OpBuilder builder;
@@ -87,17 +90,21 @@ static llvm::Error verifyTraced(ModuleOp module) {
 llvm::Expected<OwningOpRef<ModuleOp>> traceModule(MLIRContext &context, function_ref<void()> body) {
   context.loadDialect<NcDialect>();
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-  Trace trace(*module);
-  trace.module->setAttr(attr::Version, trace.builder.getI64IntegerAttr(ModuleVersion));
+  (*module)->setAttr(attr::Version, Builder(&context).getI64IntegerAttr(ModuleVersion));
+  if (llvm::Error error = extendModule(*module, body))
+    return error;
+  return module;
+}
+
+llvm::Error extendModule(ModuleOp module, function_ref<void()> body) {
+  Trace trace(module);
   llvm::SaveAndRestore scope(active, &trace);
   try {
     body();
   } catch (const Failure &failure) {
     return llvm::createStringError(Twine(failure.what()));
   }
-  if (llvm::Error error = verifyTraced(*module))
-    return error;
-  return module;
+  return verifyTraced(module);
 }
 
 //===--- Scopes ---===//
@@ -150,14 +157,18 @@ static Location argumentLocation(const std::string &name, Here here) {
   return NameLoc::get(current().builder.getStringAttr(name));
 }
 
+Tensor Entry::described(const Name &name, RankedTensorType type, NamedAttrList given) {
+  Tensor tensor(body.addArgument(type, argumentLocation(name.text, name.here)));
+  arguments.add(name, tensor);
+  given.set(attr::Name, current().builder.getStringAttr(name.text));
+  attributes.push_back(std::move(given));
+  return tensor;
+}
+
 Tensor Entry::argument(const Name &name, StringRef role, Sizes shape, Element element) {
   checkShape(shape, name.here);
-  Tensor tensor(body.addArgument(RankedTensorType::get(shape, elementType(element)),
-                                 argumentLocation(name.text, name.here)));
-  arguments.add(name, tensor);
-  NamedAttrList &added = attributes.emplace_back();
-  added.set(attr::Name, current().builder.getStringAttr(name.text));
-  added.set(attr::Role, current().builder.getStringAttr(role));
+  Tensor tensor = described(name, RankedTensorType::get(shape, elementType(element)), {});
+  attributes.back().set(attr::Role, current().builder.getStringAttr(role));
   return tensor;
 }
 
@@ -197,6 +208,13 @@ Tensor Entry::sequences(const Name &name, Sizes shape, int64_t low, int64_t high
   Tensor tensor = batch(name, shape, Element::I32);
   attributes.back().set(attr::TimeAxis, current().builder.getI64IntegerAttr(1));
   attributes.back().set(attr::Range, current().builder.getDenseI64ArrayAttr({low, high}));
+  return tensor;
+}
+
+Tensor Entry::optionalSequences(const Name &name, Sizes shape, double initial) {
+  Tensor tensor = batch(name, shape);
+  attributes.back().set(attr::TimeAxis, current().builder.getI64IntegerAttr(1));
+  attributes.back().set(attr::Default, numberAttr(initial, Element::F32));
   return tensor;
 }
 
@@ -260,8 +278,10 @@ void Call::findOrTrace(const std::string &name, function_ref<Tensors(ValueRange)
   function = trace.functionsByKey.lookup(key);
   if (function)
     return;
-  int earlier = trace.usesOfName[name]++;
-  std::string symbol = earlier ? name + "." + std::to_string(earlier) : name;
+  std::string symbol = name;
+  while (trace.usesOfName.contains(symbol))
+    symbol = name + "." + std::to_string(trace.usesOfName[name]++);
+  trace.usesOfName[symbol] = 1;
   function = traceFunction(symbol, here, [&](Block &block) {
     for (auto [operand, operandName] : llvm::zip(operands, names))
       block.addArgument(operand.getType(), argumentLocation(operandName, here));
@@ -275,16 +295,21 @@ static Tensors tensorsOf(ValueRange values) {
   return llvm::map_to_vector<4>(values, [](Value value) { return Tensor(value); });
 }
 
+Tensors call(func::FuncOp function, ArrayRef<Tensor> operands, Here here) {
+  auto values = llvm::map_to_vector(operands, [](Tensor x) { return x.value(); });
+  return tensorsOf(buildAt(here).op<func::CallOp>(function, values).getResults());
+}
+
 Tensors Call::results() const {
   return tensorsOf(buildAt(here).op<func::CallOp>(function, operands).getResults());
 }
 
-std::pair<Tensors, Scope> Call::resultsAndGradients() const {
+std::pair<Tensors, Scope> Call::resultsAndGradients(function_ref<bool(StringRef)> wanted) const {
   func::FuncOp callee = function;
   SmallVector<Type> types(callee.getResultTypes());
   SmallVector<int64_t> wrt;
   for (auto [index, name] : llvm::enumerate(names)) {
-    if (name.empty())
+    if (name.empty() || (wanted && !wanted(name)))
       continue;
     wrt.push_back(static_cast<int64_t>(index));
     types.push_back(operands[index].getType());

@@ -19,6 +19,9 @@ namespace nc::trace {
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> traceModule(mlir::MLIRContext &context,
                                                               llvm::function_ref<void()> body);
 
+/// The same, for a verified module that has functions already.
+llvm::Error extendModule(mlir::ModuleOp module, llvm::function_ref<void()> body);
+
 /// A name that knows where it was written.
 struct Name {
   Name(const char *text, Here here = {}) : text(text), here(here) {}
@@ -61,6 +64,10 @@ public:
   Tensor batch(const Name &name, Sizes shape, Element element = Element::F32);
   /// An i32 input of `[batch, time]` whose values must lie in [low, high).
   Tensor sequences(const Name &name, Sizes shape, int64_t low, int64_t high);
+  /// An f32 input of `[batch, time]` that the caller may leave out.
+  Tensor optionalSequences(const Name &name, Sizes shape, double initial);
+  /// An argument with the attributes of another function's.
+  Tensor described(const Name &name, mlir::RankedTensorType type, mlir::NamedAttrList given);
 
   /// A result that is named like a parameter or a state replaces it.
   void result(const Name &name, Tensor value) { results.add(name, value); }
@@ -103,8 +110,10 @@ public:
   }
 
   Tensors results() const;
-  /// The results, and the first one's gradient by each tensor that was passed in a Scope.
-  std::pair<Tensors, Scope> resultsAndGradients() const;
+  /// The results, and the first one's gradient by each tensor that was passed in a Scope, or by
+  /// those of them whose names `wanted` picks.
+  std::pair<Tensors, Scope>
+  resultsAndGradients(llvm::function_ref<bool(llvm::StringRef)> wanted = {}) const;
 
 private:
   void add(Tensor tensor);
@@ -139,6 +148,9 @@ Result call(const Name &name, Result (*body)(Parameters...),
   else
     return results;
 }
+
+/// Calls a function that the module has already.
+Tensors call(mlir::func::FuncOp function, llvm::ArrayRef<Tensor> operands, Here here = {});
 
 /// Like `call`, through `nc.grad`: also gives the gradient of the first result, an f32 of rank 0,
 /// by each tensor that is passed in a Scope.

@@ -54,7 +54,7 @@ static std::string alternatives(ArrayRef<StringRef> names) {
 
 //===--- Keys ---===//
 
-static Expected<const Key *> findKey(const Family &family, StringRef name) {
+static Expected<const Key *> findKey(const trace::Schema &family, StringRef name) {
   for (const Key &key : family.keys)
     if (key.name == name)
       return &key;
@@ -113,9 +113,13 @@ static Expected<Config::Value> conform(const Key &key, Config::Value value) {
   return whole ? Config::Value(static_cast<int64_t>(number)) : number;
 }
 
-Config::Config(const Family &family) : owner(&family) {
-  for (const Key &key : family.keys)
+Config::Config(const trace::Schema &schema) : owner(&schema) {
+  for (const Key &key : schema.keys)
     values.push_back(key.initial);
+}
+
+const Family &Config::family() const {
+  return **find_if(families(), [&](const Family *family) { return family == owner; });
 }
 
 const Config::Value &Config::get(StringRef key) const {
@@ -282,22 +286,31 @@ std::string Config::toJson() const {
   return text + "\n}\n";
 }
 
+static Expected<Config::Value> valueOf(StringRef key, mlir::Attribute given) {
+  if (auto flag = dyn_cast<mlir::BoolAttr>(given))
+    return Config::Value(flag.getValue());
+  if (auto integer = dyn_cast<mlir::IntegerAttr>(given))
+    return Config::Value(integer.getValue().signedRoundToDouble());
+  if (auto number = dyn_cast<mlir::FloatAttr>(given))
+    return Config::Value(number.getValueAsDouble());
+  if (auto string = dyn_cast<mlir::StringAttr>(given))
+    return Config::Value(string.str());
+  if (isa<mlir::UnitAttr>(given))
+    return Config::Value();
+  return createStringError(inQuotes(key) + " must be a number, a bool or a string");
+}
+
+Error Config::setFromAttribute(StringRef key, mlir::Attribute value) {
+  Expected<Value> read = valueOf(key, value);
+  return read ? set(key, std::move(*read)) : read.takeError();
+}
+
 Expected<Config> Config::fromAttribute(mlir::DictionaryAttr attribute) {
   trace::Overrides pairs;
   for (mlir::NamedAttribute member : attribute) {
-    mlir::Attribute given = member.getValue();
     Value &value = pairs.emplace_back(member.getName().getValue(), Value()).second;
-    if (auto flag = dyn_cast<mlir::BoolAttr>(given))
-      value = flag.getValue();
-    else if (auto integer = dyn_cast<mlir::IntegerAttr>(given))
-      value = integer.getValue().signedRoundToDouble();
-    else if (auto number = dyn_cast<mlir::FloatAttr>(given))
-      value = number.getValueAsDouble();
-    else if (auto string = dyn_cast<mlir::StringAttr>(given))
-      value = string.str();
-    else if (!isa<mlir::UnitAttr>(given))
-      return createStringError(inQuotes(member.getName()) +
-                               " must be a number, a bool or a string");
+    if (Error error = valueOf(member.getName(), member.getValue()).moveInto(value))
+      return error;
   }
   return fromPairs(std::move(pairs));
 }

@@ -1,11 +1,14 @@
-// Traces any family to the entries init, forward, loss, grad and train_step.
+#include "models/Entries.h"
+
 #include "dialect/Attributes.h"
-#include "models/Family.h"
 #include "models/Layers.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace nc::trace {
+
+using llvm::StringRef;
 
 Tensor Step::operator[](const Name &key) {
   if (!hyperparameters.has(key.text)) {
@@ -17,87 +20,137 @@ Tensor Step::operator[](const Name &key) {
   return hyperparameters[key];
 }
 
-static Scope declareParameters(const Config &config, Entry &entry) {
-  Scope weights;
-  for (const Parameter &parameter : config.family().parameters(config))
-    weights.add(parameter.name, entry.parameter(parameter.name, parameter.shape));
-  return weights;
+//===--- The loss ---===//
+
+Scope Network::declareLoss(Entry &entry) const {
+  Scope arguments = declareForward(entry);
+  Sizes shape = arguments["tokens"].shape();
+  arguments.add("targets", entry.sequences("targets", shape, INT32_MIN, classes()));
+  // A model may have a tensor of its own by this name.
+  if (weighsTargets() && !arguments.has("weights"))
+    arguments.add(TokenWeights, entry.optionalSequences("weights", shape, 1));
+  return arguments;
 }
 
-static Tensor declareTokens(const Config &config, Entry &entry, const Name &name, int64_t low) {
-  Shape shape = {config.integer("batch_size"), config.integer(config.family().lengthKey)};
-  return entry.sequences(name, shape, low, config.integer("vocab_size"));
+Tensors Network::losses(const Scope &arguments) const {
+  Tensor each = crossEntropy(logits(arguments), arguments["targets"]);
+  Tensor counted = arguments["targets"] >= 0;
+  Tensor count = sumAll(convert(counted, Element::F32));
+  // The weight of an ignored target may be anything, NaN included.
+  Tensor total = sumAll(
+      arguments.has(TokenWeights) ? each * select(counted, arguments[TokenWeights], 0) : each);
+  return {total / max(count, 1), each};
 }
 
-static Tensor logits(const Config &config, const Scope &weights, Tensor tokens) {
-  return config.family().logits(config, weights, tokens);
-}
-
-/// The mean over the counted targets, or 0 if there are none; then each token's loss.
-static Tensors meanLoss(const Config &config, const Scope &weights, Tensor tokens, Tensor targets) {
-  Tensor losses = crossEntropy(call("logits", logits, config, weights, tokens), targets);
-  Tensor count = sumAll(convert(targets >= 0, Element::F32));
-  Tensor total = sumAll(losses);
-  return {total / max(count, 1), losses};
-}
-
-namespace {
-
-/// The arguments that `loss`, `grad` and `train_step` begin with.
-struct Batch {
-  Batch(const Config &config, Entry &entry)
-      : weights(declareParameters(config, entry)),
-        tokens(declareTokens(config, entry, "tokens", 0)),
-        targets(declareTokens(config, entry, "targets", INT32_MIN)) {}
-
-  Scope weights;
-  Tensor tokens, targets;
-};
-
-} // namespace
-
-static void traceInit(const Config &config, Entry &entry) {
-  Tensor seed = entry.option("seed", 0, Element::I32);
-  int64_t index = 0;
-  for (const Parameter &parameter : config.family().parameters(config))
-    entry.result(parameter.name, parameter.initial.draw(parameter.shape, seed, index++));
-}
-
-static void traceForward(const Config &config, Entry &entry) {
-  Scope weights = declareParameters(config, entry);
-  Tensor tokens = declareTokens(config, entry, "tokens", 0);
-  entry.result("logits", call("logits", logits, config, weights, tokens));
-}
-
-static void traceLoss(const Config &config, Entry &entry) {
-  auto [weights, tokens, targets] = Batch(config, entry);
-  Tensors losses = call("mean_loss", meanLoss, config, weights, tokens, targets);
-  entry.result("loss", losses[0]);
-  entry.result("token_losses", losses[1]);
+static Tensors meanLoss(const Network &network, const Scope &arguments) {
+  return network.losses(arguments);
 }
 
 /// Gives the result `loss`, and returns the gradients.
-static Scope traceGradients(const Config &config, Entry &entry, const Batch &batch) {
+static Scope traceGradients(const Network &network, Entry &entry, Scope arguments,
+                            std::optional<Tensor> step) {
+  if (network.needsSeed()) {
+    Tensor seed = entry.option("seed", 0, Element::I32);
+    // A large odd stride keeps the steps of nearby seeds apart.
+    constexpr double Stride = 0x61C88647;
+    arguments.add(TrainingSeed, step ? seed * Stride + *step : seed);
+  }
   auto [losses, gradients] =
-      differentiate("mean_loss", meanLoss, config, batch.weights, batch.tokens, batch.targets);
+      Call("mean_loss", meanLoss, network, arguments).resultsAndGradients([&](StringRef name) {
+        return network.trains(name);
+      });
   entry.result("loss", losses[0]);
   return gradients;
 }
 
-static void traceGrad(const Config &config, Entry &entry) {
-  for (const auto &[name, gradient] : traceGradients(config, entry, Batch(config, entry)))
+//===--- The entries ---===//
+
+static void traceInit(const Network &network, Entry &entry) {
+  Tensor seed = entry.option("seed", 0, Element::I32);
+  int64_t index = 0;
+  for (const Parameter &parameter : network.parameters())
+    entry.result(parameter.name, parameter.initial.draw(parameter.shape, seed, index++));
+}
+
+static void traceForward(const Network &network, Entry &entry) {
+  entry.result("logits", network.logits(network.declareForward(entry)));
+}
+
+static void traceLoss(const Network &network, Entry &entry) {
+  Tensors losses = Call("mean_loss", meanLoss, network, network.declareLoss(entry)).results();
+  entry.result("loss", losses[0]);
+  entry.result("token_losses", losses[1]);
+}
+
+static void traceGrad(const Network &network, Entry &entry) {
+  for (const auto &[name, gradient] :
+       traceGradients(network, entry, network.declareLoss(entry), std::nullopt))
     entry.result("grad." + name, gradient);
 }
 
-static void traceTrainStep(const Config &config, Entry &entry) {
-  Batch batch(config, entry);
+static void traceTrainStep(const Network &network, Entry &entry) {
+  Scope arguments = network.declareLoss(entry);
   Tensor index = entry.state("step", {}, Element::I32);
-  Scope gradients = traceGradients(config, entry, batch);
-  Step step(config, entry, batch.weights, gradients, convert(index, Element::F32));
-  config.family().update(config, step);
+  Scope gradients = traceGradients(network, entry, arguments, index), parameters;
+  for (const auto &[name, gradient] : gradients)
+    parameters.add(name, arguments[name]);
+  Step step(network.config(), entry, parameters, gradients, convert(index, Element::F32));
+  network.update(step);
   entry.result("step", index + 1);
 }
 
+void traceEntries(const Network &network, llvm::function_ref<bool(StringRef)> wanted) {
+  constexpr std::array Bodies = {traceInit, traceForward, traceLoss, traceGrad, traceTrainStep};
+  for (auto [name, body] : llvm::zip_equal(entryNames(), Bodies))
+    if (wanted(name))
+      entry(name.str(), [&](Entry &declared) { body(network, declared); });
+}
+
+//===--- A family as a network ---===//
+
+static Tensor familyLogits(const Config &config, const Scope &weights, Tensor tokens) {
+  return config.family().logits(config, weights, tokens);
+}
+
+namespace {
+
+class FamilyNetwork final : public Network {
+public:
+  explicit FamilyNetwork(const Config &config)
+      : given(config), declared(config.family().parameters(config)) {
+    for (const Parameter &parameter : declared)
+      names.insert(parameter.name);
+  }
+
+  const Config &config() const override { return given; }
+  std::vector<Parameter> parameters() const override { return declared; }
+  bool trains(StringRef name) const override { return names.contains(name); }
+  int64_t classes() const override { return given.integer("vocab_size"); }
+  void update(Step &step) const override { given.family().update(given, step); }
+
+  Scope declareForward(Entry &entry) const override {
+    Scope arguments;
+    for (const Parameter &parameter : declared)
+      arguments.add(parameter.name, entry.parameter(parameter.name, parameter.shape));
+    Shape shape = {given.integer("batch_size"), given.integer(given.family().lengthKey)};
+    arguments.add("tokens", entry.sequences("tokens", shape, 0, classes()));
+    return arguments;
+  }
+
+  Tensor logits(const Scope &arguments) const override {
+    Scope weights;
+    for (const Parameter &parameter : declared)
+      weights.add(parameter.name, arguments[parameter.name]);
+    return call("logits", familyLogits, given, weights, arguments["tokens"]);
+  }
+
+private:
+  const Config &given;
+  std::vector<Parameter> declared;
+  llvm::StringSet<> names;
+};
+
+} // namespace
 } // namespace nc::trace
 
 namespace nc {
@@ -110,8 +163,6 @@ llvm::ArrayRef<llvm::StringRef> entryNames() {
 
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 traceModel(mlir::MLIRContext &context, const Config &config, llvm::ArrayRef<std::string> entries) {
-  using namespace trace;
-  constexpr std::array Bodies = {traceInit, traceForward, traceLoss, traceGrad, traceTrainStep};
   if (llvm::Error error = config.validate())
     return error;
   for (const std::string &name : entries)
@@ -119,10 +170,10 @@ traceModel(mlir::MLIRContext &context, const Config &config, llvm::ArrayRef<std:
       return llvm::createStringError("there is no entry '" + name + "'; the entries are " +
                                      llvm::join(entryNames(), ", "));
 
-  auto module = traceModule(context, [&] {
-    for (auto [name, body] : llvm::zip_equal(entryNames(), Bodies))
-      if (entries.empty() || llvm::is_contained(entries, name))
-        entry(name.str(), [&](Entry &declared) { body(config, declared); });
+  auto module = trace::traceModule(context, [&] {
+    trace::traceEntries(trace::FamilyNetwork(config), [&](llvm::StringRef name) {
+      return entries.empty() || llvm::is_contained(entries, name);
+    });
   });
   if (module)
     (**module)->setAttr(attr::Config, config.toAttribute(context));

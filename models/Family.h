@@ -91,18 +91,28 @@ private:
 /// A preset's values, where they differ from the family's defaults.
 using Overrides = std::vector<std::pair<llvm::StringRef, Config::Value>>;
 
-class Family {
+/// The keys that a Config has.
+class Schema {
+public:
+  Schema(llvm::StringRef name, std::vector<Key> keys) : name(name), keys(std::move(keys)) {}
+  virtual ~Schema() = default;
+
+  /// Checks the keys against each other; each is within its own range already.
+  virtual llvm::Error validate(const Config &) const { return llvm::Error::success(); }
+
+  const llvm::StringRef name;
+  const std::vector<Key> keys;
+};
+
+class Family : public Schema {
 public:
   /// `keys` must hold the common ones, `vocab_size`, and `lengthKey` for the tokens in a row.
   Family(llvm::StringRef name, llvm::StringRef lengthKey, std::vector<Key> keys)
-      : name(name), lengthKey(lengthKey), keys(std::move(keys)) {}
-  virtual ~Family() = default;
+      : Schema(name, std::move(keys)), lengthKey(lengthKey) {}
 
   /// For help texts, so a name may be a pattern.
   virtual std::vector<std::string> presetNames() const = 0;
   virtual std::optional<Overrides> preset(llvm::StringRef name) const = 0;
-  /// Checks the keys against each other; each is within its own range already.
-  virtual llvm::Error validate(const Config &config) const = 0;
 
   virtual std::vector<Parameter> parameters(const Config &config) const = 0;
   /// `[batch, time]` tokens give `[batch, time, vocab_size]` logits.
@@ -110,8 +120,7 @@ public:
   /// Replaces every parameter, and every state that it declares.
   virtual void update(const Config &config, Step &step) const = 0;
 
-  const llvm::StringRef name, lengthKey;
-  const std::vector<Key> keys;
+  const llvm::StringRef lengthKey;
 };
 
 /// Every family. A new one needs a line in Families.cpp.

@@ -14,6 +14,7 @@ namespace nc {
 
 namespace trace {
 class Family;
+class Schema;
 } // namespace trace
 
 /// How late a config key can be set.
@@ -59,14 +60,16 @@ public:
   llvm::StringRef text(llvm::StringRef key) const { return std::get<std::string>(get(key)); }
   double number(llvm::StringRef key) const;
 
-  /// The family's defaults.
-  explicit Config(const trace::Family &family);
-  const trace::Family &family() const { return *owner; }
+  /// The defaults.
+  explicit Config(const trace::Schema &schema);
+  /// Only for a config that a preset, JSON or an attribute gave.
+  const trace::Family &family() const;
   /// Sets one key, checking the value's type and range.
   llvm::Error set(llvm::StringRef key, Value value);
+  llvm::Error setFromAttribute(llvm::StringRef key, mlir::Attribute value);
 
 private:
-  const trace::Family *owner;
+  const trace::Schema *owner;
   std::vector<Value> values; // In the order of the family's keys.
 };
 

@@ -78,13 +78,8 @@ static Tensor orthogonalize(Tensor x) {
   Tensor typical = sqrt(mean(rowSquares, 0));
   x = x * spread(typical / max(sqrt(rowSquares), 1e-6), x);
   x = x / (1.01 * norm(x) + 1e-6);
-  for (auto [a, b, c] : PolarExpress) {
-    Tensor gram = rows > columns ? matmul(transpose(x), x) : matmul(x, transpose(x));
-    Tensor squared = matmul(gram, gram);
-    Tensor polynomial = b * gram + c * squared;
-    Tensor product = rows > columns ? matmul(x, polynomial) : matmul(polynomial, x);
-    x = a * x + product;
-  }
+  for (auto [a, b, c] : PolarExpress)
+    x = quinticStep(x, a, b, c);
   return x * (std::sqrt(std::min(rows, columns)) / max(norm(x), 1e-6));
 }
 

@@ -1,5 +1,6 @@
 #include "models/Optimizers.h"
 
+#include <cmath>
 #include <numbers>
 
 namespace nc::trace {
@@ -83,13 +84,48 @@ void AdamW::update(const std::string &name, Tensor gradient, Tensor rate, Tensor
   step.replace("second." + name, next[2]);
 }
 
-void clippedAdamW(Step &step, llvm::function_ref<bool(llvm::StringRef)> decays) {
+Tensor quinticStep(Tensor x, double a, double b, double c) {
+  bool isTall = x.dim(0) > x.dim(1);
+  Tensor gram = isTall ? matmul(transpose(x), x) : matmul(x, transpose(x));
+  Tensor squared = matmul(gram, gram);
+  Tensor polynomial = b * gram + c * squared;
+  Tensor product = isTall ? matmul(x, polynomial) : matmul(polynomial, x);
+  return a * x + product;
+}
+
+/// With Nesterov's momentum, and the scale of arXiv:2502.16982, which needs no knowledge of which
+/// axis is the input.
+static Tensors muonBody(Tensor weight, Tensor gradient, Tensor first, Tensor momentum, Tensor rate,
+                        Tensor decay) {
+  first = first + (1 - momentum) * (gradient - first);
+  Tensor x = gradient + momentum * (first - gradient);
+  x = x / max(norm(x), 1e-7);
+  for (int i = 0; i < 5; ++i)
+    x = call("newton_schulz", quinticStep, x, 3.4445, -4.775, 2.0315);
+  Tensor direction = x * (0.2 * std::sqrt(std::max(x.dim(0), x.dim(1))));
+  return {weight - rate * (direction + decay * weight), first};
+}
+
+static void muon(Step &step, const std::string &name, Tensor gradient, Tensor rate, Tensor decay) {
+  Tensor weight = step.parameters[name], first = step.state("first." + name, weight.shape());
+  Tensors next =
+      call("muon", muonBody, weight, gradient, first, step["muon_momentum"], rate, decay);
+  step.replace(name, next[0]);
+  step.replace("first." + name, next[1]);
+}
+
+void clippedAdamW(Step &step, llvm::function_ref<bool(llvm::StringRef)> decays,
+                  llvm::function_ref<bool(llvm::StringRef)> usesMuon) {
   Tensor rate = cosineSchedule(step), clip = clipFactor(step);
   Tensor beta1 = step["beta1"], beta2 = step["beta2"];
   AdamW adam(step, beta1, beta2, step["epsilon"]);
   Tensor decay = step["weight_decay"], none = full({}, 0);
-  for (const auto &[name, gradient] : step.gradients)
-    adam.update(name, gradient * clip, rate, decays(name) ? decay : none);
+  for (const auto &[name, gradient] : step.gradients) {
+    if (usesMuon && usesMuon(name))
+      muon(step, name, gradient * clip, rate, decays(name) ? decay : none);
+    else
+      adam.update(name, gradient * clip, rate, decays(name) ? decay : none);
+  }
 }
 
 } // namespace nc::trace

@@ -32,7 +32,12 @@ private:
   Scope settings;
 };
 
-/// A whole step of AdamW with clipping on the cosine schedule. `decays` picks parameters by name.
-void clippedAdamW(Step &step, llvm::function_ref<bool(llvm::StringRef)> decays);
+/// One quintic Newton-Schulz iteration, `a x + (b G + c G²) x`, with the smaller Gram matrix as G.
+Tensor quinticStep(Tensor x, double a, double b, double c);
+
+/// A whole step with clipping on the cosine schedule. The predicates pick parameters by name. Those
+/// that `usesMuon` picks get Muon, scaled to the size of AdamW's updates so that one rate serves.
+void clippedAdamW(Step &step, llvm::function_ref<bool(llvm::StringRef)> decays,
+                  llvm::function_ref<bool(llvm::StringRef)> usesMuon = {});
 
 } // namespace nc::trace

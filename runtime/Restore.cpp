@@ -134,11 +134,11 @@ ModelText readModelText(const std::string &checkpoint) {
 }
 
 bool isTrainingKey(std::string_view key) {
-  constexpr std::string_view Keys[] = {"dtype",        "batch_size",     "micro_batch_size",
-                                       "optimizer",    "learning_rate",  "total_steps",
-                                       "warmup_steps", "warmdown_ratio", "final_lr_frac",
-                                       "min_lr_ratio", "weight_decay",   "grad_clip_norm",
-                                       "beta1",        "beta2",          "epsilon"};
+  constexpr std::string_view Keys[] = {
+      "dtype",         "batch_size",   "micro_batch_size", "optimizer",
+      "learning_rate", "total_steps",  "warmup_steps",     "warmdown_ratio",
+      "final_lr_frac", "min_lr_ratio", "weight_decay",     "grad_clip_norm",
+      "beta1",         "beta2",        "epsilon",          "train_length"};
   return std::ranges::count(Keys, key) > 0 || key.ends_with("_lr") || key.starts_with("muon_");
 }
 

@@ -37,7 +37,10 @@ def describe(definition: Record, records: Record) -> str:
 
 def main() -> None:
     records = read_records(
-        "passes/Passes.td", "codegen/SchedulePass.td", "passes/decode/DecodePasses.td"
+        "models/DeriveEntries.td",
+        "passes/Passes.td",
+        "codegen/SchedulePass.td",
+        "passes/decode/DecodePasses.td",
     )
 
     def place(name: str) -> tuple[bool, bool, str, int]:

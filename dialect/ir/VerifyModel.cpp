@@ -130,6 +130,11 @@ static LogicalResult verifyPortAttribute(Location loc, const Twine &port, Type t
     return expect(
         canFill(value, tensor.getElementType(), all.getAs<DenseI64ArrayAttr>(attr::Range)),
         "a number that its elements can hold");
+  if (name == attr::Frozen) {
+    auto role = all.getAs<StringAttr>(attr::Role);
+    return expect(isa<UnitAttr>(value) && role && role == "parameter",
+                  "a flag without a value, on a parameter");
+  }
   if (name == attr::Range) {
     auto range = dyn_cast<DenseI64ArrayAttr>(value);
     return expect(tensor.getElementType().isInteger(32) && range && range.size() == 2 &&
@@ -145,8 +150,8 @@ static LogicalResult verifyPortAttribute(Location loc, const Twine &port, Type t
                   "another axis than the batch axis");
   }
   return emitError(loc) << "unknown attribute " << name << " on " << port
-                        << "; expected nc.name, nc.role, nc.default, nc.range, nc.batch_axis or "
-                           "nc.time_axis";
+                        << "; expected nc.name, nc.role, nc.default, nc.range, nc.frozen, "
+                           "nc.batch_axis or nc.time_axis";
 }
 
 static LogicalResult verifyNames(func::FuncOp entry) {

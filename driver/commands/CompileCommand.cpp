@@ -160,10 +160,11 @@ void runTrace(const std::string &name, const CompileOptions &options, const std:
   checkOutputs({output});
   MLIRContext context(MLIRContext::Threading::DISABLED);
   Reporter reporter(context);
-  OwningOpRef<ModuleOp> module = model.load(context, reporter, options.entries).module;
+  ModelModule loaded = model.load(context, reporter, options.entries);
   // Text that needs no change keeps its comments, and the lines that an artifact's messages name.
-  bool isUnchanged = !model.config() && options.settings.empty() && options.entries.empty();
-  write(output, isUnchanged ? model.text() : printModule(*module, Origins::Traced));
+  bool isUnchanged = !model.config() && options.settings.empty() && options.entries.empty() &&
+                     (!loaded.hasDerivedEntries || model.artifact());
+  write(output, isUnchanged ? model.text() : printModule(*loaded.module, Origins::Traced));
 }
 
 } // namespace nc

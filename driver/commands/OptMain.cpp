@@ -5,6 +5,7 @@
 #include "driver/ModuleText.h"
 #include "driver/rules/Plugins.h"
 #include "driver/rules/UserRules.h"
+#include "models/DeriveEntries.h"
 #include "passes/PassOptions.h"
 #include "passes/Passes.h"
 #include "passes/decode/Passes.h"
@@ -75,6 +76,7 @@ int run(int argc, char **argv) {
 
   DialectRegistry registry;
   registry.insert<NcDialect, func::FuncDialect>();
+  registerDeriveEntriesPass();
   registerNcPasses();
   registerSchedulePass();
   registerNcDecodePasses();

@@ -56,6 +56,8 @@ struct ModelOutline {
   ModelText text;
   /// Those of `train_step`, with their defaults.
   std::map<std::string, std::optional<double>> hyperparameters;
+  /// The rows that its config asks to be trained on, or 0 for the whole context.
+  int64_t length = 0;
 };
 
 std::map<std::string, std::optional<double>> hyperparametersOf(const Entry &entry);

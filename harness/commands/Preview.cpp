@@ -20,7 +20,6 @@ Preview::Preview(const ModelLoader &loader, ModelRequest request, OpenModel &tra
   this->request.entries = {"forward"};
   this->request.optionalEntries.clear();
   this->request.quiet = true;
-  this->request.length = 0;
   // A file may be edited or removed while the run goes on, so it is compiled now.
   if (std::error_code ignored;
       !isCompiled() && std::filesystem::exists(this->request.model, ignored)) {

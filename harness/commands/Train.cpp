@@ -180,10 +180,13 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
       options.epochs = epochs;
   }
   ModelOutline outline;
-  if (!resumed && !options.initFrom.empty()) {
+  if (!resumed &&
+      (!options.initFrom.empty() || (loader.compiles && request.model.ends_with(".mlir"))))
     outline = loader.outline(request);
+  if (!resumed && !options.initFrom.empty())
     checkInitFrom(loader, outline, options.initFrom);
-  }
+  if (request.length == 0 && outline.kind == ModelOutline::Kind::Module)
+    request.length = outline.length;
   if (isFineTuning) {
     addFineTuningSettings(loader, request, options.initFrom);
     bool stopAtIsTheLength =
@@ -235,10 +238,12 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
   std::string source = options.epochs && state.overrides.contains("total_steps")
                            ? loader.outline(request).text.source
                            : model.artifact().source;
+  const std::string &origin = resumed ? resumed->checkpoint : options.initFrom;
   TrainingRun run{.title = title,
                   .artifact = model.artifact(),
                   .config = configWith(model.artifact().config, model.hyperparameters()),
                   .source = source,
+                  .sourceFiles = origin.empty() ? SourceFiles() : readSourceFiles(origin),
                   .trainStep = trainStep,
                   .loss = data.validation().size() > 0 ? &*loss : nullptr,
                   .tokenizer = tokenizer,

@@ -20,6 +20,13 @@ void writeLoopState(const std::string &folder, const LoopState &state) {
   sealCheckpoint(folder, printJson(fields));
 }
 
+void makeFolder(const std::string &folder) {
+  std::error_code problem;
+  fs::create_directories(folder, problem);
+  if (problem)
+    throw Error("cannot make " + folder + ": " + problem.message());
+}
+
 void writeTensors(const std::string &path, const NamedViews &tensors) {
   OutputFile file(path);
   writeSafetensors(file, tensors);
@@ -82,11 +89,33 @@ std::optional<LoopState> readLoopState(const std::string &checkpoint) {
   }
 }
 
+SourceFiles readSourceFiles(const std::string &checkpoint) {
+  constexpr uint64_t MaxBytes = uint64_t{1} << 30;
+  SourceFiles files;
+  fs::path root = fs::path(checkpoint) / "source";
+  if (std::error_code ignored; !fs::is_directory(root, ignored))
+    return files;
+  uint64_t bytes = 0;
+  for (const fs::directory_entry &file : fs::recursive_directory_iterator(root)) {
+    // A link could lead to any file of the user's, which would then be published with the model.
+    if (file.is_symlink())
+      throw Error(file.path().string() + " is a link; put the file itself in its place");
+    if (!file.is_regular_file())
+      continue;
+    if ((bytes += file.file_size()) > MaxBytes)
+      throw Error(root.string() + " holds more than 1 GiB, too much to copy into each checkpoint");
+    files[file.path().lexically_relative(root)] = readFile(file.path());
+  }
+  return files;
+}
+
 void writeCheckpoint(const std::string &folder, const Checkpoint &checkpoint) {
-  std::error_code problem;
-  fs::create_directory(folder, problem);
-  if (problem)
-    throw Error("cannot make " + folder + ": " + problem.message());
+  makeFolder(folder);
+  for (const auto &[name, bytes] : checkpoint.sourceFiles) {
+    fs::path path = fs::path(folder) / "source" / name;
+    makeFolder(path.parent_path());
+    writeFile(path, bytes, Sync::Yes);
+  }
   writeFile(folder + "/config.json", checkpoint.config, Sync::Yes);
   if (!checkpoint.source.empty())
     writeFile(folder + "/model.mlir", checkpoint.source, Sync::Yes);

@@ -22,6 +22,10 @@ struct LoopState {
   std::map<std::string, std::string> overrides;
 };
 
+/// What an importer left in a checkpoint's `source/`, for its export: bytes by their path in it.
+using SourceFiles = std::map<std::string, std::string>;
+SourceFiles readSourceFiles(const std::string &checkpoint);
+
 struct Checkpoint {
   LoopState state;
   std::string config;
@@ -29,6 +33,7 @@ struct Checkpoint {
   std::string tokenizer;
   NamedViews parameters;
   NamedViews optimizer;
+  SourceFiles sourceFiles;
 };
 
 /// `openCheckpoint` for a command: it protects the files from the command's outputs, and says so if

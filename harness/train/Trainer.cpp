@@ -116,13 +116,15 @@ private:
       return;
     state.data.position = run.batches.position();
     Checkpoint checkpoint{state, run.config, run.source, run.tokenizer.serialize()};
+    checkpoint.sourceFiles = run.sourceFiles;
     const Entry &entry = run.trainStep.entry;
     for (size_t i = 0; i < entry.arguments.size(); ++i) {
       const TensorInfo &info = entry.arguments[i];
       if (info.role != Role::Parameter && info.role != Role::State)
         continue;
       TensorView value = run.trainStep.session.argument(entry, i);
-      if (!isFinite(value))
+      // What no step changes may hold infinities on purpose, as a frozen mask does.
+      if (!isFinite(value) && findTensor(entry.results, info.name))
         failNonFinite("'" + info.name + "'");
       (info.role == Role::Parameter ? checkpoint.parameters : checkpoint.optimizer)
           .emplace_back(info.name, value);

@@ -28,6 +28,8 @@ struct TrainingRun {
   std::string config;
   /// The text of the module, for checkpoints.
   std::string_view source;
+  /// Of the checkpoint that the run starts or resumes from.
+  SourceFiles sourceFiles;
   TokenEntry &trainStep;
   /// Null if there is nothing to validate with, or on.
   TokenEntry *loss = nullptr;
