@@ -30,6 +30,8 @@ class Function:
         self.results: list[Value] = []
         #: Given to the ops that follow.
         self.location: Location | None = None
+        #: Whether the matmuls that follow round their operands to bf16.
+        self.reads_bf16 = False
         self._names: dict[Value, str] = {}
         self._taken: set[str] = set()
         self._argument_attributes: list[Attributes] = []
@@ -59,9 +61,7 @@ class Function:
         self.results = list(values)
         self._result_attributes = attributes or [{}] * len(values)
 
-    def op(
-        self, spelling: str, operands: Sequence[Value], shape: Shape, element: Element
-    ) -> Value:
+    def op(self, spelling: str, operands: Sequence[Value], shape: Shape, element: Element) -> Value:
         """Any op with one result. `spelling` has `{}` for each operand."""
         result = Value(self, shape, element)
         # An empty tensor has no op, and can only be dropped, as by `concat`.

@@ -245,7 +245,8 @@ class Value:
     def __matmul__(self, other: Value) -> Value:
         """`[batch..., rows..., k]` times `[batch..., k, n]`, with no broadcasting."""
         shape = self.shape[:-1] + other.shape[-1:]
-        text = f"nc.matmul {{}}, {{}} : {_signature([self, other], shape, F32)}"
+        reads = " reads bf16" if self.function.reads_bf16 else ""
+        text = f"nc.matmul {{}}, {{}}{reads} : {_signature([self, other], shape, F32)}"
         return self.function.op(text, [self, other], shape, F32)
 
 

@@ -1,0 +1,228 @@
+"""Matmuls, and the convolutions and pools that are made of slices and matmuls."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..._ir import F32, I32, Number, Unsupported, Value, broadcast_shapes, concat, where
+from .pointwise import scaled
+from .reductions import mean
+from .shapes import flip, padded, picked, spread, strided
+from .table import Call, rule
+
+
+def product(a: Value, b: Value) -> Value:
+    """As `torch.matmul`."""
+    if b.rank == 1:
+        result = product(a, b.reshape([-1, 1]))
+        return result.reshape(result.shape[:-1])
+    if a.rank == 1:
+        result = product(a.reshape([1, -1]), b)
+        return result.reshape(result.shape[:-2] + result.shape[-1:])
+    if b.rank > 2:
+        batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
+    if a.element == F32:
+        return a @ b
+    columns = b.reshape((*b.shape[:-2], 1, *b.shape[-2:]))
+    return (a.reshape((*a.shape, 1)) * columns).reduce("sum", [-2])
+
+
+rule("matmul mm bmm mv dot")(lambda c, a, b: product(a, b))
+
+
+@rule("linear")
+def linear(c: Call, x: Value, weight: Value, bias: Value | None) -> Value:
+    result = product(x, weight.move_axis(0, -1))
+    return result + bias if bias else result
+
+
+@rule("addmm addmv baddbmm")
+def addmm(c: Call, bias: Value, a: Value, b: Value, beta: Number, alpha: Number) -> Value:
+    result = scaled(product(a, b), alpha)
+    return result + scaled(bias, beta) if beta else result
+
+
+@rule("_grouped_mm transformers.grouped_mm_fallback")
+def grouped_mm(
+    c: Call, x: Value, weights: Value, ends: Value | None, bias: Any = None, *_: Any
+) -> Value:
+    """Rows up to `ends[i]` meet `weights[i]`.
+
+    Each group is filled up to whole blocks of the mean group's size. Twice as many blocks as
+    groups always suffice, so this takes twice the products, however the rows are dealt.
+    """
+    if bias is not None or weights.rank != 3 or (ends is not None and x.rank != 2):
+        raise Unsupported("only rows can be grouped, and without a bias")
+    if ends is None:
+        return x @ weights
+    rows, groups = x.shape[0], weights.shape[0]
+    block = -(-rows // groups)
+
+    def group_of(places: Value, limits: Value) -> Value:
+        return (limits <= places.reshape([-1, 1])).to(I32).reduce("sum", [1])
+
+    starts = padded(ends, 0, 1, -1)
+    blocks = (ends - starts + (block - 1)) / block
+    block_ends = blocks.cumsum(0)
+    # How far each group's rows move.
+    moves = (block_ends - blocks) * block - starts
+    owners = group_of(c.f.iota([2 * groups]), block_ends)
+    slots = c.f.iota([2 * groups, 1]) * block + c.f.iota([block])
+    sources = slots - moves.gather(owners).reshape([-1, 1])
+    results = (x.gather(sources) @ weights.gather(owners)).reshape([-1, weights.shape[2]])
+    places = c.f.iota([rows])
+    group = group_of(places, ends)
+    return where((group < groups).reshape([-1, 1]), results.gather(places + moves.gather(group)), 0)
+
+
+# Windows
+
+
+def _each(setting: Sequence[int], rank: int) -> list[int]:
+    return list(setting) * rank if len(setting) == 1 else list(setting)
+
+
+def _taps(
+    x: Value,
+    counts: Sequence[int],
+    window: Sequence[int],
+    stride: Sequence[int],
+    before: Sequence[int],
+    dilation: Sequence[int],
+    fill: Number = 0,
+) -> list[Value]:
+    """For each place in a window over the last axes, the element there of every window."""
+    rank = len(counts)
+    settings = zip(counts, *(_each(s, rank) for s in (window, stride, before, dilation)))
+    taps = [x]
+    for axis, (count, size, step, margin, gap) in enumerate(settings, x.rank - rank):
+        after = (count - 1) * step + (size - 1) * gap + 1 - margin - x.shape[axis]
+        wholes = [padded(tap, axis, margin, max(after, 0), fill) for tap in taps]
+        places = itertools.product(wholes, range(size))
+        taps = [strided(whole, axis, place * gap, count, step) for whole, place in places]
+    return taps
+
+
+def _stacked(taps: Sequence[Value], axis: int) -> Value:
+    shape = taps[0].shape
+    return concat([tap.reshape((*shape[:axis], 1, *shape[axis:])) for tap in taps], axis)
+
+
+@rule("convolution")
+def convolution(
+    c: Call,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Value:
+    (batch, channels, *counts), window = c.shape, weight.shape[2:]
+    rank = len(window)
+    if transposed:
+        for axis, step in enumerate(_each(stride, rank), 2):
+            x = spread(x, axis, step)
+        settings = zip(window, _each(dilation, rank), _each(padding, rank))
+        stride, padding = [1], [(size - 1) * gap - margin for size, gap, margin in settings]
+        weight = flip(c, weight, range(2, weight.rank))
+        weight = weight.reshape([groups, -1, channels // groups, math.prod(window)])
+        weight = weight.transpose([0, 2, 1, 3])
+    if list(window) == _each(stride, rank) and not any(padding) and set(dilation) == {1}:
+        columns = _patches(x, counts, window)
+    else:
+        taps = _taps(x, counts, window, stride, padding, dilation)
+        if groups == channels == x.shape[1]:
+            weight = weight.reshape([channels, -1])
+            shape = [channels, *[1] * rank]
+            terms = [tap * weight.slice(1, at, 1).reshape(shape) for at, tap in enumerate(taps)]
+            result = sum(terms[1:], terms[0])
+            return result + bias.reshape(shape) if bias else result
+        columns = _stacked(taps, 2)
+    columns = columns.reshape([batch, groups, -1, math.prod(counts)]).transpose([1, 0, 3, 2])
+    weight = weight.reshape([groups, channels // groups, -1]).transpose([0, 2, 1])
+    if groups == 1:
+        result = (columns.reshape(columns.shape[1:]) @ weight.reshape(weight.shape[1:])).move_axis(
+            2, 1
+        )
+    else:
+        result = (columns @ weight).transpose([1, 0, 3, 2])
+    result = result.reshape(c.shape)
+    return result + bias.broadcast(c.shape, [1]) if bias else result
+
+
+def _patches(x: Value, counts: Sequence[int], window: Sequence[int]) -> Value:
+    """Windows that tile `x` are a view of it: `[batch, channel, window..., counts...]`."""
+    for axis, (count, size) in enumerate(zip(counts, window), 2):
+        x = x.slice(axis, 0, count * size)
+    x = x.reshape([*x.shape[:2], *itertools.chain(*zip(counts, window))])
+    return x.transpose([0, 1, *range(3, x.rank, 2), *range(2, x.rank, 2)])
+
+
+@rule("im2col")
+def im2col(c: Call, x: Value, window: Any, dilation: Any, padding: Any, stride: Any) -> Value:
+    settings = zip(x.shape[-2:], *(_each(s, 2) for s in (window, dilation, padding, stride)))
+    counts = [
+        (n + 2 * pad - gap * (size - 1) - 1) // step + 1 for n, size, gap, pad, step in settings
+    ]
+    return _stacked(_taps(x, counts, window, stride, padding, dilation), x.rank - 2).reshape(
+        c.shape
+    )
+
+
+def _pools(rank: int) -> None:
+    @rule(f"max_pool{rank}d")
+    def max_pool(
+        c: Call, x: Value, window: Any, stride: Any, padding: Any, gaps: Any, _: bool
+    ) -> Value:
+        lowest = -math.inf if x.element == F32 else -(2**31)
+        result, *taps = _taps(x, c.shape[-rank:], window, stride or window, padding, gaps, lowest)
+        for tap in taps:
+            # The first of equals gets the gradient.
+            result = tap.apply("max", result)
+        return result
+
+    @rule(f"avg_pool{rank}d")
+    def avg_pool(
+        c: Call,
+        x: Value,
+        window: Any,
+        stride: Any,
+        padding: Any,
+        _: bool,
+        with_pad: bool,
+        by: Any = None,
+    ) -> Value:
+        def sums(x: Value, padding: Sequence[int]) -> Value:
+            first, *taps = _taps(x, c.shape[-rank:], window, stride or window, padding, [1])
+            return sum(taps, first)
+
+        sizes = [n + 2 * pad * with_pad for n, pad in zip(x.shape[-rank:], _each(padding, rank))]
+        return sums(x, padding) / (
+            by or sums(c.f.full(sizes, 1, x.element), [0] if with_pad else padding)
+        )
+
+    @rule(f"adaptive_avg_pool{rank}d")
+    def adaptive_avg_pool(c: Call, x: Value, *_: Any) -> Value:
+        for axis in range(x.rank - rank, x.rank):
+            size, count = x.shape[axis], c.shape[axis]
+            spans = [(at * size // count, -(-(at + 1) * size // count)) for at in range(count)]
+            x = concat([mean(x.slice(axis, a, b - a), axis, True) for a, b in spans], axis)
+        return x
+
+    @rule(f"upsample_nearest{rank}d")
+    def upsample_nearest(c: Call, x: Value, sizes: Sequence[int], *scales: float | None) -> Value:
+        for axis, (size, scale) in enumerate(zip(sizes, scales), 2):
+            if size != x.shape[axis]:
+                step = 1 / scale if scale and size != 2 * x.shape[axis] else x.shape[axis] / size
+                x = picked(x, axis, (c.f.iota([size], 0, F32) * step).to(I32))
+        return x
+
+
+for _rank in (1, 2, 3):
+    _pools(_rank)

@@ -1,0 +1,245 @@
+"""Sums, extremes, scans and sorting."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..._ir import F32, I1, I32, Value, concat, where
+from .pointwise import equal, is_infinite, is_nan, numeric
+from .shapes import padded
+from .table import Call, Operand, borrow, rule
+
+borrow("trace")
+
+Axes = Sequence[int] | int | None
+
+
+def axes_of(x: Value, axes: Axes) -> list[int]:
+    """No axis means all."""
+    listed = [axes] if isinstance(axes, int) else axes or range(x.rank)
+    return [x.axis(axis) for axis in listed] if x.rank else []
+
+
+def count(x: Value, axes: Sequence[int], keep: bool) -> Value:
+    # The last axis of several is not the batch, and norms are raised only with a constant.
+    if x.rank > 1 and list(axes) == [x.rank - 1]:
+        return x.function.full((), x.shape[-1], F32)
+    return x.count(axes, keep) if axes else x.function.full((), 1, F32)
+
+
+def mean(x: Value, axes: Axes = None, keep: bool = False) -> Value:
+    axes = axes_of(x, axes)
+    return x.reduce("sum", axes, keep) / count(x, axes, keep)
+
+
+@rule("sum.dim_IntList")
+def total(c: Call, x: Value, axes: Axes = None, keep: bool = False, *_: Any) -> Value:
+    return numeric(c.cast(x)).reduce("sum", axes_of(x, axes), keep)
+
+
+rule("sum")(lambda c, x, _: total(c, x))
+rule("nansum")(lambda c, x, *rest: total(c, where(is_nan(numeric(x)), 0, x), *rest))
+rule("mean")(lambda c, x, _: mean(c.cast(x)))
+rule("mean.dim")(lambda c, x, axes, keep, _: mean(c.cast(x), axes, keep))
+rule("count_nonzero.dim_IntList")(lambda c, x, axes: total(c, x.to(I1), axes))
+rule("count_nonzero")(lambda c, x, axis: total(c, x.to(I1), axis))
+
+
+def reverse_order(x: Value) -> Value:
+    """The smallest integer has no negation."""
+    return -x if x.element == F32 else -1 - numeric(x)
+
+
+def largest(x: Value, axes: Axes = None, keep: bool = False) -> Value:
+    return numeric(x).reduce("max", axes_of(x, axes), keep)
+
+
+def smallest(x: Value, axes: Axes = None, keep: bool = False) -> Value:
+    return reverse_order(largest(reverse_order(x), axes, keep))
+
+
+def any_of(x: Value, axes: Axes = None, keep: bool = False) -> Value:
+    return x.to(I1) if axes == [] else largest(x.to(I1), axes, keep).to(I1)
+
+
+rule("max amax")(lambda c, *arguments: largest(*arguments))
+rule("min amin")(lambda c, *arguments: smallest(*arguments))
+rule("aminmax")(lambda c, *arguments: (smallest(*arguments), largest(*arguments)))
+rule("any any.dim any.dims")(lambda c, *arguments: any_of(*arguments))
+rule("all all.dim all.dims")(lambda c, x, *rest: ~any_of(~x.to(I1), *rest))
+
+
+def guarded_root(x: Value, degree: float = 2) -> Value:
+    """With the gradient that PyTorch gives a norm at 0, which is 0."""
+    safe = where(equal(x, 0), 1, x)
+    return where(
+        equal(x, 0), 0, safe.apply("sqrt") if degree == 2 else safe.apply("pow", 1 / degree)
+    )
+
+
+@rule("linalg_vector_norm")
+def vector_norm(c: Call, x: Value, order: float, axes: Axes, keep: bool, *_: Any) -> Value:
+    if order == 0:
+        return total(c, x.to(I1), axes, keep)
+    if order == 1:
+        return total(c, x.apply("abs"), axes, keep)
+    if math.isinf(order):
+        return (largest if order > 0 else smallest)(x.apply("abs"), axes, keep)
+    if order == 2:
+        return guarded_root(total(c, x * x, axes, keep))
+    powers = where(equal(x, 0), 1, x).apply("abs").apply("pow", order)
+    powers = where(equal(x, 0), 0 if order > 0 else math.inf, powers)
+    return guarded_root(total(c, powers, axes, keep), order)
+
+
+@rule("norm.Scalar norm.ScalarOpt_dim norm.ScalarOpt_dim_dtype")
+def norm(c: Call, x: Value, order: Any, axes: Axes = None, keep: bool = False, *_: Any) -> Value:
+    return vector_norm(c, x, 2 if order is None else order, axes, keep)
+
+
+@rule("var.correction")
+def variance(c: Call, x: Value, axes: Axes, correction: float | None, keep: bool) -> Value:
+    axes = axes_of(x, axes)
+    centred = x - mean(x, axes, True)
+    freedom = count(x, axes, keep)
+    if correction != 0:
+        freedom = (freedom - (1 if correction is None else correction)).apply("max", 0)
+    return (centred * centred).reduce("sum", axes, keep) / freedom
+
+
+rule("std.correction")(lambda c, *arguments: guarded_root(variance(c, *arguments)))
+
+
+@rule("var_mean.correction")
+def var_mean(c: Call, x: Value, axes: Axes, correction: Any, keep: bool) -> tuple[Value, Value]:
+    return variance(c, x, axes, correction, keep), mean(x, axes, keep)
+
+
+@rule("std_mean.correction")
+def std_mean(c: Call, *arguments: Any) -> tuple[Value, Value]:
+    spread, centre = var_mean(c, *arguments)
+    return guarded_root(spread), centre
+
+
+@rule("logsumexp")
+def logsumexp(c: Call, x: Value, axes: Axes, keep: bool) -> Value:
+    x = c.cast(x)
+    top = largest(x, axes, True).stop_gradient()
+    top = where(is_infinite(top), 0, top)
+    return (total(c, (x - top).apply("exp"), axes, True).apply("log") + top).reshape(c.shape)
+
+
+# Scans and products
+
+rule("cumsum")(lambda c, x, axis, _: numeric(c.cast(x)).cumsum(axis) if x.rank else x)
+
+
+@rule("cumprod")
+def cumprod(c: Call, x: Value, axis: int, *_: Any) -> Value:
+    """By doubling the distance, which keeps the gradient right at zeros."""
+    x = numeric(c.cast(x))
+    for bit in range((x.shape[axis] - 1).bit_length() if x.rank else 0):
+        x = x * padded(x, axis, 2**bit, -(2**bit), 1)
+    return x
+
+
+@rule("prod.dim_int")
+def prod(c: Call, x: Value, axis: int, *_: Any) -> Value:
+    x = numeric(c.cast(x))
+    while x.rank and (size := x.shape[axis]) > 1:
+        half = size // 2
+        pairs = x.slice(axis, 0, half) * x.slice(axis, half, half)
+        x = concat([pairs, x.slice(axis, 2 * half, size % 2)], axis)
+    return x.reshape(c.shape)
+
+
+rule("prod")(lambda c, x, _: prod(c, x.reshape([-1]), 0))
+
+# Order
+
+
+def ranked(x: Value, k: int, axis: int, descending: bool) -> tuple[Value, Value]:
+    """The first `k` in sorted order, and their indices. NaN is largest, and equals stay in order."""
+    if not x.rank:
+        return x, x.function.full((), 0, I32)
+    rows = x.move_axis(axis, -1)
+    keys = numeric(rows) if descending else reverse_order(rows)
+    if not descending and x.element == F32:
+        # NaN has to end up below every number, even below the negation of infinity.
+        lowest = -3.4028234663852886e38
+        keys = where(is_nan(rows), -math.inf, keys.apply("max", lowest))
+    indices = keys.stop_gradient().topk(k)
+    return rows.take(indices, -1).move_axis(-1, axis), indices.move_axis(-1, axis)
+
+
+rule("topk")(lambda c, x, k, axis, descending, _: ranked(x, k, axis, descending))
+
+
+@rule("sort")
+def sort(c: Call, x: Value, axis: int, descending: bool) -> tuple[Value, Value]:
+    return ranked(x, x.shape[axis] if x.rank else 1, axis, descending)
+
+
+rule("sort.stable")(lambda c, x, stable, axis, descending: sort(c, x, axis, descending))
+
+
+def _extreme(c: Call, x: Value, axis: int | None, is_max: bool) -> tuple[Value, Value]:
+    """A NaN counts as the largest and as the smallest."""
+    rows = x.reshape([-1]) if axis is None or not x.rank else x.move_axis(axis, -1)
+    index = (numeric(rows) if is_max else reverse_order(rows)).stop_gradient().topk(1)
+    return rows.take(index, -1).reshape(c.shape), index.reshape(c.shape)
+
+
+rule("max.dim")(lambda c, x, axis, _: _extreme(c, x, axis, True))
+rule("min.dim")(lambda c, x, axis, _: _extreme(c, x, axis, False))
+rule("argmax")(lambda c, x, axis, _: _extreme(c, x, axis, True)[1])
+rule("argmin")(lambda c, x, axis, _: _extreme(c, x, axis, False)[1])
+
+
+@rule("kthvalue")
+def kthvalue(c: Call, x: Value, k: int, axis: int, keep: bool) -> list[Value]:
+    firsts = ranked(x, k, axis, False)
+    return [(each.slice(axis, k - 1, 1) if x.rank else each).reshape(c.shape) for each in firsts]
+
+
+@rule("histc")
+def histc(c: Call, x: Value, bins: int, low: float, high: float) -> Value:
+    x = x.reshape([-1]).to(F32).stop_gradient()
+    first, last = c.cast(low, F32), c.cast(high, F32)
+    if low == high:
+        first, last = smallest(x), largest(x)
+        margin = equal(first, last).to(F32)
+        first, last = first - margin, last + margin
+    # The last bin holds `high` too, since ids are clamped.
+    ids = ((x - first) * bins / (last - first)).to(I32)
+    return c.f.full([bins], 0, F32).scatter_add(ids, ((x >= first) & (x <= last)).to(F32))
+
+
+def _places(c: Call, edges: Value, x: Operand, right: bool) -> Value:
+    """How many edges lie before each element."""
+    x = c.cast(x, F32 if isinstance(x, float) else x.element if isinstance(x, Value) else I32)
+    element = F32 if F32 in (x.element, edges.element) else I32
+    x = x.to(element).reshape((*x.shape, 1))
+    if edges.rank > 1:
+        edges = edges.reshape((*edges.shape[:-1], 1, -1))
+    after = edges.to(element).compare("gt" if right else "ge", x)
+    return (~after).to(I32).reduce("sum", [-1])
+
+
+rule("bucketize.Tensor")(lambda c, x, edges, _, right: _places(c, edges, x, right))
+
+
+@rule("searchsorted.Tensor")
+def searchsorted(
+    c: Call, edges: Value, x: Value, _: bool, right: bool, side: Any, *__: Any
+) -> Value:
+    return _places(c, edges, x, right or side == "right")
+
+
+@rule("isin.Tensor_Tensor")
+def isin(c: Call, x: Value, members: Value, unique: bool, invert: bool) -> Value:
+    element = F32 if F32 in (x.element, members.element) else I32
+    found = any_of(
+        equal(x.to(element).reshape((*x.shape, 1)), members.to(element).reshape([-1])), -1
+    )
+    return ~found if invert else found
