@@ -82,7 +82,8 @@ static Value mergeFactors(Build &build, Operation *op) {
   bool merged = isa<MulOp>(op) && scaled.term.value() == op->getOperand(0);
   // Far from 1, a factor could overflow in one order of products and not in the other.
   double size = std::abs(scaled.factor);
-  if (merged || std::isnan(size) || size < 1e-12 || size > 1e12 ||
+  if (merged || std::isnan(size) || size < 1e-12 || size > 1e12 || !scaled.term.inOrder() ||
+      scaled.term.value().getType() != result.getType() ||
       llvm::any_of(*op->getBlock(), jumps))
     return nullptr;
   return build.mul(scaled.term.value(), scaled.factor);

@@ -74,8 +74,7 @@ Value ScalarCopy::copyOnce(const Term &term) {
   return scalar->getResult(0);
 }
 
-/// Applies `raise` to each op that is in use. Returns whether it replaced any.
-static bool raiseEach(Block &block, function_ref<void(Operation *)> raise) {
+bool raiseEach(Block &block, function_ref<void(Operation *)> raise) {
   bool changed = false;
   for (Operation &op : block)
     if (op.getNumResults() == 1 && !op.use_empty() &&
@@ -97,7 +96,7 @@ static bool raiseBlock(Block &block, const Rules &rules) {
   if (changed)
     eraseUnused(block);
   if (rules.enabled(rule::RaiseLoss))
-    changed |= raiseEach(block, [&](Operation *op) { raiseLoss(op, rules); });
+    changed |= raiseLosses(block, rules);
   for (Operation &op : block) {
     if (auto loop = dyn_cast<LoopOp>(op))
       changed |= raiseBlock(loop.getBody().front(), rules);

@@ -14,7 +14,12 @@ void raiseSoftcap(mlir::Operation *op, const Rules &rules);
 void raiseSoftmax(mlir::Operation *op, const Rules &rules);
 void raiseShift(mlir::Operation *op, const Rules &rules);
 void raiseRope(mlir::Operation *op, const Rules &rules);
-void raiseLoss(mlir::Operation *op, const Rules &rules);
+
+/// Applies `raise` to each op of f32 that is in use. Returns whether it replaced any.
+bool raiseEach(mlir::Block &block, llvm::function_ref<void(mlir::Operation *)> raise);
+
+/// This rule looks at all that reads a matmul, and returns whether it changed anything.
+bool raiseLosses(mlir::Block &block, const Rules &rules);
 
 /// This rule starts in the middle of its pattern, and returns whether it matched.
 bool raiseAttention(SoftmaxOp softmax, const Rules &rules);

@@ -205,13 +205,17 @@ static void absorbIgnored(Operation *op) {
   });
 }
 
-void raiseLoss(Operation *op, const Rules &rules) {
+static void raiseCrossEntropy(Operation *op, const Rules &rules) {
   if (auto difference = dyn_cast<SubOp>(op))
     raiseDifference(difference, rules);
   else if (auto sum = dyn_cast<ReduceOp>(op))
     raiseLogProbability(sum, rules);
   else if (isa<SelectOp, MulOp>(op))
     absorbIgnored(op);
+}
+
+bool raiseLosses(Block &block, const Rules &rules) {
+  return raiseEach(block, [&](Operation *op) { raiseCrossEntropy(op, rules); });
 }
 
 } // namespace nc

@@ -37,7 +37,9 @@ Term withoutRowMax(const Term &term, int64_t width) {
 static std::optional<Term> plainLogSumExpOf(const Term &term, int64_t width, int64_t copies) {
   if (!term.as<LogOp>())
     return std::nullopt;
-  std::optional<Term> rows = reducedRows(term.operand(0), Reduction::Sum, width, copies);
+  // JAX takes the absolute value of the sum, which is never negative.
+  Term sum = term.operand(0).as<AbsOp>() ? term.operand(0).operand(0) : term.operand(0);
+  std::optional<Term> rows = reducedRows(sum, Reduction::Sum, width, copies);
   return rows && rows->as<ExpOp>() ? std::optional(rows->operand(0)) : std::nullopt;
 }
 
@@ -46,9 +48,10 @@ std::optional<Term> logSumExpOf(const Term &term, int64_t width, int64_t copies)
     return plainLogSumExpOf(term, width, copies);
   for (unsigned side : {0, 1}) {
     std::optional<Term> shifted = plainLogSumExpOf(term.operand(side), width, copies);
-    Term rowMax = term.operand(1 - side);
-    if (shifted && withoutRowMax(*shifted, width) != *shifted && rowMax.isRowsOf(copies) &&
-        rowMax.value() == shifted->operand(1).value())
+    // Any number for each row cancels, so it does not matter how a library guards its maximum.
+    Term shift = term.operand(1 - side);
+    if (shifted && shifted->as<SubOp>() && shifted->operand(1).isRowsOf(width) &&
+        shift.isRowsOf(copies) && shift.value() == shifted->operand(1).value())
       return shifted->operand(0);
   }
   return std::nullopt;
