@@ -25,6 +25,10 @@ constexpr llvm::StringLiteral Frozen = "nc.frozen";
 constexpr llvm::StringLiteral BatchAxis = "nc.batch_axis";
 constexpr llvm::StringLiteral TimeAxis = "nc.time_axis";
 
+// On an entry.
+/// How many of its first results the forward pass gives; see nc-split-backward.
+constexpr llvm::StringLiteral ForwardResults = "nc.forward_results";
+
 // Set by passes.
 /// On ops that autodiff made, and on launches that hold one.
 constexpr llvm::StringLiteral Backward = "nc.backward";

@@ -51,8 +51,10 @@ void addResize(PassManager &manager, ModuleOp module, int64_t wanted) {
 /// Gives the arguments the defaults that they have in `module`.
 void adoptDefaults(Artifact &artifact, ModuleOp module) {
   for (Entry &entry : artifact.entries) {
-    // An entry that the module lacks was derived from `forward`.
+    // An entry that the module lacks was split off another, or derived from `forward`.
     auto function = module.lookupSymbol<func::FuncOp>(entry.name);
+    if (StringRef whole = entry.name; !function && whole.consume_back("_backward"))
+      function = module.lookupSymbol<func::FuncOp>(whole);
     Entry signature = signatureOf(
         function && function.isPublic() ? function : module.lookupSymbol<func::FuncOp>("forward"));
     llvm::StringMap<std::optional<double>> defaults;

@@ -38,6 +38,8 @@ public:
     manager.addPass(createRecompute(options.withRules<RecomputeOptions>()));
     manager.addPass(createSkipZeros(
         options.withRules<SkipZerosOptions>({.lanes = target.lanes, .pairs = target.pairsBf16})));
+    // Once it is settled what is saved, and before anything is packed or fused across the cut.
+    manager.addPass(createSplitBackward());
     manager.addPass(createPackWeights(options.withRules<PackWeightsOptions>(
         {.width = target.panelWidth(), .pairs = target.pairsBf16})));
     manager.addPass(

@@ -1,5 +1,6 @@
 #include "driver/check/Check.h"
 
+#include "dialect/Attributes.h"
 #include "dialect/ir/Verify.h"
 #include "driver/Driver.h"
 #include "driver/Inspect.h"
@@ -122,6 +123,10 @@ public:
   Checker(const std::string &model, const CompileOptions &compile, const CheckOptions &options)
       : options(options), driver(forPasses(compile)), source(driver.load(model)),
         resized(source->clone()), lowered(source->clone()) {
+    // The reference has no counterpart of what passes between the halves of a split entry.
+    for (ModuleOp module : {*source, *lowered})
+      for (auto entry : module.getOps<func::FuncOp>())
+        entry->removeDiscardableAttr(attr::ForwardResults);
     driver.resize(*resized);
     sizes = measureEntries(*resized);
     OwningOpRef<ModuleOp> previous =

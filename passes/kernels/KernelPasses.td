@@ -60,6 +60,18 @@ def Recompute : Nc_KernelPass<"nc-recompute"> {
   }];
 }
 
+def SplitBackward : Pass<"nc-split-backward", "::mlir::ModuleOp"> {
+  let summary = "Splits an entry in two, for a caller that runs the backward pass later";
+  let description = [{
+    The pass behind [`torch.compile`](torch-compile.md), on a CPU. An entry `NAME` with
+    `nc.forward_results = N` keeps its first `N` results and the ops that lead to them. The rest
+    becomes `NAME_backward`. What that needs of the forward ops it takes as arguments, under the
+    name of a result where there is one, and else as `saved.K`, which `NAME` then gives too. Views,
+    masks and random numbers are built again. Each entry takes only the arguments that it reads.
+  }];
+  let dependentDialects = ["::nc::NcDialect"];
+}
+
 def ShardEntries : Nc_KernelPass<"nc-shard", [
     Option<"ranks", "ranks", "int64_t", "1", "The ranks of the job">,
     Option<"rank", "rank", "int64_t", "0", "The rank to give the program of">,
