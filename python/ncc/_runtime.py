@@ -6,6 +6,7 @@ import functools
 import os
 import threading
 import weakref
+from collections.abc import Mapping
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -224,26 +225,33 @@ class Entry:
         results = {
             name: _allocate(info) for name, info in self.results.items() if info.role == "input"
         }
-        bound = []
         with self._handle.lock:
             self._handle.shared.send(self.arguments, self._upload, skipped=given)
-            try:
-                for function, arrays in (("bind_argument", given), ("bind_result", results)):
-                    for name, array in arrays.items():
-                        bound.append((function, name))
-                        try:
-                            self._call(function, name, array.ctypes.data, array.nbytes)
-                        except Error:
-                            bound.pop()
-                            raise
-                _check(_library().ncc_run(self._handle.pointer, self._name))
-            finally:
-                for function, name in bound:
-                    self._call(function, name, None, 0)
+            self._run_at(
+                {name: array.ctypes.data for name, array in given.items()},
+                {name: array.ctypes.data for name, array in results.items()},
+            )
             for name, info in self.results.items():
                 if info.role != "input" and name not in given and name in self._handle.shared:
                     self._handle.shared.receive(name, self._read("result", info))
         return results
+
+    def _run_at(self, arguments: Mapping[str, int], results: Mapping[str, int]) -> None:
+        """Runs once on the memory at these addresses, which must have the ports' types and shapes."""
+        bound = []
+        with self._handle.lock:
+            try:
+                for function, addresses, infos in (
+                    ("bind_argument", arguments, self.arguments),
+                    ("bind_result", results, self.results),
+                ):
+                    for name, address in addresses.items():
+                        self._call(function, name, address, infos[name].nbytes)
+                        bound.append((function, name))
+                _check(_library().ncc_run(self._handle.pointer, self._name))
+            finally:
+                for function, name in bound:
+                    self._call(function, name, None, 0)
 
     def _borrowable(self, name: str, value: Any) -> Array:
         if name not in self.arguments:
