@@ -23,9 +23,10 @@ class _Op(NamedTuple):
 class Function:
     """Ops that no result needs are left out of its text."""
 
-    def __init__(self, name: str, *, public: bool = True) -> None:
+    def __init__(self, name: str, *, public: bool = True, attributes: Attributes = {}) -> None:
         self.name = name
         self.public = public
+        self.attributes = attributes
         self.arguments: list[Value] = []
         self.results: list[Value] = []
         #: Given to the ops that follow.
@@ -154,7 +155,8 @@ class Function:
             for x, attributes in zip(self.arguments, self._argument_attributes)
         ]
         results = list(map(typed, self.results, self._result_attributes))
-        lines = [f"({listed(arguments)}) -> ({listed(results)}) {{"]
+        own = f" attributes {text.dictionary(self.attributes)}" if self.attributes else ""
+        lines = [f"({listed(arguments)}) -> ({listed(results)}){own} {{"]
         for op in self._live_ops():
             for result in op.results:
                 names[result] = f"%{len(names) - len(self.arguments)}"
