@@ -42,6 +42,7 @@ public:
     manager.addPass(createSplitBackward());
     manager.addPass(createPackWeights(options.withRules<PackWeightsOptions>(
         {.width = target.panelWidth(), .pairs = target.pairsBf16})));
+    manager.addPass(createSplitLines());
     manager.addPass(
         createSplitSums(options.withRules<SplitSumsOptions>({.threads = target.threads})));
     manager.addPass(createFuse(options.withRules<FuseOptions>({.prologues = true})));

@@ -1,6 +1,7 @@
-// The schedules of kernels that work row by row: maps with their reductions, and scatter-add.
+// The schedules of kernels that work row by row: maps with their reductions, scatters and top-k.
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/emit/Accumulator.h"
+#include "codegen/emit/Lines.h"
 #include "dialect/analysis/Kernels.h"
 
 #include <numeric>
@@ -165,28 +166,37 @@ private:
   int64_t rowsPerTask = 1;
 };
 
-/// Copies the table unless the result overwrites it, and then adds to it.
-void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op, int64_t rowsPerTask, int64_t owners) {
-  int64_t rows = shapeOf(op)[0];
-  int64_t width = sizeOf(op) / rows;
+void forRowsOfTask(Phase &phase, int64_t rows, int64_t rowsPerTask, Code::Body body) {
+  Code &code = phase.code;
+  llvm::Value *begin = code.valueOf(phase.task * rowsPerTask);
+  code.forRange(begin, code.least(code.plus(begin, rowsPerTask), code.number(rows)), rows, body);
+}
+
+/// Copies `table` to the kernel's result, unless that overwrites it.
+void buildCopy(KernelBuilder &builder, mlir::Value table, int64_t rows, int64_t rowsPerTask) {
+  int64_t width = sizeOf(table) / rows;
   builder.phase(ceilDiv(rows, rowsPerTask), [&](Phase &phase) {
     Code &code = phase.code;
-    auto given = phase.arguments.find(op.getTable());
+    auto given = phase.arguments.find(table);
     llvm::Value *differs = given == phase.arguments.end()
                                ? code.getTrue()
                                : code.CreateICmpNE(given->second.base, phase.outputs[0]);
     code.when(differs, [&] {
       Emitter elements = phase.elements();
-      llvm::Value *begin = code.valueOf(phase.task * rowsPerTask);
-      llvm::Value *end = code.least(code.plus(begin, rowsPerTask), code.number(rows));
-      code.forRange(begin, end, rows, [&](const Index &row) {
-        elements.forElements({op.getTable()}, width, [&](const Index &column) {
+      forRowsOfTask(phase, rows, rowsPerTask, [&](const Index &row) {
+        elements.forElements({table}, width, [&](const Index &column) {
           Index index = row * width + column;
-          code.store(elements.get(op.getTable(), index), phase.outputs[0], index);
+          code.store(elements.get(table, index), phase.outputs[0], index);
         });
       });
     });
   });
+}
+
+void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op, int64_t rowsPerTask, int64_t owners) {
+  int64_t rows = shapeOf(op)[0];
+  int64_t width = sizeOf(op) / rows;
+  buildCopy(builder, op.getTable(), rows, rowsPerTask);
 
   // Each row of the table has one owner, which adds to it in the order of the ids. Owners are
   // interleaved, since frequent ids tend to be neighbours.
@@ -229,6 +239,27 @@ Generator scheduleScatterAdd(const Site &site, ScatterAddOp op, Choices &choices
     return pickRowsPerTask(choices, rows, sizeOf(op) / rows, 4, site.threads);
   });
   return [=](KernelBuilder &builder) { buildScatterAdd(builder, op, rowsPerTask, owners); };
+}
+
+Generator scheduleLines(const Site &site, mlir::Operation *op, Choices &choices) {
+  int64_t lines = linesOf(op);
+  choices.kind(op->getName().stripDialect());
+  int64_t linesPerTask = choices.number("rows_per_task", Domain::between(1, lines), [&] {
+    int64_t work = std::max(sizeOf(op->getOperand(0)), sizeOf(op->getOperands().back()));
+    return pickRowsPerTask(choices, lines, work / lines, 4, site.threads);
+  });
+  return [=](KernelBuilder &builder) {
+    if (auto scatter = llvm::dyn_cast<ScatterOp>(op)) {
+      int64_t rows = product(shapeOf(scatter).drop_back());
+      buildCopy(builder, scatter.getInput(), rows, ceilDiv(rows, ceilDiv(lines, linesPerTask)));
+    }
+    builder.phase(ceilDiv(lines, linesPerTask), [&](Phase &phase) {
+      Emitter elements = phase.elements();
+      forRowsOfTask(phase, lines, linesPerTask, [&](const Index &line) {
+        buildLine(phase.code, elements, op, phase.outputs[0], line);
+      });
+    });
+  };
 }
 
 } // namespace nc::cpu

@@ -40,6 +40,7 @@ Generator scheduleKernel(const Site &site, Choices &choices) {
       .Case([&](PackOp op) { return schedulePack(site, op, choices); })
       .Case([&](AttentionOp op) { return scheduleAttention(site, op, choices); })
       .Case([&](AttentionGradOp op) { return scheduleAttentionGrad(site, op, choices); })
+      .Case<ScatterOp, TopkOp>([&](auto op) { return scheduleLines(site, op, choices); })
       .Case([&](ScatterAddOp op) { return scheduleScatterAdd(site, op, choices); });
 }
 

@@ -43,6 +43,8 @@ Generator scheduleKernel(const Site &site, Choices &choices);
 
 Generator scheduleMap(const Site &site, Choices &choices);
 Generator scheduleScatterAdd(const Site &site, ScatterAddOp op, Choices &choices);
+/// For the anchors of emit/Lines.h.
+Generator scheduleLines(const Site &site, mlir::Operation *op, Choices &choices);
 Generator scheduleMatmul(const Site &site, MatmulOp op, Choices &choices);
 Generator schedulePack(const Site &site, PackOp op, Choices &choices);
 Generator scheduleAttention(const Site &site, AttentionOp op, Choices &choices);

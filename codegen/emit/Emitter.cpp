@@ -167,6 +167,11 @@ Placed Emitter::build(Operation *op, const Index &index) {
         Index row = clampedAtom(find(gather.getIds(), token), rows - 1, index.mask());
         return find(gather.getTable(), row * width + column);
       })
+      .Case([&](TakeOp take) {
+        int64_t size = shapeOf(take.getInput())[take.getAxis()];
+        Index along = clampedAtom(find(take.getIndices(), index), size - 1, index.mask());
+        return find(take.getInput(), cut(result, take.getAxis(), index).join(along, size));
+      })
       .Case([&](UpdateOp updated) { return update(updated, index); })
       .Case([&](UnpackOp packed) { return unpack(packed, index); })
       .Case([&](UnpackBytesOp packed) {
@@ -376,7 +381,7 @@ Emitter::Walk Emitter::walkOf(ArrayRef<mlir::Value> roots) {
       if (!shape.empty() && !reducesTrailing(reduction))
         periods.insert(shape.back());
     } else {
-      llvm::TypeSwitch<Operation *>(op).Case<IotaOp, SliceOp, DynamicSliceOp, UpdateOp>(
+      llvm::TypeSwitch<Operation *>(op).Case<IotaOp, SliceOp, DynamicSliceOp, UpdateOp, TakeOp>(
           [&](auto view) { along(view.getAxis()); });
     }
   }

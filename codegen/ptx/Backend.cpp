@@ -52,6 +52,7 @@ public:
       manager.addPass(createStoreBf16(options.withRules<StoreBf16Options>()));
       manager.addPass(createShareBf16(options.withRules<ShareBf16Options>()));
     }
+    manager.addPass(createSplitLines({.fewestRows = 4 * Threads}));
     manager.addPass(createSplitSums(
         options.withRules<SplitSumsOptions>({.threads = Threads, .rowsFirst = true})));
     manager.addPass(createFuse(options.withRules<FuseOptions>({.extras = true})));

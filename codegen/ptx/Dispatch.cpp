@@ -118,6 +118,10 @@ void buildKernel(KernelBuilder &builder) {
           choices.kind("scatter_add");
           buildScatterAdd(builder, op);
         })
+        .Case<ScatterOp, TopkOp>([&](auto op) {
+          choices.kind(op->getName().stripDialect());
+          buildLines(builder, op);
+        })
         .Case([&](CacheWriteOp op) {
           choices.kind("cache_write");
           buildCacheWrite(builder, op);

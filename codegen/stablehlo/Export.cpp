@@ -195,13 +195,13 @@ private:
     return emit("reshape", binary("multiply", middle, splat(whole.type, 0x1p-23)), type);
   }
 
-  Named slice(SliceOp op, const Named &x) {
+  Named slice(const Named &x, int64_t along, int64_t from, RankedTensorType type) {
     SmallVector<std::string> ranges;
-    for (auto [axis, size] : llvm::enumerate(shapeOf(op))) {
-      int64_t start = std::cmp_equal(axis, op.getAxis()) ? op.getStart() : 0;
+    for (auto [axis, size] : llvm::enumerate(type.getShape())) {
+      int64_t start = std::cmp_equal(axis, along) ? from : 0;
       ranges.push_back(formatv("{0}:{1}", start, start + size));
     }
-    return emit("slice", x, typeOf(op), " [" + commas(ranges) + "]");
+    return emit("slice", x, type, " [" + commas(ranges) + "]");
   }
 
   Named pad(PadOp op, const Named &x) {
@@ -225,20 +225,76 @@ private:
                           ids.type.getRank(), commas(row), typesOf({table, ids}), type));
   }
 
-  Named scatterAdd(ArrayRef<Named> operands) {
-    int64_t idAxes = operands[1].type.getRank();
-    Named result = define(
-        operands[0].type,
-        formatv("\"stablehlo.scatter\"({0}) <{{scatter_dimension_numbers = #stablehlo.scatter<"
-                "update_window_dims = [{1}], inserted_window_dims = [0], "
-                "scatter_dims_to_operand_dims = [0], index_vector_dim = {2}>}> ({{",
-                namesOf(operands), axesFrom(idAxes, operands[2].type.getRank()), idAxes));
-    Named sum{freshName(), scalarOf(builder.getF32Type())}, term{freshName(), sum.type};
-    line(formatv("^bb0({0}: {2}, {1}: {2}):", sum.name, term.name, sum.type));
+  /// Opens a region, and gives its arguments: scalars of these types.
+  SmallVector<Named> beginRegion(TypeRange elements) {
+    SmallVector<Named> arguments;
+    SmallVector<std::string> declared;
+    for (Type element : elements) {
+      const Named &argument = arguments.emplace_back(Named{freshName(), scalarOf(element)});
+      declared.push_back(formatv("{0}: {1}", argument.name, argument.type));
+    }
+    line("^bb0(" + commas(declared) + "):");
     ++depth;
-    endRegion(binary("add", sum, term),
+    return arguments;
+  }
+
+  Named scatter(ArrayRef<Named> operands, const std::string &dimensions) {
+    Named result = define(operands[0].type,
+                          formatv("\"stablehlo.scatter\"({0}) <{{scatter_dimension_numbers = "
+                                  "#stablehlo.scatter<{1}>}> ({{",
+                                  namesOf(operands), dimensions));
+    Type element = result.type.getElementType();
+    SmallVector<Named> terms = beginRegion({element, element});
+    endRegion(binary("add", terms[0], terms[1]),
               formatv("}) : ({0}) -> {1}", typesOf(operands), result.type));
     return result;
+  }
+
+  Named scatterAdd(ArrayRef<Named> operands) {
+    int64_t idAxes = operands[1].type.getRank();
+    return scatter(operands, formatv("update_window_dims = [{0}], inserted_window_dims = [0], "
+                                     "scatter_dims_to_operand_dims = [0], index_vector_dim = {1}",
+                                     axesFrom(idAxes, operands[2].type.getRank()), idAxes));
+  }
+
+  template <typename Op> static std::string otherAxes(Op op) {
+    auto axes = llvm::to_vector(llvm::seq(rankOf(op)));
+    llvm::erase(axes, op.getAxis());
+    return commas(axes);
+  }
+
+  Named scatter(ScatterOp op, ArrayRef<Named> operands) {
+    return scatter(operands, formatv("inserted_window_dims = [{0}], input_batching_dims = [{1}], "
+                                     "scatter_indices_batching_dims = [{1}], "
+                                     "scatter_dims_to_operand_dims = [{0}], index_vector_dim = {2}",
+                                     op.getAxis(), otherAxes(op), rankOf(op)));
+  }
+
+  Named take(TakeOp op, ArrayRef<Named> operands) {
+    return define(typeOf(op),
+                  formatv("\"stablehlo.gather\"({0}) <{{dimension_numbers = #stablehlo.gather<"
+                          "collapsed_slice_dims = [{1}], operand_batching_dims = [{2}], "
+                          "start_indices_batching_dims = [{2}], start_index_map = [{1}], "
+                          "index_vector_dim = {3}>, slice_sizes = array<i64: {4}>}> : ({5}) -> {6}",
+                          namesOf(operands), op.getAxis(), otherAxes(op), rankOf(op),
+                          commas(Shape(rankOf(op), 1)), typesOf(operands), typeOf(op)));
+  }
+
+  /// A stable sort of each row together with its positions.
+  Named topk(TopkOp op, const Named &x) {
+    int64_t axis = rankOf(op) - 1;
+    Type number = x.type.getElementType(), position = builder.getI32Type();
+    Named given[] = {x, iota(x.type.clone(x.type.getShape(), position), axis)};
+    Named sorted[] = {{freshName(), given[0].type}, {freshName(), given[1].type}};
+    line(formatv("{0} = \"stablehlo.sort\"({1}) <{{dimension = {2} : i64, is_stable = true}> ({{",
+                 namesOf(sorted), namesOf(given), axis));
+    SmallVector<Named> pair = beginRegion({number, number, position, position});
+    // Whatever is not at most a number is larger, or a NaN.
+    Named atMost = compare("LE", pair[0], pair[1]);
+    Named exceeds = emit("not", atMost, atMost.type);
+    endRegion(binary("and", exceeds, compare("EQ", pair[1], pair[1])),
+              formatv("}) : ({0}) -> ({0})", typesOf(given)));
+    return slice(sorted[1], axis, 0, typeOf(op));
   }
 
   void endRegion(ArrayRef<Named> results, const std::string &end) {
@@ -326,7 +382,7 @@ private:
         .Case([&](BroadcastOp o) { return emit("broadcast_in_dim", in, type, dims(o.getAxes())); })
         .Case([&](ReshapeOp) { return emit("reshape", in, type); })
         .Case([&](TransposeOp o) { return emit("transpose", in, type, dims(o.getOrder())); })
-        .Case([&](SliceOp o) { return slice(o, in[0]); })
+        .Case([&](SliceOp o) { return slice(in[0], o.getAxis(), o.getStart(), type); })
         .Case([&](PadOp o) { return pad(o, in[0]); })
         .Case([&](ConcatOp o) {
           return emit("concatenate", in, type, formatv(", dim = {0}", o.getAxis()));
@@ -335,6 +391,9 @@ private:
         .Case([&](UpdateOp o) { return update(in[0], in[1], o.getAxis(), in[2]); })
         .Case([&](GatherOp) { return gather(in[0], in[1], type); })
         .Case([&](ScatterAddOp) { return scatterAdd(in); })
+        .Case([&](TakeOp o) { return take(o, in); })
+        .Case([&](ScatterOp o) { return scatter(o, in); })
+        .Case([&](TopkOp o) { return topk(o, in[0]); })
         .Case([&](ReduceOp o) { return reduce(o, in[0]); })
         .Case([&](MatmulOp o) { return matmul(o, in); })
         .Default(std::nullopt);

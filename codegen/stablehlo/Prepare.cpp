@@ -11,6 +11,12 @@ static Value clamp(Build &b, Value x, double low, double high) {
   return b.op<MinOp>(b.op<MaxOp>(x, b.like(x, low)), b.like(x, high));
 }
 
+/// StableHLO clamps the indices of a gather, but drops the updates of a scatter.
+static void clampIndices(Build &b, OpOperand &indices, int64_t size) {
+  auto last = static_cast<double>(std::min<int64_t>(size - 1, INT32_MAX));
+  indices.set(clamp(b, indices.get(), 0, last));
+}
+
 static Value equals(Build &b, Value x, double number) {
   return b.compare(Predicate::Eq, x, b.like(x, number));
 }
@@ -67,9 +73,11 @@ static Value replacementOf(Build &b, Operation *op) {
         return truncates ? toInteger(b, convert.getInput()) : Value();
       })
       .Case([&](ScatterAddOp scatter) {
-        // StableHLO clamps the ids of a gather, but drops the rows of a scatter.
-        auto last = static_cast<double>(std::min<int64_t>(shapeOf(scatter)[0] - 1, INT32_MAX));
-        scatter.getIdsMutable().assign(clamp(b, scatter.getIds(), 0, last));
+        clampIndices(b, scatter.getIdsMutable(), shapeOf(scatter)[0]);
+        return Value();
+      })
+      .Case([&](ScatterOp scatter) {
+        clampIndices(b, scatter.getIndicesMutable(), shapeOf(scatter)[scatter.getAxis()]);
         return Value();
       })
       .Default(Value());

@@ -6,6 +6,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 using namespace mlir;
 
@@ -297,6 +298,38 @@ template <typename Visit> static void walkRows(Value table, const Elements &ids,
       visit(i++, start + j);
 }
 
+/// Calls `visit(i, offset)` for each index of a take or scatter, and the element that it names.
+template <typename Op, typename Visit>
+static void walkIndices(Op op, const Elements &indices, Visit visit) {
+  Sizes shape = shapeOf(op.getInput());
+  Shape strides = stridesOf(shape);
+  int64_t step = std::exchange(strides[op.getAxis()], 0), last = shape[op.getAxis()] - 1;
+  walk(shapeOf(op.getIndices()), strides,
+       [&](int64_t i, int64_t line) { visit(i, line + clampIndex(indices[i], last) * step); });
+}
+
+static Elements scatter(ScatterOp op, Operands in, const InterpreterOptions &options) {
+  bool isFloat = typeOf(op).getElementType().isF32();
+  Sums sums(*in[0], isFloat ? options : InterpreterOptions(), 8192);
+  walkIndices(op, *in[1], [&](int64_t i, int64_t at) { sums.add(at, (*in[2])[i]); });
+  return isFloat ? sums.finish()
+                 : map(sums.finish(), [](double sum) { return wrap(static_cast<int64_t>(sum)); });
+}
+
+static Elements topk(TopkOp op, const Elements &x) {
+  int64_t length = shapeOf(op.getInput()).back(), kept = shapeOf(op).back();
+  Elements result;
+  std::vector<int64_t> order(length);
+  for (const double *row = x.data(); row != x.data() + x.size(); row += length) {
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::partial_sort(order, order.begin() + kept, std::greater(), [&](int64_t i) {
+      return std::tuple(std::isnan(row[i]), std::isnan(row[i]) ? 0 : row[i], -i);
+    });
+    result.insert(result.end(), order.begin(), order.begin() + kept);
+  }
+  return result;
+}
+
 /// Calls `visit(i, offset)` for each element of a matrix and its place in the panels.
 template <typename Visit> static void walkPanels(Value matrix, Value panels, Visit visit) {
   int64_t rows = shapeOf(matrix)[0], columns = shapeOf(matrix)[1];
@@ -454,6 +487,13 @@ static Elements evaluateExactly(Operation *any, Operands in, const InterpreterOp
         walkRows(op.getTable(), *in[1], [&](int64_t i, int64_t at) { table.add(at, (*in[2])[i]); });
         return table.finish();
       })
+      .Case([&](TakeOp op) {
+        Elements taken(size);
+        walkIndices(op, *in[1], [&](int64_t i, int64_t at) { taken[i] = (*in[0])[at]; });
+        return taken;
+      })
+      .Case([&](ScatterOp op) { return scatter(op, in, options); })
+      .Case([&](TopkOp op) { return topk(op, *in[0]); })
       .Case([&](ReduceOp op) { return reduce(op, *in[0], options); })
       .Case([&](PartialSumOp op) { return partialSum(op, *in[0]); })
       .Case([&](MatmulOp op) { return matmul(op, in, options); })

@@ -61,6 +61,18 @@ void ScatterAddOp::forEachCut(int64_t length, CutVisitor visit) {
     visit({{NoAxis, axis, axis}, {NoAxis}});
 }
 
+void TakeOp::forEachCut(int64_t length, CutVisitor visit) {
+  cutSharedAxes(*this, getAxis(), visit);
+  visit({{NoAxis, getAxis()}, {getAxis()}});
+}
+
+void ScatterOp::forEachCut(int64_t length, CutVisitor visit) {
+  cutSharedAxes(*this, getAxis(), visit);
+  // Each part would add the input once more.
+  if (splatValue(getInput()) == 0.0)
+    visit({{NoAxis, getAxis(), getAxis()}, {NoAxis}});
+}
+
 void ReduceOp::forEachCut(int64_t length, CutVisitor visit) {
   int64_t kept = 0;
   for (int64_t axis = 0; axis < rankOf(getInput()); ++axis)

@@ -25,6 +25,11 @@ def Nc_L2NormOp : Nc_RowOp<"l2_norm", Nc_Aggregate, Nc_AllButLastAxis, "`eps` $e
   let arguments = (ins Nc_Float:$input, F32Attr:$eps);
 }
 
+def Nc_LayerNormOp : Nc_RowOp<"layer_norm", Nc_Aggregate, Nc_AllButLastAxis, "`eps` $eps"> {
+  let summary = "`nc.rms_norm` of `x - mean(x)` over the last axis, with no gain or bias";
+  let arguments = (ins Nc_Float:$input, F32Attr:$eps);
+}
+
 def Nc_SoftcapOp : Nc_RowOp<"softcap", Nc_Expensive, Nc_EveryAxis, "`cap` $cap"> {
   let summary = "`cap * tanh(x / cap)`";
   let arguments = (ins Nc_Float:$input, F32Attr:$cap);
@@ -38,6 +43,18 @@ def Nc_SoftmaxOp : Nc_RowOp<"softmax", Nc_Aggregate, Nc_AllButLastAxis, ""> {
 def Nc_ShiftOp : Nc_RowOp<"shift", Nc_Moderate, Nc_AllButItsAxis, "`axis` $axis"> {
   let summary = "The previous element along one axis, and zero for the first";
   let arguments = (ins Nc_Float:$input, Nc_Index:$axis);
+}
+
+def Nc_CumsumOp
+    : Nc_CompositeOp<"cumsum", Nc_Aggregate, Nc_AllButItsAxis, [SameOperandsAndResultType]> {
+  let summary = "Each element plus all before it along one axis, or with `reverse` all after it";
+  let description = [{
+    Terms are added in a tree of blocks of 16, so rounding errors do not grow with the length.
+    Integers wrap.
+  }];
+  let arguments = (ins Nc_Number:$input, Nc_Index:$axis, UnitAttr:$reverse);
+  let results = (outs Nc_Number:$result);
+  let assemblyFormat = "$input `axis` $axis (`reverse` $reverse^)? attr-dict `:` type($result)";
 }
 
 def Nc_RopeOp : Nc_CompositeOp<"rope", Nc_Moderate, Nc_OwnFlow, [

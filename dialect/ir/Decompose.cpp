@@ -2,6 +2,7 @@
 
 #include "dialect/ir/Decoding.h"
 #include "dialect/ir/Rows.h"
+#include "dialect/ir/Verify.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -72,6 +73,15 @@ Value rmsNormGrad(Build &b, Value x, Value g, float eps) {
   return normGrad(b, x, g, b.mul(b.mul(mean, scale), scale), scale);
 }
 
+static Value center(Build &b, Value x) { return subtractFromRows(b, x, meanLast(b, x)); }
+
+Value layerNormGrad(Build &b, Value x, Value g, float eps) {
+  Value centered = center(b, x);
+  Value scale = inverseRms(b, centered, eps);
+  Value mean = meanLast(b, b.mul(g, centered));
+  return normGrad(b, centered, center(b, g), b.mul(b.mul(mean, scale), scale), scale);
+}
+
 Value l2NormGrad(Build &b, Value x, Value g, float eps) {
   Value size = length(b, x);
   Value scale = reciprocal(b, b.add(size, eps));
@@ -105,6 +115,46 @@ Value rotate(Build &b, Value x, Value cos, Value sin, bool backward) {
 
 Value ropeGrad(Build &b, Value g, Value cos, Value sin) { return rotate(b, g, cos, sin, true); }
 
+//===--- Running sums ---===//
+
+/// For each position i along `axis`, the sum over the positions j for which `j counts i` holds.
+static Value scan(Build &b, Value x, int64_t axis, Predicate counts) {
+  constexpr int64_t BlockLength = 16;
+  int64_t length = shapeOf(x)[axis];
+  Shape shape(shapeOf(x));
+  auto kept = llvm::to_vector(llvm::seq(rankOf(x) + 1));
+  llvm::erase(kept, axis + 1);
+  if (length <= BlockLength) {
+    shape.insert(shape.begin() + axis, length);
+    Value j = b.iota(shape, axis, b.builder.getI32Type());
+    Value i = b.iota(shape, axis + 1, b.builder.getI32Type());
+    Value terms = b.broadcast(x, shape, kept);
+    return b.reduce(Reduction::Sum, orZero(b, b.compare(counts, j, i), terms), {axis});
+  }
+  Value padded = b.pad(x, axis, 0, roundUp(length, BlockLength));
+  shape[axis] = BlockLength;
+  shape.insert(shape.begin() + axis, ceilDiv(length, BlockLength));
+  Value blocks = b.reshape(padded, shape);
+  bool forward = counts == Predicate::Le || counts == Predicate::Lt;
+  Value carried = scan(b, b.reduce(Reduction::Sum, blocks, {axis + 1}), axis,
+                       forward ? Predicate::Lt : Predicate::Gt);
+  Value within = scan(b, blocks, axis + 1, counts);
+  Value sums = b.add(within, b.broadcast(carried, shape, kept));
+  return b.slice(b.reshape(sums, shapeOf(padded)), axis, 0, length);
+}
+
+static Value cumsum(Build &b, CumsumOp op) {
+  Predicate counts = op.getReverse() ? Predicate::Ge : Predicate::Le;
+  ArrayRef<int64_t> shape = shapeOf(op);
+  int64_t axis = op.getAxis();
+  // The other axes stay apart if they can, so that the batch can be followed along any of them.
+  if (rankOf(op) + 2 <= MaxRank)
+    return scan(b, op.getInput(), axis, counts);
+  Value lines = b.reshape(op.getInput(), {product(shape.take_front(axis)), shape[axis],
+                                          product(shape.drop_front(axis + 1))});
+  return b.reshape(scan(b, lines, 1, counts), shape);
+}
+
 Values decompose(Build &b, Operation *composite) {
   return llvm::TypeSwitch<Operation *, Values>(composite)
       .Case([&](RmsNormOp op) {
@@ -113,6 +163,11 @@ Values decompose(Build &b, Operation *composite) {
       .Case([&](L2NormOp op) {
         return Values{normalize(b, Norm::L2, op.getInput(), op.getEps().convertToFloat())};
       })
+      .Case([&](LayerNormOp op) {
+        Value centered = center(b, op.getInput());
+        return Values{normalize(b, Norm::Rms, centered, op.getEps().convertToFloat())};
+      })
+      .Case([&](CumsumOp op) { return Values{cumsum(b, op)}; })
       .Case([&](SoftcapOp op) {
         double cap = op.getCap().convertToFloat();
         return Values{b.mul(b.op<TanhOp>(b.mul(op.getInput(), 1 / cap)), cap)};

@@ -22,8 +22,9 @@ llvm::SmallVector<mlir::Value> applyRegion(Build &build, mlir::Region &region,
 /// Whether each position sees each key, for tensors of one shape. Null if all do.
 mlir::Value buildMask(Build &build, const KeyRange &range, mlir::Value positions, mlir::Value keys);
 
-/// The gradients of `nc.rms_norm` and `nc.l2_norm` by `x`, given the gradient `g` of the result.
-/// With a positive `eps` both are finite where a row of `x` is zero.
+/// The gradients of the norms by `x`, given the gradient `g` of the result. With a positive `eps`
+/// they are finite where a row of `x` is zero.
+mlir::Value layerNormGrad(Build &build, mlir::Value x, mlir::Value g, float eps);
 mlir::Value rmsNormGrad(Build &build, mlir::Value x, mlir::Value g, float eps);
 mlir::Value l2NormGrad(Build &build, mlir::Value x, mlir::Value g, float eps);
 

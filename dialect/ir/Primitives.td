@@ -211,6 +211,47 @@ def Nc_ScatterAddOp : Nc_Op<"scatter_add", Nc_Aggregate, Nc_OwnFlow,
   let hasVerifier = 1;
 }
 
+def Nc_TakeOp : Nc_Op<"take", Nc_Moderate, Nc_OwnFlow,
+                      [AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "Picks along one axis: `result[i..., k, j...] = input[i..., indices[i..., k, j...], j...]`";
+  let description = [{
+    `indices` has the sizes of `input` on all other axes. An index outside the axis is clamped
+    into it.
+  }];
+  let arguments = (ins Nc_Tensor:$input, Nc_Int:$indices, Nc_Index:$axis);
+  let results = (outs Nc_Tensor:$result);
+  let assemblyFormat = [{
+    $input `,` $indices `axis` $axis attr-dict `:` type($input) `,` type($indices) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Nc_ScatterOp : Nc_Op<"scatter", Nc_Aggregate, Nc_OwnFlow, [
+    Nc_Anchor, Nc_InPlace, AllTypesMatch<["input", "result"]>,
+    AllElementTypesMatch<["input", "updates"]>]> {
+  let summary = "Adds along one axis: `result[i..., indices[i..., k, j...], j...] += updates[i..., k, j...]`";
+  let description = [{ Indices are as in `nc.take`. Updates are added in order. }];
+  let arguments = (ins Nc_Number:$input, Nc_Int:$indices, Nc_Number:$updates, Nc_Index:$axis);
+  let results = (outs Nc_Number:$result);
+  let assemblyFormat = [{
+    $input `,` $indices `,` $updates `axis` $axis attr-dict `:` type($input) `,` type($indices) `,`
+    type($updates)
+  }];
+  let hasVerifier = 1;
+}
+
+def Nc_TopkOp : Nc_Op<"topk", Nc_Aggregate, Nc_AllButLastAxis, [Nc_Anchor]> {
+  let summary = "The positions of the largest elements along the last axis, largest first";
+  let description = [{
+    The result's type says how many: one for an argmax, and all for a sort. A NaN counts as larger
+    than any number, and of equal elements the earlier comes first. `nc.take` gives their values.
+  }];
+  let arguments = (ins Nc_Number:$input);
+  let results = (outs Nc_Int:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
+
 //===--- Sums ---===//
 
 def Nc_ReduceOp : Nc_Op<"reduce", Nc_Aggregate, Nc_OwnFlow,

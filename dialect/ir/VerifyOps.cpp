@@ -136,6 +136,28 @@ LogicalResult ScatterAddOp::verify() {
   return verifyRows(*this, getTable(), getIds(), "rows", getRows());
 }
 
+/// `indices` differs from `input` only in its length along the axis, and `picked` has its shape.
+template <typename Op> static LogicalResult verifyIndices(Op op, StringRef what, Value picked) {
+  Expect expect(op);
+  if (!expect.axis(op.getInput(), op.getAxis()) ||
+      !expect.rank("indices", op.getIndices(), rankOf(op.getInput())))
+    return failure();
+  Shape shape(shapeOf(op.getInput()));
+  shape[op.getAxis()] = shapeOf(op.getIndices())[op.getAxis()];
+  return success(expect.shape("indices", op.getIndices(), shape) &&
+                 expect.shape(what, picked, shape));
+}
+
+LogicalResult TakeOp::verify() { return verifyIndices(*this, "a result", getResult()); }
+
+LogicalResult ScatterOp::verify() { return verifyIndices(*this, "updates", getUpdates()); }
+
+LogicalResult TopkOp::verify() {
+  Expect expect(*this);
+  return success(expect.range("the result", getResult(), getInput(), rankOf(getInput()) - 1, 0) &&
+                 expect.within("rows of a length", shapeOf(getInput()).back(), 1, MaxPosition));
+}
+
 LogicalResult ReduceOp::verify() {
   Expect expect(*this);
   Shape shape;
@@ -168,6 +190,7 @@ template <typename Op> static LogicalResult verifyNorm(Op op) {
 
 LogicalResult RmsNormOp::verify() { return verifyNorm(*this); }
 LogicalResult L2NormOp::verify() { return verifyNorm(*this); }
+LogicalResult LayerNormOp::verify() { return verifyNorm(*this); }
 
 LogicalResult SoftcapOp::verify() {
   float cap = getCap().convertToFloat();
@@ -176,6 +199,12 @@ LogicalResult SoftcapOp::verify() {
 
 LogicalResult SoftmaxOp::verify() {
   return success(Expect(*this).minRank("an input", getInput(), 1));
+}
+
+LogicalResult CumsumOp::verify() {
+  Expect expect(*this);
+  return success(expect.axis(getInput(), getAxis()) &&
+                 expect.room("terms in its blocks", join(shapeOf(getInput()), 32)));
 }
 
 LogicalResult ShiftOp::verify() { return success(Expect(*this).axis(getInput(), getAxis())); }

@@ -137,6 +137,8 @@ Attribute attributeOf(Operation *op, StringRef name) {
     return builder.getDenseI64ArrayAttr(type.getShape());
   if (name == "element")
     return TypeAttr::get(type.getElementType());
+  if (isa<TopkOp>(op))
+    return builder.getI64IntegerAttr(type.getShape().back());
   auto axis = op->getAttrOfType<IntegerAttr>("axis");
   return axis ? builder.getI64IntegerAttr(type.getDimSize(axis.getInt())) : nullptr;
 }

@@ -35,7 +35,8 @@ Shape inferShape(OperationName name, ValueRange operands, const NamedAttrList &a
   auto isBelow = [](int64_t axis, Sizes shape) { return 0 <= axis && axis < std::ssize(shape); };
   Sizes first = shapeAt(0), second = shapeAt(1);
   Shape shape(first);
-  int64_t axis = integerOf(attributes.get("axis")).value_or(-1);
+  int64_t axis =
+      is<TopkOp>(name) ? std::ssize(first) - 1 : integerOf(attributes.get("axis")).value_or(-1);
 
   if (attributes.get("shape"))
     return is<ReshapeOp>(name) ? filled(sizesAt("shape"), product(first)) : sizesAt("shape");
@@ -58,6 +59,8 @@ Shape inferShape(OperationName name, ValueRange operands, const NamedAttrList &a
     shape.back() = shapeAt(2).back();
   } else if (is<GatherOp>(name) && !first.empty()) {
     shape = join(second, first.drop_front());
+  } else if (is<TakeOp>(name)) {
+    shape.assign(second.begin(), second.end());
   } else if (is<LinearCrossEntropyOp>(name) && !first.empty()) {
     shape.pop_back();
   }
@@ -67,7 +70,7 @@ Shape inferShape(OperationName name, ValueRange operands, const NamedAttrList &a
 } // namespace
 
 StringRef attributeForType(OperationName name) {
-  if (is<SliceOp, PadOp, DynamicSliceOp>(name))
+  if (is<SliceOp, PadOp, DynamicSliceOp, TopkOp>(name))
     return "length";
   if (is<ReshapeOp, BroadcastOp, IotaOp, RandomOp>(name))
     return "shape";
@@ -85,7 +88,7 @@ SmallVector<Type> inferResultTypes(OperationName name, ValueRange operands,
     return types;
   }
   StringRef needed = attributeForType(name);
-  if (needed.empty() ? !is<ConcatOp, TransposeOp, ReduceOp, MatmulOp, AttentionOp, GatherOp,
+  if (needed.empty() ? !is<ConcatOp, TransposeOp, ReduceOp, MatmulOp, AttentionOp, GatherOp, TakeOp,
                            LinearCrossEntropyOp>(name)
                      : !attributes.get(needed))
     return {};
@@ -95,6 +98,8 @@ SmallVector<Type> inferResultTypes(OperationName name, ValueRange operands,
   if (auto given = dyn_cast_if_present<TypeAttr>(attributes.get("element"));
       given && given.getValue().isIntOrFloat())
     element = given.getValue();
+  if (is<TopkOp>(name))
+    element = IntegerType::get(context, 32);
   Shape shape = inferShape(name, operands, attributes);
   types.push_back(RankedTensorType::get(shape, element));
   if (is<AttentionOp>(name))

@@ -39,8 +39,8 @@ bool isNear(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(b); 
 
 /// Whether each element is zero or, but for its sign and type, one of the first operand.
 bool copiesElements(Operation *op) {
-  return isView(op) ||
-         isa<PadOp, DynamicSliceOp, GatherOp, ShiftOp, StopGradientOp, ConvertOp, NegOp, AbsOp>(op);
+  return isView(op) || isa<PadOp, DynamicSliceOp, GatherOp, TakeOp, ShiftOp, StopGradientOp,
+                           ConvertOp, NegOp, AbsOp>(op);
 }
 
 class Analysis {
@@ -171,12 +171,12 @@ private:
       return add(op, ArrayRef(in).drop_front());
     if (isa<UpdateOp>(op))
       return add(op, ArrayRef(in).drop_back());
-    if (isa<ScatterAddOp>(op))
+    if (isa<ScatterAddOp, ScatterOp>(op))
       return add(op, {in[0], in[2]});
     // A gradient is linear in the one that it starts from.
     if (isa<LinearCrossEntropyGradOp, AttentionGradOp>(op))
       return multiply(op, {}, in[isa<AttentionGradOp>(op) ? 5 : 3]);
-    if (copiesElements(op) || isa<ReduceOp, RopeOp>(op))
+    if (copiesElements(op) || isa<ReduceOp, CumsumOp, RopeOp>(op))
       return raise(in[0], 1);
     if (isa<SqrtOp, RsqrtOp>(op))
       return raise(in[0], isa<SqrtOp>(op) ? 0.5 : -0.5);
@@ -262,7 +262,7 @@ private:
       if (failed(settle(x)))
         return failure();
       // It still changes with the batch, as log(sum) does.
-      if (x.degree != 0 && !isa<CompareOp, RmsNormOp, L2NormOp>(op))
+      if (x.degree != 0 && !isa<CompareOp, TopkOp, LayerNormOp, RmsNormOp, L2NormOp>(op))
         facts = {.degree = 1, .sum = x.sum};
     }
     return facts;

@@ -78,6 +78,8 @@ std::optional<AxisMap> cutAlongTime(Operation *op, unsigned operand, int64_t axi
     return AxisMap{{1, 0, 0}, {1}};
   if (isa<SoftmaxOp, ShiftOp, SliceOp>(op))
     return through(true);
+  if (auto cumsum = dyn_cast<CumsumOp>(op))
+    return through(!cumsum.getReverse());
   if (auto pad = dyn_cast<PadOp>(op))
     return through(
         std::cmp_equal(pad.getStart() + shapeOf(pad.getInput())[axis], shapeOf(pad)[axis]));
@@ -337,7 +339,8 @@ void FunctionShortener::followGrowth(Operation *op, ArrayRef<Layout> operands, O
   if (isa<MulOp, DivOp, MatmulOp>(op))
     growth.power = all[0].power + (isa<DivOp>(op) ? -all[1].power : all[1].power);
   auto reduce = dyn_cast<ReduceOp>(op);
-  bool sums = reduce ? reduce.getKind() == Reduction::Sum : isa<MatmulOp, ScatterAddOp>(op);
+  bool sums =
+      reduce ? reduce.getKind() == Reduction::Sum : isa<MatmulOp, ScatterAddOp, ScatterOp>(op);
   bool endsTime = sums && llvm::any_of(operands, hasTime) && !hasTime(layouts.at(result));
   growth.power += endsTime;
   if (reduce && sums) {

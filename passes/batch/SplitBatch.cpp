@@ -163,7 +163,7 @@ private:
       joined.push_back(result);
     }
     // About half as much again as the anchors' results is saved for the backward pass.
-    if (isAnchor(op) || isa<GatherOp, ReduceOp>(op)) {
+    if (isAnchor(op) || isa<GatherOp, TakeOp, ReduceOp>(op)) {
       int64_t bytes = bytesOf(isa<ReduceOp>(op) ? op->getOperand(0) : result) / rows;
       widestBytes = std::max(widestBytes, bytes);
       if (!isBackward(op) && !isa<ReduceOp>(op))

@@ -5,6 +5,7 @@
 #include "dialect/ir/Decoding.h"
 #include "dialect/ir/Decompose.h"
 #include "dialect/ir/KeyRange.h"
+#include "passes/graph/SliceGradients.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -36,7 +37,7 @@ public:
     b.loc = result.getLoc();
     give(result, [&] { return b.like(result, 1); });
     for (Operation *op : llvm::reverse(activeOps))
-      if (Value g = gradients.lookup(op->getResult(0))) {
+      if (Value g = gradientOf(op->getResult(0))) {
         b.loc = op->getLoc();
         applyRule(op, g);
       }
@@ -126,6 +127,7 @@ private:
         active.insert(op->getResult(0));
         activeOps.push_back(op);
         noteChain(op);
+        slices.note(op);
       }
       done = op;
     }
@@ -164,8 +166,15 @@ private:
     give(x, [&] { return g; });
   }
 
+  /// The gradient of `x` so far, or null.
+  Value gradientOf(Value x) {
+    for (Value term : slices.release(b, x))
+      giveValue(x, term);
+    return gradients.lookup(x);
+  }
+
   Value gradientOrZeros(Value x) {
-    Value g = gradients.lookup(x);
+    Value g = gradientOf(x);
     return g ? g : b.like(x, 0);
   }
 
@@ -180,8 +189,9 @@ private:
     llvm::TypeSwitch<Operation *>(op)
         .Case<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, PowOp, SelectOp, BroadcastOp, ReshapeOp,
               TransposeOp, SliceOp, PadOp, ConcatOp, DynamicSliceOp, UpdateOp, GatherOp,
-              ScatterAddOp, ReduceOp, MatmulOp, RmsNormOp, L2NormOp, SoftmaxOp, ShiftOp, RopeOp,
-              AttentionOp, LinearCrossEntropyOp>([&](auto known) { rule(known, g); })
+              ScatterAddOp, TakeOp, ScatterOp, ReduceOp, CumsumOp, MatmulOp, LayerNormOp, RmsNormOp,
+              L2NormOp, SoftmaxOp, ShiftOp, RopeOp, AttentionOp, LinearCrossEntropyOp>(
+            [&](auto known) { rule(known, g); })
         .Default([&](Operation *) { giveValue(op->getOperand(0), unaryRule(op, g)); });
   }
 
@@ -301,6 +311,8 @@ private:
   }
 
   void rule(SliceOp op, Value g) {
+    if (slices.hold(op, g))
+      return;
     int64_t axis = op.getAxis();
     giveValue(op.getInput(), b.pad(g, axis, op.getStart(), shapeOf(op.getInput())[axis]));
   }
@@ -343,6 +355,18 @@ private:
     give(op.getRows(), [&] { return b.op<GatherOp>(op.getRows().getType(), g, op.getIds()); });
   }
 
+  void rule(TakeOp op, Value g) {
+    Value sum = b.op<ScatterOp>(gradientOrZeros(op.getInput()), op.getIndices(), g, op.getAxis());
+    gradients[op.getInput()] = sum;
+  }
+
+  void rule(ScatterOp op, Value g) {
+    giveValue(op.getInput(), g);
+    Value updates = op.getUpdates();
+    give(updates,
+         [&] { return b.op<TakeOp>(updates.getType(), g, op.getIndices(), op.getAxis()); });
+  }
+
   //===--- Sums ---===//
 
   void rule(ReduceOp op, Value g) {
@@ -357,6 +381,10 @@ private:
     Value isMax = b.compare(Predicate::Eq, x, repeat(op));
     Value ties = b.reduce(Reduction::Sum, b.convert(isMax, builder.getF32Type()), op.getAxes());
     giveValue(x, where(isMax, repeat(b.div(g, ties))));
+  }
+
+  void rule(CumsumOp op, Value g) {
+    giveValue(op.getInput(), b.op<CumsumOp>(g, op.getAxis(), !op.getReverse()));
   }
 
   void rule(MatmulOp op, Value g) {
@@ -374,6 +402,10 @@ private:
   }
 
   //===--- Composites ---===//
+
+  void rule(LayerNormOp op, Value g) {
+    giveValue(op.getInput(), layerNormGrad(b, op.getInput(), g, op.getEps().convertToFloat()));
+  }
 
   void rule(RmsNormOp op, Value g) {
     giveValue(op.getInput(), rmsNormGrad(b, op.getInput(), g, op.getEps().convertToFloat()));
@@ -461,6 +493,7 @@ private:
   DenseMap<Value, Chain> chains;
   DenseMap<Value, Value> recomputed;
   DenseMap<Value, Value> gradients;
+  SliceGradients slices;
 };
 
 } // namespace

@@ -23,7 +23,7 @@ Access accessOf(Operation *user, unsigned operand) {
       .Case([](TransposeOp) { return Access::Moved; })
       .Case<DynamicSliceOp, UpdateOp>(
           [&](auto) { return rankOf(input) ? Access::Moved : Access::Repeated; })
-      .Case([&](GatherOp) { return operand == 1 ? Access::InRow : Access::Repeated; })
+      .Case<GatherOp, TakeOp>([&](auto) { return operand == 1 ? Access::InRow : Access::Repeated; })
       .Case([&](BroadcastOp op) {
         int64_t run = sizeOf(op) / sizeOf(input);
         if (run == 1)

@@ -36,7 +36,7 @@ def ShortenRows : Pass<"nc-shorten-rows", "::mlir::ModuleOp"> {
 }
 
 def Decompose : Pass<"nc-decompose", "::mlir::ModuleOp"> {
-  let summary = "Replaces norms, RoPE, softcap, softmax and shift by their primitives";
+  let summary = "Replaces norms, RoPE, softcap, softmax, shift and cumsum by their primitives";
   let description = [{
     These composites have served their purpose once gradients are derived; fusion works on
     primitives. Each new op records its composite in `nc.origin`, from which kernels are named.
@@ -142,6 +142,17 @@ def PackWeights : Nc_KernelPass<"nc-pack-weights", [
   let description = [{ Rule `pack-weights`. Elsewhere a matmul packs its operands as it goes. }];
 }
 
+def SplitLines : Pass<"nc-split-lines", "::mlir::ModuleOp"> {
+  let summary = "Cuts the long lines of `nc.scatter` and `nc.topk` into runs";
+  let description = [{
+    One thread walks a whole line of these ops. Where a scatter adds over 256 terms to each element,
+    runs of updates fill tensors of their own, whose sum does not drift. Where a top-k has too few
+    rows for its threads, it takes the best of each run, and then the best of those.
+  }];
+  let dependentDialects = ["::nc::NcDialect"];
+  let options = [Option<"fewestRows", "fewest-rows", "int64_t", "1", "The rows of a top-k that keep the device busy">];
+}
+
 def SplitSums : Nc_KernelPass<"nc-split-sums", [Nc_Threads,
     Option<"rowsFirst", "rows-first", "bool", "false", "Whether a sum of everything starts with the sum of each row">]> {
   let summary = "Splits a large sum over leading axes into partial sums and a small final one";
@@ -160,7 +171,7 @@ def Fuse : Nc_KernelPass<"nc-fuse", [
     Views and constants are copied into every kernel that reads them. From the last op to the first,
     an op joins the kernel of its first user (`fuse-map`; `fuse-epilogue` for a matmul), or the next
     kernel that reads the same tensor (`fuse-sibling`). A kernel holds at most one anchor: matmul,
-    attention, scatter-add or pack. With `prologues`, rule `fuse-prologue` lets a matmul compute a
+    attention, a scatter, top-k or pack. With `prologues`, rule `fuse-prologue` lets a matmul compute a
     cheap function of a tensor that is in memory anyway, such as `relu(h)^2`, as it reads it.
   }];
 }

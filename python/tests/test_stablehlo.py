@@ -98,6 +98,12 @@ def test_edges_that_stablehlo_leaves_open(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("name", ["along-axis-values", "along-axis"])
+def test_ops_along_an_axis(root, name):
+    model = root / f"test/lit/codegen/ptx/{name}.mlir"
+    subprocess.run([find("bin/ncc"), "check", model, "--target=stablehlo"], check=True)
+
+
 def test_erf(tmp_path):
     program = program_of(
         tmp_path,

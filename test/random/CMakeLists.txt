@@ -1,8 +1,9 @@
-add_executable(ncc-random Main.cpp Pool.cpp RandomGraph.cpp)
+add_executable(ncc-random AlongAxis.cpp Main.cpp Pool.cpp RandomGraph.cpp)
 nc_use_mlir(ncc-random)
 target_link_libraries(ncc-random PRIVATE NcDialect)
 add_dependencies(ncc-random ncc)
 add_test(NAME random-graphs COMMAND ncc-random 0 60)
+add_test(NAME random-graphs-extras COMMAND ncc-random 4096 60)
 # A gradient that is zero only up to the rounding of softmax's own rule.
 add_test(NAME random-graph-softmax-shift COMMAND ncc-random 1067 1)
 # A matmul whose last block has one column, which the other blocks must not read.

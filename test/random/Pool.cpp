@@ -8,7 +8,7 @@ namespace nc {
 
 Pool::Pool(Build &build, Block &body, uint64_t seed)
     : f32(build.builder.getF32Type()), i32(build.builder.getI32Type()),
-      i1(build.builder.getI1Type()), b(build), body(body), engine(seed),
+      i1(build.builder.getI1Type()), b(build), body(body), engine(seed), hasExtras(seed >= 4096),
       maxElements(oneOf({100, 1000, 1000, 5000, 5000, 20000, 60000})),
       batch(chance(40) ? oneOf({1, 2, 3, 4, 5, 6, 8, 12}) : 0) {}
 

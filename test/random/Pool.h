@@ -20,6 +20,9 @@ public:
     return low + static_cast<int64_t>(engine() % (high - low + 1));
   }
   bool chance(int percent) { return between(1, 100) <= percent; }
+  /// Whether to take a kind of step that has a file of its own. Seeds below 4,096, which tests name
+  /// for the faults that their graphs once showed, never do, and so keep those graphs.
+  bool drawsExtra(int percent) { return hasExtras && chance(percent); }
   template <typename T> T oneOf(std::initializer_list<T> choices) {
     return choices.begin()[between(0, std::ssize(choices) - 1)];
   }
@@ -59,6 +62,7 @@ private:
   Build &b;
   mlir::Block &body;
   std::mt19937_64 engine;
+  bool hasExtras;
   int64_t maxElements;
   /// The size of the batch axis, or 0 for none.
   int64_t batch;

@@ -2,6 +2,7 @@
 
 #include "dialect/Attributes.h"
 #include "dialect/ir/Decompose.h"
+#include "test/random/AlongAxis.h"
 #include "test/random/Pool.h"
 
 using namespace mlir;
@@ -25,6 +26,8 @@ public:
         {3, &Grower::gather},     {2, &Grower::scatter},     {7, &Grower::reduce},
         {11, &Grower::matmul},    {6, &Grower::rowOp},       {1, &Grower::rope},
         {3, &Grower::attention},  {2, &Grower::crossEntropy}};
+    if (pool.drawsExtra(12))
+      return growAlongAxis(b, pool);
     int64_t ticket = pool.between(1, 100);
     const auto *chosen =
         llvm::find_if(Steps, [&](auto step) { return (ticket -= step.first) <= 0; });

@@ -146,17 +146,21 @@ private:
 
 } // namespace
 
+Memory placeInPlace(KernelBuilder &builder, mlir::Operation *op) {
+  Memory result = builder.placeFor(op->getResult(0));
+  auto given = llvm::dyn_cast<mlir::BlockArgument>(op->getOperand(0));
+  if (!given || !builder.usage.aliases.contains({given.getArgNumber(), result.pointer}))
+    buildMap(builder, Store{op->getOperand(0), result});
+  return result;
+}
+
 void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op) {
   if (std::max(sizeOf(op.getIds()), sizeOf(op) / shapeOf(op)[0]) > INT32_MAX / 2 ||
       shapeOf(op)[0] > INT32_MAX) {
     builder.refusal = "its ids, rows or columns are more than 2^30";
     return;
   }
-  Memory table = builder.placeFor(op);
-  auto given = llvm::dyn_cast<mlir::BlockArgument>(op.getTable());
-  if (!given || !builder.usage.aliases.contains({given.getArgNumber(), table.pointer}))
-    buildMap(builder, Store{op.getTable(), table});
-  ScatterSchedule(builder, op, table).build();
+  ScatterSchedule(builder, op, placeInPlace(builder, op)).build();
 }
 
 } // namespace nc::ptx

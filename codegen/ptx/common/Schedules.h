@@ -15,6 +15,12 @@ void buildTransposes(KernelBuilder &builder);
 /// May leave results pending, for `KernelBuilder::finish`.
 void buildScatterAdd(KernelBuilder &builder, ScatterAddOp op);
 
+/// The same for the anchors of emit/Lines.h.
+void buildLines(KernelBuilder &builder, mlir::Operation *op);
+
+/// Where to add to the first operand of an in-place anchor, which is copied there if need be.
+Memory placeInPlace(KernelBuilder &builder, mlir::Operation *op);
+
 /// The widest head whose tiles fit the target's shared memory.
 inline int64_t widestHead(const Target &target) {
   return target.sharedBytes > 128 << 10 ? 256 : 128;

@@ -145,6 +145,38 @@ func.func @f(%x: tensor<4x6xf32>, %i: tensor<3xi32>) {
 
 // -----
 
+func.func @f(%x: tensor<4x6xf32>, %i: tensor<3x2xi32>) {
+  // expected-error @below {{indices of shape [4, 2], but got [3, 2]}}
+  %0 = nc.take %x, %i axis 1 : tensor<4x6xf32>, tensor<3x2xi32> -> tensor<3x2xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4x6xf32>, %i: tensor<4x2xi32>) {
+  // expected-error @below {{updates of shape [4, 2], but got [4, 6]}}
+  %0 = nc.scatter %x, %i, %x axis 1 : tensor<4x6xf32>, tensor<4x2xi32>, tensor<4x6xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4x6xf32>) {
+  // expected-error @below {{the length of the result along the axis from 1 to 6, but got 7}}
+  %0 = nc.topk %x : tensor<4x6xf32> -> tensor<4x7xi32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4x6xf32>) {
+  // expected-error @below {{an axis from 0 to 1, but got 2}}
+  %0 = nc.cumsum %x axis 2 : tensor<4x6xf32>
+  return
+}
+
+// -----
+
 func.func @f(%x: tensor<4x6xf32>) {
   // expected-error @below {{increasing axes below 2, but got [1, 1]}}
   %0 = nc.reduce sum %x axes [1, 1] : tensor<4x6xf32> -> tensor<4xf32>

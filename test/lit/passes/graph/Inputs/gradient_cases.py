@@ -25,6 +25,8 @@ TYPES = {
     "rows": "2x4x4xf32",
     "columns": "4x13xf32",
     "ids": "3xi32",
+    "picks": "3x2xi32",
+    "long": "3x37xf32",
     "mask": "3x4xi1",
     "q": "2x3x4x4xf32",
     "k": "2x3x2x4xf32",
@@ -33,7 +35,7 @@ TYPES = {
 
 NO_RULE = {
     "has no f32 operand": "constant iota random table not and or unpack_bytes",
-    "gives no f32": "compare yield",
+    "gives no f32": "compare topk yield",
     "is refused by autodiff": "loop launch partial_sum pack unpack start wait cache_write "
     "cached_attention",
 }
@@ -93,6 +95,10 @@ CASES = {
     "update": ("wide half i", "wide", "%y = nc.update %a, %b axis 1 from %c : !wide, !half, !i"),
     "gather": ("m ids", "m", "%g = nc.gather %a, %b : !m, !ids -> !m; %y = nc.mul %g, %a : !m"),
     "scatter_add": ("m ids m", "m", "%y = nc.scatter_add %a, %b, %c : !m, !ids, !m"),
+    "take": ("m picks", "half", "%y = nc.take %a, %b axis 1 : !m, !picks -> !half"),
+    "scatter": ("m picks half", "m", "%y = nc.scatter %a, %b, %c axis 1 : !m, !picks, !half"),
+    "cumsum": ("long", "long", "%y = nc.cumsum %a axis 1 : !long"),
+    "cumsum__reverse": ("cube", "cube", "%y = nc.cumsum %a axis 0 reverse : !cube"),
     "reduce": ("cube", "m", "%y = nc.reduce sum %a axes [1] : !cube -> !m"),
     "reduce__max": ("cube", "r", "%y = nc.reduce max %a axes [1, 2] : !cube -> !r"),
     "reduce__tie": (
@@ -107,6 +113,7 @@ CASES = {
         "%y = nc.matmul %a, %b : !cube, !batched -> !pairs",
     ),
     "rms_norm": ("m", "m", "%y = nc.rms_norm %a eps 0.25 : !m"),
+    "layer_norm": ("m", "m", "%y = nc.layer_norm %a eps 0.25 : !m"),
     "l2_norm": ("m", "m", "%y = nc.l2_norm %a eps 0.25 : !m"),
     "softcap": ("m", "m", "%y = nc.softcap %a cap 0.75 : !m"),
     "shift": ("cube", "cube", "%y = nc.shift %a axis 0 : !cube"),
