@@ -4,23 +4,27 @@ JOBS ?= $(shell nproc)
 
 PREFIX ?= /usr/local
 
-.PHONY: build test test-extras test-packages demo install deb wheel lint format configure clean
+.PHONY: build test test-downloads test-packages demo install deb wheel lint format configure clean
 
 build: configure
 	cmake --build --preset release -j $(JOBS) --target installable ptxsim ptxsim-nccl
 
+# PyTorch is downloaded while the compiler builds.
 test: configure
 	scripts/install-packages test
-	cmake --build --preset release -j $(JOBS)
+	scripts/test-python --install & installer=$$!; \
+	cmake --build --preset release -j $(JOBS); built=$$?; \
+	wait $$installer && exit $$built
 	ctest --preset release -j $(JOBS)
 
-# The Python tests again, with PyTorch, which is gigabytes to download.
-test-extras: build
+# The tests that fetch models from Hugging Face.
+test-downloads: build
 	scripts/install-packages test
-	EXTRAS=torch scripts/test-python
+	scripts/test-python -m download
 
 test-packages: deb
 	scripts/install-packages test
+	scripts/install-packages bare
 	scripts/test-packages
 
 install: build

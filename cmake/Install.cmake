@@ -14,7 +14,17 @@ install(DIRECTORY dialect DESTINATION share/ncc FILES_MATCHING PATTERN *.td)
 
 if(SKBUILD)
   # A wheel cannot hold links, so the library goes in under one name.
-  install(PROGRAMS $<TARGET_FILE:NcCApi> DESTINATION lib)
+  install(TARGETS NcCApi LIBRARY DESTINATION lib NAMELINK_SKIP)
+  # One file of each library that is compiled or linked in, to find its licence by.
+  set(built_in ${LLD_ELF})
+  foreach(header CLI/CLI.hpp nlohmann/json.hpp utf8cpp/utf8.h xxhash.h)
+    find_file(NC_HEADER_${header} ${header})
+    if(NC_HEADER_${header})
+      list(APPEND built_in ${NC_HEADER_${header}})
+    endif()
+  endforeach()
+  install(CODE "set(NC_BUILT_IN \"${built_in}\")")
+  install(SCRIPT cmake/BundleLibraries.cmake)
   return()
 endif()
 
@@ -68,6 +78,8 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+# For the chat templates of Hugging Face's tokenizers.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS python3-jinja2)
 # For --rules, for building against the frontend, and for ncc-lit.
 set(llvm ${LLVM_VERSION_MAJOR})
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS

@@ -20,5 +20,10 @@ add_compile_options(-Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-fie
                     -Wno-missing-designated-field-initializers)
 # A program that does not serve need not load the HTTP library.
 add_link_options(-fuse-ld=lld LINKER:--as-needed)
+if(SKBUILD)
+  # The wheel carries its libraries. Unlike a RUNPATH, an RPATH also finds what those load in turn.
+  set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
+  add_link_options(LINKER:--disable-new-dtags)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)

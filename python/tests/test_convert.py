@@ -3,8 +3,11 @@ import os
 import pickle
 from pathlib import Path
 
+import h5py
 import numpy as np
+import pyarrow
 import pytest
+from pyarrow import parquet
 
 import ncc
 from ncc import checkpoint
@@ -53,7 +56,6 @@ class Trap:
 
 
 def test_tokenizer_round_trip_gives_tiktokens_ids(bpe):
-    pytest.importorskip("tiktoken")
     convert(f"export-tokenizer {bpe} -o tokenizer.pkl")
     convert("import-tokenizer . -o again.json")
     assert Tokenizer.read("again.json") == Tokenizer.read(bpe)
@@ -76,7 +78,6 @@ def test_a_pickle_runs_nothing(refuses):
 
 
 def test_other_tokenizers_are_refused(bpe, refuses):
-    pytest.importorskip("tiktoken")
     good = Tokenizer.read(bpe).pickled()
     for spoilt, message in [
         (good.replace(b"{1,2}", b"{1,3}"), "another pattern"),
@@ -89,12 +90,10 @@ def test_other_tokenizers_are_refused(bpe, refuses):
 
 
 def test_parquet_shards(bpe, refuses):
-    arrow = pytest.importorskip("pyarrow")
-    parquet = pytest.importorskip("pyarrow.parquet")
     os.mkdir("shards")
     for name, texts in (("b", ["held out"]), ("a", [SAMPLE, None, "", "two\u2028lines"])):
         parquet.write_table(
-            arrow.table({"text": texts}), f"shards/{name}.parquet", row_group_size=2
+            pyarrow.table({"text": texts}), f"shards/{name}.parquet", row_group_size=2
         )
     convert("parquet shards -o text")
     lines = Path("text/train/a.jsonl").read_bytes().splitlines()
@@ -108,17 +107,16 @@ def test_parquet_shards(bpe, refuses):
 
     refuses("parquet shards -o text", "exists already")
     for table, message in (({"body": ["x"]}, "no column 'text'"), ({"text": [1]}, "not strings")):
-        parquet.write_table(arrow.table(table), "shards/c.parquet")
+        parquet.write_table(pyarrow.table(table), "shards/c.parquet")
         refuses("parquet shards -o out", message)
     Path("shards/c.parquet").write_text("text")
     refuses("parquet shards -o out", "cannot read shards/c.parquet")
 
 
 def test_parquet_chats_beside_text(bpe, capsys):
-    arrow = pytest.importorskip("pyarrow")
     chat = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
-    table = arrow.table({"text": ["x", None, None], "messages": [None, chat, None]})
-    pytest.importorskip("pyarrow.parquet").write_table(table, "a.parquet")
+    table = pyarrow.table({"text": ["x", None, None], "messages": [None, chat, None]})
+    parquet.write_table(table, "a.parquet")
     convert(f"parquet a.parquet -o out --tokenizer {bpe}")
     assert "skipped rows with no text: 1" in capsys.readouterr().err
     assert run_compiler(["tokenizer", "decode", "out/train/a.tokens"]) == (
@@ -127,7 +125,7 @@ def test_parquet_chats_beside_text(bpe, capsys):
 
 
 def write_hdf5(ids, name="tokens"):
-    with pytest.importorskip("h5py").File("in.h5", "w") as file:
+    with h5py.File("in.h5", "w") as file:
         file[name] = np.asarray(ids)
 
 
@@ -173,8 +171,6 @@ def test_only_nanochat_is_exported(model, refuses):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, bpe, text):
-    pytest.importorskip("torch")
-    pytest.importorskip("tiktoken")
     folder = tmp_path_factory.mktemp("nanochat")
     (folder / "config.json").write_text(json.dumps(SMALL))
     options = "--set total_steps=12 --set warmup_steps=1 --sample-tokens 0 --threads 1".split()

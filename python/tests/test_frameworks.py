@@ -1,5 +1,6 @@
-"""Most of these need torch, which `make test-extras` installs."""
+"""Tensors and modules of PyTorch and JAX, with a compiled model."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -8,7 +9,8 @@ import ncc
 
 @pytest.fixture
 def torch():
-    torch = pytest.importorskip("torch")
+    import torch
+
     torch.set_num_threads(1)
     return torch
 
@@ -32,7 +34,6 @@ def test_torch_tensors_are_used_in_place(model, batch, torch):
 
 
 def test_jax_arrays_go_both_ways_without_copies(model, batch):
-    jax = pytest.importorskip("jax")
     arrays = {name: jax.numpy.asarray(value) for name, value in batch.items()}
     borrowed = model.loss._borrowable("tokens", arrays["tokens"])
     assert borrowed.ctypes.data == arrays["tokens"].unsafe_buffer_pointer()

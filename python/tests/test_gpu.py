@@ -108,8 +108,6 @@ def save_from_torch():
 
 @pytest.mark.parametrize("program", ["use_a_gpu", "keep_the_callers_context", "save_from_torch"])
 def test_on_the_simulator(root, tmp_path, program):
-    if program == "save_from_torch":
-        pytest.importorskip("torch")
     simulator = os.path.join(os.environ.get("NCC_PREFIX", ""), "ptxsim")
     if not os.path.isdir(simulator):
         pytest.skip("NCC_PREFIX is not a build folder")

@@ -1,8 +1,10 @@
+import importlib
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import ncc
 from ncc import checkpoint
@@ -80,7 +82,7 @@ def test_an_output_cannot_replace_the_checkpoint(trained):
 
 @pytest.mark.parametrize("library", ["ml_dtypes", "jax", "torch"])
 def test_bf16_arrays_are_taken(model, batch, library):
-    module = pytest.importorskip(library)
+    module = importlib.import_module(library)
     name = "lm_head.kernel"
     exact = np.round(model.parameters[name] * 64) / 64
     if library == "torch":
@@ -96,7 +98,6 @@ def test_bf16_arrays_are_taken(model, batch, library):
 
 
 def test_a_bf16_checkpoint_is_restored(model):
-    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
     narrow = {name: value.astype(bfloat16) for name, value in model.parameters.items()}
     checkpoint.write("narrow", model.config, narrow)
     model.restore("narrow")

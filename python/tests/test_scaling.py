@@ -49,7 +49,6 @@ def test_the_frontier_is_recovered():
     frontier = fit_frontier(points)
     assert -frontier.parameters.alpha == pytest.approx(0.28 / 0.62, abs=0.005)
     assert -frontier.tokens.alpha == pytest.approx(0.34 / 0.62, abs=0.005)
-    pytest.importorskip("matplotlib")
     plot(points, "plot.svg")
     assert "compute-optimal parameters" in Path("plot.svg").read_text()
 
