@@ -2,6 +2,7 @@
 
 from ._programs import CompileError, Error
 from ._runtime import Entry, TensorInfo, version
+from .frontends import from_torch, to_torch
 from .model import Model, Tensors, compile, load
 
 __all__ = [
@@ -12,6 +13,8 @@ __all__ = [
     "TensorInfo",
     "Tensors",
     "compile",
+    "from_torch",
     "load",
+    "to_torch",
     "version",
 ]

@@ -41,6 +41,11 @@ def read_tensors(path: StrPath, *only: str) -> dict[str, Array]:
         raise Error(f"cannot read {path}: {error}") from None
 
 
+def read_source_files(folder: Path) -> dict[str, bytes]:
+    """The files of the framework that a checkpoint was imported from."""
+    return {each.name: each.read_bytes() for each in folder.glob("source/*") if each.is_file()}
+
+
 def write(
     folder: StrPath,
     config: Mapping[str, Any],
@@ -49,6 +54,7 @@ def write(
     source: str | None = None,
     state: Mapping[str, Array] | None = None,
     tokenizer: StrPath | None = None,
+    source_files: Mapping[str, bytes] = {},
 ) -> None:
     """Makes a new checkpoint. It has no position in the data, so it cannot be `--resume`d."""
     with staged(folder) as stage:
@@ -58,6 +64,9 @@ def write(
             (stage / "model.mlir").write_text(source, encoding="utf-8")
         if tokenizer:
             shutil.copyfile(tokenizer, stage / "tokenizer.json")
+        for name, content in source_files.items():
+            (stage / "source").mkdir(exist_ok=True)
+            (stage / "source" / name).write_bytes(content)
         for name, tensors in (("model", parameters), ("optimizer", state)):
             if tensors is None:
                 continue

@@ -59,6 +59,8 @@ class Model:
         self.hyperparameters = Tensors(self.entries.values(), "hyperparameter")
         #: The tokenizer file that `save` copies. Without one, tokens are bytes.
         self.tokenizer: Path | None = None
+        #: What `save` keeps under `source/`, by file name: an imported model's original config.
+        self.source_files: dict[str, bytes] = {}
         self._restored_tokenizer: Path | None = None
         # A .ncx may hold edits, so only its config says what it is.
         self._match = Match.CONFIG
@@ -106,6 +108,7 @@ class Model:
                     self._handle.shared.receive(
                         name, entry._read("argument", entry.arguments[name])
                     )
+        self.source_files = checkpoint.read_source_files(folder) or self.source_files
         if not chosen:
             self.tokenizer = self._restored_tokenizer = saved if saved.exists() else None
 
@@ -121,6 +124,7 @@ class Model:
                 source=self.source,
                 state=self.state or None,
                 tokenizer=self.tokenizer,
+                source_files=self.source_files,
             )
 
 

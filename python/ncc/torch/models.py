@@ -1,0 +1,72 @@
+"""Between a PyTorch module and a compiled model."""
+
+from typing import Any
+
+import torch
+
+from .._programs import Error
+from .._runtime import Array
+from ..model import Model, compile
+from .importer import Import, LossFunction
+
+
+def array_of(tensor: torch.Tensor) -> Array:
+    tensor = tensor.detach().cpu()
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.resolve_conj())
+    return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+
+
+def from_torch(
+    module: torch.nn.Module, tokens: Any, loss: LossFunction | None = None, **keywords: Any
+) -> Model:
+    """Compiles a module that maps token ids to logits, with the weights that it has now."""
+    if not isinstance(module, torch.nn.Module):
+        raise Error(f"from_torch takes a torch.nn.Module, not a {type(module).__name__}")
+    module = _uncompiled(module)
+    first = next(module.parameters(), None)
+    if any(each.is_meta for each in module.parameters()):
+        raise Error("the module is on the meta device, so it has no weights to take")
+    example = torch.as_tensor(tokens)
+    if example.dim() != 2 or not example.numel() or not _holds_ids(example):
+        raise Error(
+            "tokens must be integers of the shape [batch, time], "
+            f"not {list(example.shape)} of {example.dtype}"
+        )
+    rows, length = example.shape
+    if isinstance(wanted := keywords.get("batch_size"), int) and 0 < wanted <= 1 << 20:
+        rows = wanted
+    # Only the shape counts. PyTorch's losses want int64.
+    example = torch.zeros(rows, length, dtype=torch.int64, device=getattr(first, "device", None))
+
+    # The weights are the module's, so there is no `init`.
+    keywords["entries"] = keywords.get("entries") or ["forward", "loss", "grad", "train_step"]
+    imported = Import(module, example, loss)
+    with imported.file(use_cache="--no-cache" not in keywords.get("options", ())) as path:
+        model = compile(path, **keywords)
+    for name in model.parameters:
+        model.parameters[name] = array_of(imported.tensors[name])
+    if hasattr(config := getattr(module, "config", None), "to_json_string"):
+        model.source_files["config.json"] = config.to_json_string().encode()  # type: ignore[union-attr]
+    return model
+
+
+def to_torch(model: Model, module: torch.nn.Module) -> None:
+    """Copies the model's parameters into the module that it came from."""
+    named = dict(_uncompiled(module).named_parameters())
+    for name, parameter in named.items():
+        if name not in model.parameters:
+            raise Error(f"the model has no parameter '{name}'")
+        if (shape := model.parameters[name].shape) != parameter.shape:
+            raise Error(f"'{name}' has the shape {shape} here, and {tuple(parameter.shape)} there")
+    with torch.no_grad():
+        for name, parameter in named.items():
+            parameter.copy_(torch.tensor(model.parameters[name]))
+
+
+def _uncompiled(module: torch.nn.Module) -> torch.nn.Module:
+    return getattr(module, "_orig_mod", module)
+
+
+def _holds_ids(tensor: torch.Tensor) -> bool:
+    return not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool)
