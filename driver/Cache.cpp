@@ -7,6 +7,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Path.h"
 
 #include <link.h>
 #include <sys/stat.h>
@@ -50,6 +51,11 @@ StringRef environment(const char *name) {
 }
 
 } // namespace
+
+bool Cache::isEntry(StringRef path) {
+  // This also finds the temporary file of a writer that was killed.
+  return llvm::sys::path::filename(path).ltrim('.').starts_with(EntryPrefix);
+}
 
 std::optional<Cache> Cache::fromEnvironment() {
   uint32_t megabytes = 0;
@@ -110,8 +116,7 @@ void Cache::evict() const {
   std::vector<File> files;
   std::error_code error;
   for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    // This also finds the temporary file of a writer that was killed.
-    if (!StringRef(at->path().filename().native()).ltrim('.').starts_with(EntryPrefix))
+    if (!isEntry(at->path().native()))
       continue;
     std::error_code gone;
     uint64_t bytes = at->file_size(gone);

@@ -16,6 +16,9 @@ namespace nc {
 
 class Cache {
 public:
+  /// Whether the file's name is that of an entry: an artifact, or the text that a frontend wrote.
+  static bool isEntry(llvm::StringRef path);
+
   Cache(std::filesystem::path folder, uint64_t maxBytes)
       : folder(std::move(folder)), maxBytes(maxBytes) {}
 

@@ -1,5 +1,7 @@
 #include "driver/Messages.h"
 
+#include "driver/Cache.h"
+
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -48,6 +50,9 @@ SourceLines::SourceLines(Location loc) {
     }
     return WalkResult::advance();
   });
+  // Nobody reads or edits what a frontend keeps in the cache, so its own source speaks for it.
+  if (!traced.empty())
+    llvm::erase_if(text, [](FileLineColLoc line) { return Cache::isEntry(line.getFilename()); });
 }
 
 std::string fileAndLine(FileLineColLoc loc) {

@@ -1,11 +1,10 @@
 """A PyTorch module as a model file: its `forward`, and the user's loss if there is one."""
 
 import hashlib
-import tempfile
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -148,7 +147,8 @@ class Import:
         self._trained = {name for name, each in self.tensors.items() if each.requires_grad}
         self._refuse_outside_leaves(rehearsals)
         digest = self._add_captured(module, rehearsals)
-        self._names = {id(tensor): name for name, tensor in self.tensors.items()}
+        self._names = {id(each): "" for rehearsal in rehearsals for each in rehearsal.captured}
+        self._names |= {id(tensor): name for name, tensor in self.tensors.items()}
 
         self._key: str | None = None
         if all(each.digest for each in rehearsals):
@@ -194,20 +194,8 @@ class Import:
             digest.update(repr([each is tensor for each in self.tensors.values()]).encode())
         return digest.hexdigest()
 
-    @contextmanager
-    def file(self, use_cache: bool = True) -> Iterator[Path]:
-        cached = _cache.path_for(self._key) if self._key and use_cache else None
-        if cached and _cache.holds(cached):
-            yield cached
-            return
-        text = self._text()
-        if cached and self._key and _cache.store(cached, text):
-            yield cached
-            return
-        with tempfile.TemporaryDirectory(prefix="ncc-") as scratch:
-            path = Path(scratch, "model.mlir")
-            path.write_text(text, encoding="utf-8")
-            yield path
+    def file(self, use_cache: bool = True) -> AbstractContextManager[Path]:
+        return _cache.model_file(self._key if use_cache else None, self._text)
 
     def _text(self) -> str:
         module = Module({"nc.config": dict(self._config)} if self._config else {})
@@ -251,12 +239,9 @@ class Import:
         names: dict[Node, str] = {}
         for node in (each for each in specs if each not in given):
             tensor = held[specs[node].target]
-            if key := self._names.get(id(tensor), ""):
+            if key := self._name_of(tensor):
                 names[node], values[node] = key, parameters[key]
             elif node.users:
-                if not buffers.stands_in_text(tensor):
-                    # The key does not hold its values.
-                    self._key = None
                 values[node] = buffers.write(function, tensor)
 
         (output,) = program.outputs
@@ -265,6 +250,15 @@ class Import:
         function.returns([values[output]], [result] if is_entry else ())
         module.add(function)
         return any(map(is_random, program.nodes))
+
+    def _name_of(self, tensor: torch.Tensor) -> str | None:
+        """The export detaches a parameter that it meets in a closure or a list."""
+
+        def place(each: torch.Tensor) -> tuple[Any, ...]:
+            return each.data_ptr(), each.shape, each.stride(), each.dtype
+
+        aliased = (name for name, each in self.tensors.items() if place(each) == place(tensor))
+        return self._names[id(tensor)] if id(tensor) in self._names else next(aliased, None)
 
     def _declare(self, function: Function, name: str) -> Value:
         attributes: dict[str, Any] = {"nc.name": name, "nc.role": "parameter"}
