@@ -251,6 +251,10 @@ Tensor mean(Tensor x, int64_t axis, Here here) {
   return sum(x, axis, here) / Operand(static_cast<double>(x.dim(axis, here)), here);
 }
 
+Tensor cumsum(Tensor x, int64_t axis, Here here) {
+  return Tensor(buildAt(here).op<CumsumOp>(x.value(), resolveAxis(axis, x.shape(), here), false));
+}
+
 Tensor matmul(Tensor a, Tensor b, Here here) {
   if (a.dim(-1, here) != b.dim(-2, here))
     fail(here, "cannot multiply " + describe(a.shape()) + " by " + describe(b.shape()));

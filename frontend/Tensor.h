@@ -109,6 +109,8 @@ Tensor sum(Tensor x, int64_t axis, Here here = {});
 Tensor sumAll(Tensor x, Here here = {});
 Tensor mean(Tensor x, int64_t axis, Here here = {});
 Tensor maxOver(Tensor x, int64_t axis, Here here = {});
+/// Each element plus all before it along `axis`.
+Tensor cumsum(Tensor x, int64_t axis, Here here = {});
 /// `[batch..., rows..., k]` times `[batch..., k, n]`.
 Tensor matmul(Tensor a, Tensor b, Here here = {});
 

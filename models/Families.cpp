@@ -1,5 +1,6 @@
 // The list of families, and what their definitions share.
 #include "models/Family.h"
+#include "models/Layers.h"
 
 using namespace llvm;
 
@@ -54,6 +55,32 @@ std::vector<Key> withCommonKeys(int64_t batchSize, std::vector<Key> own) {
        Key::integer("batch_size", batchSize, 1, MaxBatch).withClass(KeyClass::Compile),
        Key::integer("micro_batch_size", std::nullopt, 1, MaxBatch).withClass(KeyClass::Compile)});
   return own;
+}
+
+std::vector<Key> withDocumentKeys(std::vector<Key> own) {
+  own.push_back(Key::flag("mask_documents", false));
+  own.push_back(Key::integer("bos_token_id", std::nullopt, 0, MaxVocabulary));
+  return own;
+}
+
+static int64_t bosOf(const Config &config) {
+  // BOS is the first of the special tokens that end the vocabulary of nanochat's tokenizers.
+  constexpr int64_t SpecialTokens = 9;
+  return config.isNull("bos_token_id") ? config.integer("vocab_size") - SpecialTokens
+                                       : config.integer("bos_token_id");
+}
+
+Error checkDocumentKeys(const Config &config) {
+  if (!config.flag("mask_documents") && !config.isNull("bos_token_id"))
+    return createStringError("bos_token_id does nothing without mask_documents=true");
+  if (config.flag("mask_documents") &&
+      (bosOf(config) < 0 || bosOf(config) >= config.integer("vocab_size")))
+    return createStringError("mask_documents needs a bos_token_id below vocab_size");
+  return Error::success();
+}
+
+Scope documentsOf(const Config &config, Tensor tokens) {
+  return config.flag("mask_documents") ? findDocuments(tokens, bosOf(config)) : Scope();
 }
 
 Error checkMultiple(const Config &config, StringRef whole, StringRef part) {

@@ -52,6 +52,12 @@ constexpr double BelowOne = 0.9999999;
 /// `dtype`, `batch_size` and `micro_batch_size`, followed by `own`.
 std::vector<Key> withCommonKeys(int64_t batchSize, std::vector<Key> own);
 
+/// `own`, followed by `mask_documents` and `bos_token_id`.
+std::vector<Key> withDocumentKeys(std::vector<Key> own);
+llvm::Error checkDocumentKeys(const Config &config);
+/// What `findDocuments` gives under `mask_documents`, and otherwise nothing.
+Scope documentsOf(const Config &config, Tensor tokens);
+
 /// An error unless the key `whole` is a multiple of the key `part`.
 llvm::Error checkMultiple(const Config &config, llvm::StringRef whole, llvm::StringRef part);
 /// Checks that the keys give whole groups of heads of an even size, as RoPE needs.

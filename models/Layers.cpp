@@ -41,15 +41,32 @@ static Tensor geluBody(Tensor x) {
 
 Tensor gelu(Tensor x, Here here) { return call({"gelu", here}, geluBody, x); }
 
-static Tensor previousTokenBody(Tensor x) {
+/// Each position gets the values of `steps` before, or zeros.
+static Tensor delayed(Tensor x, int64_t steps, Element element = Element::F32) {
   int64_t length = x.dim(1);
-  if (length == 1)
-    return full(x.shape(), 0);
-  return pad(slice(x, 1, 0, length - 1), 1, 1, length);
+  if (length <= steps)
+    return full(x.shape(), 0, element);
+  return pad(slice(x, 1, 0, length - steps), 1, steps, length);
 }
+
+static Tensor previousTokenBody(Tensor x) { return delayed(x, 1); }
 
 Tensor previousToken(Tensor x, Here here) {
   return call({"previous_token", here}, previousTokenBody, x);
+}
+
+Scope findDocuments(Tensor tokens, int64_t bos, Here here) {
+  Scope documents;
+  documents.add("is_bos", tokens == Operand(static_cast<double>(bos), here));
+  documents.add("document", cumsum(convert(documents["is_bos"], Element::I32, here), 1, here));
+  return documents;
+}
+
+Tensor previousToken(Tensor x, const Scope &documents, Here here) {
+  Tensor before = previousToken(x, here);
+  if (!documents.has("is_bos"))
+    return before;
+  return select(spread(documents["is_bos"], x, here), 0, before, here);
 }
 
 static Tensors ropeTablesBody(int64_t length, int64_t half, double base, int direction) {
@@ -105,8 +122,22 @@ static Tensor visible(int64_t length, std::optional<int64_t> window, int64_t lea
   return causal & (leading > 0 ? near | (key < leading) : near);
 }
 
-static Tensor attentionBody(Tensor q, Tensor k, Tensor v, double scale, std::optional<double> cap,
-                            std::optional<int64_t> window, int64_t leading) {
+/// `[batch, 1, query, key]`, for `[batch, time]` numbers of documents.
+static Tensor visibleInDocument(Tensor document, std::optional<int64_t> window, int64_t leading) {
+  int64_t length = document.dim(1);
+  Shape pairs = {document.dim(0), 1, length, length};
+  Tensor same = broadcast(document, pairs, {0, 2}) == broadcast(document, pairs, {0, 3});
+  Tensor near = visible(length, window, 0);
+  if (!window || *window >= length || leading == 0)
+    return near & same;
+  // A key is among the first of its document if the one so many before it is in another, or none.
+  Tensor isLeading = delayed(document + 1, leading, Element::I32) != document + 1;
+  return visible(length, std::nullopt, 0) & same & (near | broadcast(isLeading, pairs, {0, 3}));
+}
+
+static Tensor attentionBody(Tensor q, Tensor k, Tensor v, const Scope &documents, double scale,
+                            std::optional<double> cap, std::optional<int64_t> window,
+                            int64_t leading) {
   int64_t batch = q.dim(0), time = q.dim(1), heads = q.dim(2);
   q = transpose(q, {0, 2, 1, 3});
   k = transpose(repeatHeads(k, heads), {0, 2, 3, 1});
@@ -114,13 +145,16 @@ static Tensor attentionBody(Tensor q, Tensor k, Tensor v, double scale, std::opt
   Tensor scores = matmul(q, k) * scale;
   if (cap)
     scores = softcap(scores, *cap);
-  Tensor weights = softmax(select(visible(time, window, leading), scores, -FLT_MAX));
+  Tensor seen = documents.has("document")
+                    ? visibleInDocument(documents["document"], window, leading)
+                    : visible(time, window, leading);
+  Tensor weights = softmax(select(seen, scores, -FLT_MAX));
   return reshape(transpose(matmul(weights, v), {0, 2, 1, 3}), {batch, time, -1});
 }
 
-Tensor attention(Tensor q, Tensor k, Tensor v, AttentionSettings settings, Here here) {
-  return call({"attention", here}, attentionBody, q, k, v, settings.scale, settings.cap,
-              settings.window, settings.leading);
+Tensor attention(Tensor q, Tensor k, Tensor v, const AttentionSettings &settings, Here here) {
+  return call({"attention", here}, attentionBody, q, k, v, settings.documents, settings.scale,
+              settings.cap, settings.window, settings.leading);
 }
 
 static Tensor crossEntropyBody(Tensor logits, Tensor targets) {

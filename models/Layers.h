@@ -20,6 +20,12 @@ Tensor gelu(Tensor x, Here here = {});
 /// Each position gets the values of the one before, and the first gets zeros.
 Tensor previousToken(Tensor x, Here here = {});
 
+/// Where a row packs several documents, the tensors that keep them apart: `document` numbers each
+/// token's, and `is_bos` marks their first tokens. Layers take it in a Scope, which may lack both.
+Scope findDocuments(Tensor tokens, int64_t bos, Here here = {});
+/// `previousToken`, which the first token of each document gets zeros from too.
+Tensor previousToken(Tensor x, const Scope &documents, Here here = {});
+
 /// The cosine and sine of `direction * position * base^(-i / half)`, each `[length, half]`.
 Tensors ropeTables(int64_t length, int64_t half, double base, int direction, Here here = {});
 /// Rotates channel i of each head with channel i + half.
@@ -36,11 +42,13 @@ struct AttentionSettings {
   std::optional<int64_t> window;
   /// How many of the first keys it sees beside those.
   int64_t leading = 0;
+  /// From `findDocuments`. A query then sees what it would if its document had the row alone.
+  Scope documents;
 };
 
 /// Causal attention in which query head h reads key head `h / (heads / key heads)`. The heads of
 /// the result are joined again: `[batch, time, channels]`.
-Tensor attention(Tensor q, Tensor k, Tensor v, AttentionSettings settings, Here here = {});
+Tensor attention(Tensor q, Tensor k, Tensor v, const AttentionSettings &settings, Here here = {});
 
 /// Each token's cross-entropy, or 0 where its target is negative.
 Tensor crossEntropy(Tensor logits, Tensor targets, Here here = {});

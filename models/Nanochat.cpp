@@ -40,8 +40,8 @@ static Tensor linear(Tensor x, Tensor weight, Here here = {}) {
 }
 
 /// `w` holds the block's weights, its two lambdas and, in some layers, the embedded `value`.
-static Tensor block(Tensor x, Tensor first, Tensor cos, Tensor sin, const Scope &w, int64_t width,
-                    std::optional<int64_t> window) {
+static Tensor block(Tensor x, Tensor first, Tensor cos, Tensor sin, const Scope &w,
+                    const Scope &documents, int64_t width, std::optional<int64_t> window) {
   x = w["resid_lambda"] * x + w["x0_lambda"] * first;
   Tensor h = rmsNorm(x, NormEps);
   Tensor q = splitHeads(linear(h, w["attn.c_q.weight"]), width);
@@ -54,7 +54,8 @@ static Tensor block(Tensor x, Tensor first, Tensor cos, Tensor sin, const Scope 
   q = rmsNorm(rope(q, cos, sin), NormEps);
   k = rmsNorm(rope(k, cos, sin), NormEps);
   // Upstream multiplies q and k by 1.2 each.
-  Tensor mixed = attention(q, k, v, {.scale = 1.2 * 1.2 / std::sqrt(width), .window = window});
+  Tensor mixed = attention(
+      q, k, v, {.scale = 1.2 * 1.2 / std::sqrt(width), .window = window, .documents = documents});
   x = x + linear(mixed, w["attn.c_proj.weight"]);
 
   Tensor hidden = max(linear(rmsNorm(x, NormEps), w["mlp.c_fc.weight"]), 0);
@@ -168,7 +169,8 @@ namespace {
 
 class Nanochat final : public Family {
 public:
-  Nanochat() : Family("nanochat", "sequence_len", withCommonKeys(32, ownKeys())) {}
+  Nanochat()
+      : Family("nanochat", "sequence_len", withCommonKeys(32, withDocumentKeys(ownKeys()))) {}
 
   std::vector<std::string> presetNames() const override { return {"d<depth>"}; }
 
@@ -206,6 +208,8 @@ public:
     StringRef pattern = config.text("window_pattern");
     if (pattern.empty() || pattern.find_first_not_of("SLsl") != StringRef::npos)
       return llvm::createStringError("window_pattern must be made of S and L, like SSSL");
+    if (llvm::Error error = checkDocumentKeys(config))
+      return error;
     return checkRotaryHeads(config, "n_embd", "n_head", "n_kv_head");
   }
 
@@ -247,7 +251,8 @@ public:
     Tensor x = rmsNorm(gather(w["transformer.wte.weight"], tokens), NormEps);
     Tensor gate = sigmoid(linear(slice(x, -1, 0, SmearChannels), w["smear_gate.weight"]));
     Tensor smear = w["smear_lambda"] * gate;
-    x = x + smear * previousToken(x);
+    Scope documents = documentsOf(config, tokens);
+    x = x + smear * previousToken(x, documents);
 
     Tensor first = x, middle = x;
     for (int64_t i = 0; i < layers; ++i) {
@@ -257,7 +262,8 @@ public:
       own.add("x0_lambda", reshape(slice(w["x0_lambdas"], 0, i, 1), {}));
       if (hasValueEmbedding(i, layers))
         own.add("value", gather(w["value_embeds." + index + ".weight"], tokens));
-      x = call("block", block, x, first, tables[0], tables[1], own, width, windowOf(config, i));
+      x = call("block", block, x, first, tables[0], tables[1], own, documents, width,
+               windowOf(config, i));
       if (i == layers / 2)
         middle = x;
     }

@@ -16,10 +16,10 @@ static int64_t headSize(const Config &config) {
   return config.integer("d_model") / config.integer("n_heads");
 }
 
-static Tensor mixTokens(const Config &config, const Scope &w, Tensor x, Tensor cos, Tensor sin) {
+static Tensor mixTokens(const Config &config, const Scope &w, Tensor x, const Scope &shared) {
   std::optional<Tensor> before;
   if (config.flag("use_smear")) {
-    before = previousToken(x);
+    before = previousToken(x, shared);
     x = x + sigmoid(w["smear.raw_alpha"]) * (*before - x);
   }
   x = rmsNorm(x, config.number("norm_eps"));
@@ -32,11 +32,13 @@ static Tensor mixTokens(const Config &config, const Scope &w, Tensor x, Tensor c
     q = l2Norm(q, 1e-8);
     k = l2Norm(k, 1e-8);
   }
-  q = rope(q, cos, sin);
-  k = rope(k, cos, sin);
+  q = rope(q, shared["cos"], shared["sin"]);
+  k = rope(k, shared["cos"], shared["sin"]);
 
   AttentionSettings settings{.scale = config.number("qk_scale_factor") / std::sqrt(width),
                              .leading = config.integer("n_global_tokens")};
+  if (shared.has("document"))
+    settings.documents.add("document", shared["document"]);
   if (!config.isNull("logit_softcap"))
     settings.cap = config.number("logit_softcap");
   if (!config.isNull("sliding_window_size"))
@@ -60,10 +62,11 @@ static Tensor feedForward(const Config &config, const Scope &w, Tensor x) {
   return matmul(hidden, w["ffn.down_proj.kernel"]);
 }
 
-/// `shared` holds what is the same for all layers: RoPE's tables and the value embedding.
+/// `shared` holds what is the same for all layers: RoPE's tables, the value embedding and the
+/// documents.
 static Tensor layer(const Config &config, Tensor x, const Scope &w, const Scope &shared) {
   bool scaled = config.flag("use_per_layer_scalars");
-  Tensor mixed = mixTokens(config, w, x, shared["cos"], shared["sin"]);
+  Tensor mixed = mixTokens(config, w, x, shared);
   if (shared.has("value"))
     mixed = mixed + shared["value"];
   x = x + (scaled ? w["alpha_attn"] * mixed : mixed);
@@ -147,8 +150,9 @@ constexpr std::array<PresetSizes, 4> LargerPresets = {{{"small", 512, 6, 8, 8, 2
 class NanochatJax final : public Family {
 public:
   NanochatJax()
-      : Family("nanochat-jax", "max_seq_len",
-               withCommonKeys(128, withCosineAdamKeys(3e-4, 0, 2000, ownKeys()))) {}
+      : Family(
+            "nanochat-jax", "max_seq_len",
+            withCommonKeys(128, withCosineAdamKeys(3e-4, 0, 2000, withDocumentKeys(ownKeys())))) {}
 
   std::vector<std::string> presetNames() const override {
     std::vector<std::string> names = {"nano"};
@@ -178,6 +182,8 @@ public:
   }
 
   llvm::Error validate(const Config &config) const override {
+    if (llvm::Error error = checkDocumentKeys(config))
+      return error;
     return checkRotaryHeads(config, "d_model", "n_heads", "n_kv_heads");
   }
 
@@ -223,7 +229,7 @@ public:
   Tensor logits(const Config &config, const Scope &w, Tensor tokens) const override {
     Tensors tables =
         ropeTables(tokens.dim(1), headSize(config) / 2, config.number("rope_base"), +1);
-    Scope shared;
+    Scope shared = documentsOf(config, tokens);
     shared.add("cos", tables[0]);
     shared.add("sin", tables[1]);
     if (config.flag("use_value_embeddings"))

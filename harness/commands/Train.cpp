@@ -5,6 +5,7 @@
 #include "harness/commands/Resume.h"
 #include "harness/data/Text.h"
 #include "runtime/format/ArtifactFile.h"
+#include "runtime/support/Json.h"
 
 #include <cmath>
 #include <cstring>
@@ -85,6 +86,25 @@ void checkRequestIsMet(const ModelRequest &request, const TrainOptions &options,
   for (const auto &[key, value] : options.request.settings)
     if (isRate(key) && !findTensor(trainStep.entry.arguments, key))
       throw Error(fmt::format("the train_step of {} takes no {}", request.model, key));
+}
+
+/// A model that masks between documents must find them by the id that the tokenizer parts them
+/// with.
+void checkDocumentMask(const Artifact &artifact, const Tokenizer &tokenizer) {
+  Json config = parseJson(artifact.config, "the model's config");
+  if (!config.is_object() || config["mask_documents"] != true || !config["vocab_size"].is_number())
+    return;
+  if (!tokenizer.hasSpecials())
+    throw Error("mask_documents needs a token between documents, which this tokenizer lacks; "
+                "give another --tokenizer");
+  int64_t given = tokenizer.idOf(Special::Bos);
+  int64_t masked = config["bos_token_id"].is_number()
+                       ? config["bos_token_id"].get<int64_t>()
+                       : config["vocab_size"].get<int64_t>() - SpecialCount;
+  if (given != masked)
+    throw Error(fmt::format("the model starts a document at token {0}, but the tokenizer at {1}; "
+                            "its config needs bos_token_id={1}",
+                            masked, given));
 }
 
 void setStartingValues(OpenModel &model, const TrainOptions &options, ModelOutline::Kind kind,
@@ -204,6 +224,7 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
   if (const Entry *entry = findEntry(model.artifact(), "loss"))
     entries.push_back(&loss.emplace(session, *entry, "loss").entry);
   checkRequestIsMet(request, options, trainStep);
+  checkDocumentMask(model.artifact(), tokenizer);
   session.prepare(entries);
   for (const Entry *entry : entries)
     model.applyHyperparameters(*entry);
