@@ -3,15 +3,13 @@
 #include "runtime/format/HostTensor.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
+#include "runtime/support/PythonProcess.h"
 
 #include <fmt/format.h>
 
 #include <cstring>
 #include <map>
-#include <spawn.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <utility>
 
 namespace nc {
 namespace {
@@ -28,33 +26,10 @@ public:
     return runner;
   }
 
-  explicit Runner(const std::string &device) {
-    const char *named = std::getenv("NCC_PYTHON");
-    python = named && *named ? named : "python3";
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-      throw Error(std::string("cannot start Python: ") + std::strerror(errno));
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    // -P keeps the current folder out of the path of imports.
-    const char *arguments[] = {python.c_str(), "-P",           "-m",   "ncc.stablehlo",
-                               "--serve",      device.c_str(), nullptr};
-    int problem = posix_spawnp(&child, arguments[0], &actions, nullptr,
-                               const_cast<char **>(arguments), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    socket = ends[0];
-    if (problem != 0) {
-      close(socket);
-      fail("cannot be started: " + std::string(std::strerror(problem)));
-    }
-  }
-
-  ~Runner() {
-    close(socket);
-    waitpid(child, nullptr, 0);
+  explicit Runner(const std::string &device)
+      : process(PythonProcess::start(python, {"-m", "ncc.stablehlo", "--serve", device})) {
+    if (!process)
+      fail("cannot be started: " + std::string(std::strerror(errno)));
   }
 
   /// The answer goes to `answer`, which must be of its size.
@@ -81,26 +56,17 @@ private:
   }
 
   void write(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      ssize_t done = send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-      if (done < 0 && errno != EINTR)
-        fail("has ended");
-      bytes.remove_prefix(std::max<ssize_t>(done, 0));
-    }
+    if (!process->write(bytes))
+      fail("has ended");
   }
 
   void read(void *data, size_t bytes) const {
-    for (size_t have = 0; have < bytes;) {
-      ssize_t done = recv(socket, static_cast<char *>(data) + have, bytes - have, 0);
-      if (done == 0 || (done < 0 && errno != EINTR))
-        fail("has ended");
-      have += std::max<ssize_t>(done, 0);
-    }
+    if (!process->read(data, bytes))
+      fail("has ended");
   }
 
-  std::string python;
-  pid_t child = 0;
-  int socket = -1;
+  std::string python = pythonInterpreter();
+  std::unique_ptr<PythonProcess> process;
 };
 
 /// Tensors stay on the device from step to step, known by their address here.
