@@ -2,6 +2,7 @@
 #include "driver/commands/Infer.h"
 #include "harness/commands/Bench.h"
 #include "harness/data/Text.h"
+#include "harness/data/hf/Pipeline.h"
 #include "harness/serve/Prompts.h"
 #include "harness/serve/TextStream.h"
 #include "runtime/support/Clock.h"
@@ -99,6 +100,8 @@ public:
 
   /// The oldest turns are dropped to leave room for an answer.
   void chat() {
+    if (const hf::Pipeline *pipeline = engine.tokenizer.huggingFace())
+      pipeline->chatTemplate().start();
     using Role = ChatMessage::Role;
     std::vector<ChatMessage> messages;
     if (!options.system.empty())
@@ -137,6 +140,7 @@ private:
                           .sampling = options.sampling,
                           .stops = options.stops,
                           .stopsAtEnd = !options.ignoreEos,
+                          .opensText = prompt.opensText,
                           .slides = options.slide};
     generation.sampling.stream = started++;
     llvm::append_range(generation.stops, prompt.stops);
@@ -177,8 +181,7 @@ void sampleCommand(InferOptions model, const SampleOptions &options) {
 
   TextStream stream;
   std::string opening = stream.add(options.prompt);
-  for (uint32_t id : ids)
-    opening += stream.add(id < tokenizer.size() ? tokenizer.spellingOf(id) : ReplacementCharacter);
+  opening += stream.add(tokenizer.decode(ids));
   sample.answer(ids.empty() ? promptOfText(tokenizer, options.prompt) : Prompt{ids},
                 opening + stream.finish());
   if (options.profile)

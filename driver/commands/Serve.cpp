@@ -1,5 +1,6 @@
 // `ncc serve`.
 #include "driver/commands/Infer.h"
+#include "harness/data/hf/Pipeline.h"
 #include "harness/train/Checkpoint.h"
 #include "harness/train/StopSignal.h"
 
@@ -13,6 +14,17 @@ namespace nc {
 static std::string nameOf(const std::string &checkpoint) {
   std::filesystem::path path = std::filesystem::canonical(checkpoint);
   return (stepOf(path) ? path.parent_path() : path).filename();
+}
+
+/// Completions need no template, so one that cannot run does not stop the server.
+static void startChatTemplate(const Tokenizer &tokenizer) {
+  try {
+    if (const hf::Pipeline *pipeline = tokenizer.huggingFace();
+        pipeline && pipeline->hasChatTemplate())
+      pipeline->chatTemplate().start();
+  } catch (const Error &error) {
+    std::fprintf(stderr, "ncc: warning: chats will fail: %s\n", error.what());
+  }
 }
 
 void serveCommand(const InferOptions &model, ServeOptions options) {
@@ -50,6 +62,7 @@ void serveCommand(const InferOptions &model, ServeOptions options) {
                  "Serving %s at http://%s:%d/v1, with a context of %ld and a cache of %ld tokens\n",
                  server.modelName.c_str(), shown.c_str(), port, engine.limits.context,
                  engine.limits.pages * PageTokens);
+    startChatTemplate(engine.tokenizer);
   };
   StopSignal signal;
   serve(engine, server, announce, [&] { return signal.received() != 0; });

@@ -1,5 +1,6 @@
 #include "harness/commands/Preview.h"
 
+#include "harness/serve/Prompts.h"
 #include "runtime/format/ArtifactFile.h"
 
 #include <algorithm>
@@ -58,24 +59,20 @@ std::string Preview::sample(const Tokenizer &tokenizer, const std::vector<uint32
 
 std::vector<uint32_t> previewPrompt(const std::optional<std::string> &text,
                                     const Tokenizer &tokenizer, const Corpus &data) {
-  std::vector<uint32_t> ids;
   if (text && !text->empty()) {
-    ids = tokenizer.encode(*text);
-    if (data.hasChats()) {
-      ids.insert(ids.begin(), tokenizer.idOf(Special::UserStart));
-      ids.push_back(tokenizer.idOf(Special::UserEnd));
-      ids.push_back(tokenizer.idOf(Special::AssistantStart));
-    }
-    if (tokenizer.hasSpecials())
-      ids.insert(ids.begin(), tokenizer.idOf(Special::Bos));
-    return ids;
+    ChatMessage question{ChatMessage::Role::User, *text};
+    return (data.hasChats() ? promptOfChat(tokenizer, {&question, 1})
+                            : promptOfText(tokenizer, *text))
+        .ids;
   }
-  ids.resize(std::min<uint64_t>(data.document(0).length, 1 << 16));
+  std::vector<uint32_t> ids(std::min<uint64_t>(data.document(0).length, 1 << 16));
   data.read(0, ids);
   // Of a chat, all that comes before the first answer.
   size_t given =
       std::ranges::find_if(ids, [](uint32_t id) { return id < Uncounted; }) - ids.begin();
-  ids.resize(given > 0 ? given : std::min<size_t>(ids.size(), tokenizer.hasSpecials() ? 3 : 8));
+  ids.resize(
+      given > 0 ? given
+                : std::min<size_t>(ids.size(), tokenizer.kind() == Tokenizer::Kind::Bytes ? 8 : 3));
   for (uint32_t &id : ids)
     id &= ~Uncounted;
   return ids;

@@ -12,11 +12,11 @@
 namespace nc {
 namespace {
 
-/// Prints what `show` gives for each id and its position.
-template <typename Show> void printTokens(const Corpus &corpus, const Show &show) {
+/// Prints what `show` gives for each of the first `count` ids and its position.
+template <typename Show> void printTokens(const Corpus &corpus, uint64_t count, const Show &show) {
   std::vector<uint32_t> ids;
-  for (uint64_t start = 0; start < corpus.size() && !std::ferror(stdout); start += ids.size()) {
-    ids.resize(std::min<uint64_t>(corpus.size() - start, 1 << 16));
+  for (uint64_t start = 0; start < count && !std::ferror(stdout); start += ids.size()) {
+    ids.resize(std::min<uint64_t>(count - start, 1 << 16));
     corpus.read(start, ids);
     std::string text;
     for (size_t i = 0; i < ids.size(); ++i)
@@ -46,7 +46,11 @@ void encodeCommand(const TokenizeOptions &options) {
       options.tokenizer.empty() ? Tokenizer() : Tokenizer::load(options.tokenizer);
   auto threads = static_cast<int>(options.threads);
   if (options.printIds) {
-    printTokens(Corpus(options.data, tokenizer, threads), [](uint32_t id, uint64_t position) {
+    Corpus corpus(options.data, tokenizer, threads);
+    // The end of text only parts the documents here, so that one text has just the tokenizer's ids.
+    bool endsWithText = !corpus.document(corpus.documentCount() - 1).isChat;
+    uint64_t count = corpus.size() - (endsWithText ? tokenizer.endOfDocument().size() : 0);
+    printTokens(corpus, count, [](uint32_t id, uint64_t position) {
       return (position > 0 ? "," : "") + std::to_string(id);
     });
     std::putchar('\n');
@@ -61,8 +65,10 @@ void decodeCommand(const TokenizeOptions &options) {
   std::optional<Tokenizer> tokenizer = tokenizerOfFile(options.tokenFile);
   if (!tokenizer)
     throw Error(options.tokenFile + " is not a token file");
-  printTokens(Corpus({{options.tokenFile}}, *tokenizer, 1),
-              [&](uint32_t id, uint64_t) { return tokenizer->spellingOf(id); });
+  Corpus corpus({{options.tokenFile}}, *tokenizer, 1);
+  printTokens(corpus, corpus.size(), [&](uint32_t id, uint64_t position) {
+    return tokenizer->spellingOf(id, position == 0);
+  });
 }
 
 } // namespace nc

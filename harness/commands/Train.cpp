@@ -4,6 +4,7 @@
 #include "harness/commands/Preview.h"
 #include "harness/commands/Resume.h"
 #include "harness/data/Text.h"
+#include "harness/data/hf/Pipeline.h"
 #include "runtime/format/ArtifactFile.h"
 #include "runtime/support/Json.h"
 
@@ -64,6 +65,9 @@ Tokenizer chooseTokenizer(const TrainOptions &options, const std::optional<Resum
   Tokenizer given = Tokenizer::load(options.tokenizer);
   if (!checkpoint.empty() && !isTokenizerOfCheckpoint(checkpoint, given))
     throw Error(checkpoint + " was trained with another tokenizer than " + options.tokenizer);
+  // A bare tokenizer.json must not cost the model its chat template and its end of text.
+  if (!checkpoint.empty() && given.huggingFace() && !given.huggingFace()->hasSettings)
+    return tokenizerOfCheckpoint(checkpoint).value_or(given);
   return given;
 }
 

@@ -20,9 +20,9 @@ void checkVocabulary(const DataRequest &request, uint64_t largestId) {
 /// Refuses what can be refused before the wait for the tokenizer.
 Corpus load(const DataOptions &options, const std::vector<std::string> &paths,
             const DataRequest &request) {
-  if (request.tokenizer.hasSpecials())
-    checkVocabulary(request, request.tokenizer.idOf(Special::Bos));
-  else if (options.pack || options.crop)
+  for (uint32_t id : request.tokenizer.prefix())
+    checkVocabulary(request, id);
+  if (request.tokenizer.kind() == Tokenizer::Kind::Bytes && (options.pack || options.crop))
     throw Error(fmt::format("--{} needs a BOS token, which byte tokens lack; give a --tokenizer",
                             options.pack ? "pack" : "crop"));
   Corpus corpus({paths, options.files.separator}, request.tokenizer, request.threads);

@@ -1,23 +1,20 @@
 #include "harness/data/Corpus.h"
 
-#include "harness/data/Text.h"
-#include "runtime/cpu/ThreadPool.h"
+#include "harness/data/Encoder.h"
+#include "harness/data/hf/Pipeline.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
-#include <fmt/core.h>
 #include <utility>
 
 namespace nc {
 namespace {
 
 constexpr std::string_view Magic{"\x89NCT\r\n\x1A\n", 8};
-constexpr uint32_t FormatVersion = 1;
-/// How much text is held and tokenized at a time.
-constexpr size_t RoundBytes = 4 << 20;
+constexpr uint32_t NewestVersion = 2;
 constexpr uint64_t MaxTokenizerBytes = 1 << 30;
 
 /// Follows the magic. Then come the tokenizer, the tokens and the summary.
@@ -31,12 +28,8 @@ template <typename T> std::string_view bytesOf(const T &value) {
   return {reinterpret_cast<const char *>(&value), sizeof value};
 }
 
-/// The top bit of a token of two or four bytes stands for `Uncounted`.
-uint32_t widthFor(const Tokenizer &tokenizer) {
-  if (!tokenizer.hasSpecials())
-    return 1;
-  return tokenizer.size() <= 32768 ? 2 : 4;
-}
+/// Only what needs version 2 has it, so that older programs read the rest.
+uint32_t versionFor(const Tokenizer &tokenizer) { return tokenizer.huggingFace() ? 2 : 1; }
 
 template <typename Stored> void unpack(const char *from, std::span<uint32_t> ids) {
   for (uint32_t &id : ids) {
@@ -56,145 +49,12 @@ void unpack(const char *from, uint32_t width, std::span<uint32_t> ids) {
     unpack<uint32_t>(from, ids);
 }
 
-template <typename Stored> std::string pack(std::span<const uint32_t> ids) {
-  std::string bytes(ids.size() * sizeof(Stored), '\0');
-  for (size_t i = 0; i < ids.size(); ++i) {
-    auto stored = static_cast<Stored>(sizeof(Stored) == 2 ? ids[i] | ids[i] >> 16 : ids[i]);
-    std::memcpy(&bytes[i * sizeof stored], &stored, sizeof stored);
-  }
-  return bytes;
+/// A token file holds chats as its own template has written them.
+bool writesChatsAlike(const Tokenizer &one, const Tokenizer &other) {
+  const hf::Pipeline *first = one.huggingFace(), *second = other.huggingFace();
+  return !first || !first->hasChatTemplate() || !second->hasChatTemplate() ||
+         first->chatTemplate() == second->chatTemplate();
 }
-
-void accumulate(CorpusSummary &total, const CorpusSummary &part) {
-  total.tokens += part.tokens;
-  total.documents += part.documents;
-  total.uncounted += part.uncounted;
-  total.largestId = std::max(total.largestId, part.largestId);
-  total.checksum = checksum(bytesOf(part.checksum), total.checksum);
-}
-
-/// Turns passages into stored tokens, a round at a time on all threads, and hands them on in order.
-class Encoder {
-public:
-  Encoder(const Tokenizer &tokenizer, int threads, std::function<void(std::string_view)> sink)
-      : tokenizer(tokenizer), pool(threads), sink(std::move(sink)) {}
-
-  void addFile(const std::string &path, const std::optional<std::string> &separator) {
-    bool first = true;
-    readPassages(path, separator, [&](Passage passage) {
-      if (passage.speaker != Passage::Speaker::Nobody && !tokenizer.hasSpecials())
-        throw Error(path + " holds chats, whose markers byte tokens lack; give a --tokenizer");
-      // Without a BOS token, a blank line parts the documents of a file.
-      if (!std::exchange(first, false) && passage.startsDocument && !tokenizer.hasSpecials())
-        passage.parts[0].text.insert(0, "\n\n");
-      waitingBytes += sizeof(Job);
-      for (const Part &part : passage.parts)
-        waitingBytes += part.text.size() + sizeof part;
-      jobs.push_back({std::move(passage)});
-      if (waitingBytes >= RoundBytes)
-        finishRound();
-    });
-    finishRound();
-    if (uint64_t count = std::exchange(unknown, 0))
-      fmt::print(stderr, "warning: {}: U+FFFD stands for {} that the tokenizer lacks\n", path,
-                 countOf(count, "character"));
-  }
-
-  CorpusSummary summary;
-
-private:
-  struct Job {
-    Passage passage;
-    std::string tokens;
-    CorpusSummary summary;
-    uint64_t unknown = 0;
-    std::exception_ptr failure;
-  };
-
-  /// Of a chat, only what the assistant writes and its end are counted.
-  std::vector<uint32_t> idsOf(const Passage &passage) const {
-    std::vector<uint32_t> ids;
-    auto mark = [&](Special token, bool counts) {
-      ids.push_back(tokenizer.idOf(token) | (counts ? 0 : Uncounted));
-    };
-    bool isTurn = passage.speaker != Passage::Speaker::Nobody;
-    bool asks = passage.speaker == Passage::Speaker::User;
-    if (passage.startsDocument && tokenizer.hasSpecials())
-      mark(Special::Bos, !isTurn);
-    if (isTurn)
-      mark(asks ? Special::UserStart : Special::AssistantStart, false);
-    for (const Part &part : passage.parts) {
-      bool isOutput = part.kind == Part::Kind::PythonOutput;
-      bool counts = passage.counts && !isOutput;
-      if (part.kind != Part::Kind::Text)
-        mark(isOutput ? Special::OutputStart : Special::PythonStart, counts);
-      for (uint32_t id : tokenizer.encode(part.text))
-        ids.push_back(id | (counts ? 0 : Uncounted));
-      if (part.kind != Part::Kind::Text)
-        mark(isOutput ? Special::OutputEnd : Special::PythonEnd, counts);
-    }
-    if (isTurn)
-      mark(asks ? Special::UserEnd : Special::AssistantEnd, passage.counts);
-    return ids;
-  }
-
-  /// How often the ids have U+FFFD where the passage has something else.
-  uint64_t countUnknown(const Passage &passage, std::span<const uint32_t> ids) const {
-    uint64_t count = std::ranges::count(ids, tokenizer.encode(ReplacementCharacter)[0],
-                                        [](uint32_t id) { return id & ~Uncounted; });
-    for (const Part &part : passage.parts)
-      for (size_t at = 0; (at = part.text.find(ReplacementCharacter, at)) != std::string::npos;
-           ++at)
-        --count;
-    return count;
-  }
-
-  void encode(Job &job) const {
-    std::vector<uint32_t> ids = idsOf(job.passage);
-    if (tokenizer.kind() == Tokenizer::Kind::Characters)
-      job.unknown = countUnknown(job.passage, ids);
-    uint32_t width = widthFor(tokenizer);
-    if (width == 1)
-      job.tokens = pack<uint8_t>(ids);
-    else
-      job.tokens = width == 2 ? pack<uint16_t>(ids) : pack<uint32_t>(ids);
-    uint64_t uncounted = 0;
-    uint32_t largest = 0;
-    for (uint32_t id : ids) {
-      uncounted += id >> 31;
-      largest = std::max(largest, id & ~Uncounted);
-    }
-    job.summary = {ids.size(), job.passage.startsDocument, uncounted, largest,
-                   checksum(job.tokens)};
-  }
-
-  void finishRound() {
-    pool.crew().run(jobs.size(), 0, [this](uint32_t index, int) {
-      try {
-        encode(jobs[index]);
-      } catch (...) {
-        jobs[index].failure = std::current_exception();
-      }
-    });
-    std::string tokens;
-    for (const Job &job : std::exchange(jobs, {})) {
-      if (job.failure)
-        std::rethrow_exception(job.failure);
-      tokens += job.tokens;
-      unknown += job.unknown;
-      accumulate(summary, job.summary);
-    }
-    sink(tokens);
-    waitingBytes = 0;
-  }
-
-  const Tokenizer &tokenizer;
-  ThreadPool pool;
-  std::function<void(std::string_view)> sink;
-  std::vector<Job> jobs;
-  size_t waitingBytes = 0;
-  uint64_t unknown = 0;
-};
 
 struct TokenFile {
   Tokenizer tokenizer;
@@ -225,16 +85,17 @@ std::optional<TokenFile> openTokenFile(const std::string &path) {
   uint64_t size = file.size();
   require(size >= opened.offset + sizeof opened.summary);
   load(Magic.size(), header);
-  if (header.version != FormatVersion)
+  if (header.version < 1 || header.version > NewestVersion)
     throw Error(path + ": the token file has version " + std::to_string(header.version) +
-                ", but this program reads " + std::to_string(FormatVersion));
+                ", but this program reads 1 and " + std::to_string(NewestVersion));
   uint64_t end = size - sizeof opened.summary;
   load(end, opened.summary);
   require(header.tokenizerBytes <= std::min(end - opened.offset, MaxTokenizerBytes));
   opened.tokenizer = Tokenizer::parse(file.read(opened.offset, header.tokenizerBytes), path);
   opened.offset += header.tokenizerBytes;
   uint64_t bytes = end - opened.offset;
-  require(header.width == widthFor(opened.tokenizer) && bytes % header.width == 0 &&
+  require(header.version == versionFor(opened.tokenizer) &&
+          header.width == widthFor(opened.tokenizer) && bytes % header.width == 0 &&
           bytes / header.width == opened.summary.tokens && opened.summary.tokens > 0 &&
           opened.summary.largestId < opened.tokenizer.size());
   return opened;
@@ -242,9 +103,17 @@ std::optional<TokenFile> openTokenFile(const std::string &path) {
 
 } // namespace
 
+void CorpusSummary::add(const CorpusSummary &part) {
+  tokens += part.tokens;
+  documents += part.documents;
+  uncounted += part.uncounted;
+  largestId = std::max(largestId, part.largestId);
+  checksum = nc::checksum(bytesOf(part.checksum), checksum);
+}
+
 Corpus::Corpus(const TextFiles &files, const Tokenizer &tokenizer, int threads)
-    : width(widthFor(tokenizer)),
-      bosId(tokenizer.hasSpecials() ? tokenizer.idOf(Special::Bos) : tokenizer.size()),
+    : width(widthFor(tokenizer)), startBit(tokenizer.huggingFace() ? StartsDocument : 0),
+      bosId(tokenizer.hasSpecials() ? tokenizer.idOf(Special::Bos) : Uncounted),
       endId(tokenizer.hasSpecials() ? bosId : Uncounted) {
   for (const std::string &path : files.paths) {
     Shard &shard = shards.emplace_back(Shard{.start = size()});
@@ -253,19 +122,20 @@ Corpus::Corpus(const TextFiles &files, const Tokenizer &tokenizer, int threads)
       if (opened->tokenizer != tokenizer)
         throw Error(path + " was made with another tokenizer than this run's");
       stated = opened->summary;
+      if (stated.uncounted > 0 && !writesChatsAlike(opened->tokenizer, tokenizer))
+        throw Error(path + " was made with another chat template than this run's");
       shard.file = std::make_unique<GuardedFile>(path, opened->offset, stated.tokens * width,
                                                  [&](std::string_view stored) { scan(stored); });
       if (total.largestId >= tokenizer.size())
         throw Error(path + ": the token file is damaged: it has the id " +
                     std::to_string(total.largestId) + ", which its tokenizer lacks");
     } else {
-      Encoder encoder(tokenizer, threads, [&](std::string_view stored) { shard.memory += stored; });
-      encoder.addFile(path, files.separator);
-      stated = encoder.summary;
+      stated = encodeFiles({{path}, files.separator}, tokenizer, threads,
+                           [&](std::string_view stored) { shard.memory += stored; });
       scan(shard.memory);
     }
     shard.end = size();
-    accumulate(total, {.documents = stated.documents, .checksum = stated.checksum});
+    total.add({.documents = stated.documents, .checksum = stated.checksum});
   }
 }
 
@@ -277,7 +147,9 @@ void Corpus::scan(std::string_view stored) {
     contentSum = checksum(block, contentSum);
     ids.resize(block.size() / width);
     unpack(block.data(), width, ids);
-    auto isBos = [bos = bosId](uint32_t id) { return (id & ~Uncounted) == bos; };
+    auto isBos = [bos = bosId, bit = startBit](uint32_t id) {
+      return (id & ~Uncounted) == bos || (id & bit) != 0;
+    };
     for (auto from = ids.begin(); from != ids.end();) {
       bool opens = isBos(*from) || size() == shards.back().start;
       if (opens) {
@@ -289,7 +161,7 @@ void Corpus::scan(std::string_view stored) {
       int32_t largest = 0;
       for (uint32_t id : std::span(from, to)) {
         uncounted += id >> 31;
-        largest = std::max(largest, static_cast<int32_t>(id & ~Uncounted));
+        largest = std::max(largest, static_cast<int32_t>(id & ~(Uncounted | startBit)));
       }
       traits.back().isChat |= uncounted > 0;
       traits.back().hasTarget |= to - from - uncounted > (opens && *from < Uncounted);
@@ -325,6 +197,8 @@ void Corpus::read(uint64_t start, std::span<uint32_t> ids) const {
       unpack(shard->file->read(offset, part.size() * width).data(), width, part);
     else
       unpack(&shard->memory[offset], width, part);
+    for (uint32_t &id : part)
+      id &= ~startBit;
     start += part.size();
     ids = ids.subspan(part.size());
   }
@@ -342,14 +216,13 @@ CorpusSummary writeTokenFile(const std::string &path, const TextFiles &files,
   std::string description = tokenizer.serialize();
   description.resize((description.size() + 7) / 8 * 8, ' ');
   file.write(Magic);
-  file.write(bytesOf(Header{FormatVersion, widthFor(tokenizer), description.size()}));
+  file.write(bytesOf(Header{versionFor(tokenizer), widthFor(tokenizer), description.size()}));
   file.write(description);
-  Encoder encoder(tokenizer, threads, [&](std::string_view tokens) { file.write(tokens); });
-  for (const std::string &source : files.paths)
-    encoder.addFile(source, files.separator);
-  file.write(bytesOf(encoder.summary));
+  CorpusSummary summary =
+      encodeFiles(files, tokenizer, threads, [&](std::string_view tokens) { file.write(tokens); });
+  file.write(bytesOf(summary));
   file.commit(Sync::Yes);
-  return encoder.summary;
+  return summary;
 }
 
 std::optional<Tokenizer> tokenizerOfFile(const std::string &path) {

@@ -9,9 +9,6 @@
 
 namespace nc {
 
-/// Set on a token that the model reads, but is not taught to predict.
-constexpr uint32_t Uncounted = uint32_t{1} << 31;
-
 /// As the end of a token file stores it.
 struct CorpusSummary {
   uint64_t tokens = 0;
@@ -19,9 +16,12 @@ struct CorpusSummary {
   uint64_t uncounted = 0;
   uint64_t largestId = 0;
   uint64_t checksum = 0;
+
+  void add(const CorpusSummary &part);
 };
 
-/// The tokens from a BOS, or from the start of a file, up to the next.
+/// The tokens from a BOS, or from the start of a file, up to the next. With a Hugging Face
+/// tokenizer, a bit of the first token stands in for the BOS.
 struct Document {
   uint64_t start;
   uint64_t length;
@@ -45,7 +45,7 @@ public:
   bool hasChats() const { return total.uncounted > 0; }
   /// A checksum of the tokens themselves.
   uint64_t contents() const { return contentSum; }
-  /// The target of a text's last token: a BOS, or with byte tokens one that does not count.
+  /// The target of a text's last token: nanochat's BOS, or else one that does not count.
   uint32_t endOfText() const { return endId; }
 
   size_t documentCount() const { return starts.size(); }
@@ -74,7 +74,9 @@ private:
   void scan(std::string_view stored);
 
   uint32_t width;
-  /// With byte tokens, an id that none has.
+  /// The bit that marks a document's first token, or 0 where a BOS does.
+  uint32_t startBit;
+  /// Where there is none, an id that no token has.
   uint32_t bosId;
   uint32_t endId;
   std::vector<Shard> shards;

@@ -118,6 +118,13 @@ bool isJson(std::string name, TextInput &input) {
 
 } // namespace
 
+void Passage::foldSystem() {
+  std::string opening;
+  for (const std::string &message : std::exchange(system, {}))
+    opening += message + "\n\n";
+  parts[0].text.insert(0, opening);
+}
+
 void readPassages(const std::string &path, const std::optional<std::string> &separator,
                   const TakePassage &take) {
   TextInput input(path);

@@ -33,6 +33,11 @@ struct Passage {
   Speaker speaker = Speaker::Nobody;
   /// Whether the model is taught to write it.
   bool counts = true;
+  /// In a chat's first turn, the system messages that come before it.
+  std::vector<std::string> system;
+
+  /// Puts those at the start of the text, each before a blank line, as nanochat does.
+  void foldSystem();
 };
 
 using TakePassage = std::function<void(Passage)>;

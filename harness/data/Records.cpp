@@ -160,7 +160,7 @@ private:
                               messages[0]["content"] == system))
       messages.insert(messages.begin(), Tree{{"role", "system"}, {"content", std::move(system)}});
     std::vector<Passage> turns;
-    std::vector<Part> parts(1);
+    std::vector<std::string> instructions;
     for (Tree &message : messages) {
       if (!hasAny(message, RoleKeys))
         throw Error(R"(a message needs a "role" and a "content", or a "from" and a "value")");
@@ -170,14 +170,16 @@ private:
       Tree content = extract(message, ContentKeys);
       message.erase("weight");
       noteRest(message);
+      std::vector<Part> parts(1);
       addContent(parts, std::move(content), answers);
       if (speaker == Passage::Speaker::Nobody && turns.empty()) {
-        parts.back().text += "\n\n";
+        instructions.push_back(std::move(parts[0].text));
         continue;
       }
       if (speaker != (turns.size() % 2 ? Passage::Speaker::Assistant : Passage::Speaker::User))
         throw Error("after any system message, user and assistant must take turns, the user first");
-      turns.push_back({std::exchange(parts, std::vector<Part>(1)), turns.empty(), speaker, counts});
+      turns.push_back(
+          {std::move(parts), turns.empty(), speaker, counts, std::exchange(instructions, {})});
     }
     if (turns.size() < 2)
       throw Error("a chat needs a turn of the user and one of the assistant");

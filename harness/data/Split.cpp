@@ -60,7 +60,8 @@ Split holdOut(const Corpus &corpus, const Tokenizer &tokenizer, uint64_t length)
     bool whole = last.length <= std::min(size / 4, MaxHeldOut);
     split.text = whole ? last.start : size - std::min(size / 20, MaxHeldOut);
     // Byte tokens have no BOS: a blank line parts the documents of a file.
-    if (!whole && !tokenizer.hasSpecials() && corpus.summary().documents > corpus.documentCount())
+    if (!whole && tokenizer.kind() == Tokenizer::Kind::Bytes &&
+        corpus.summary().documents > corpus.documentCount())
       split.text = nextParagraph(corpus, split.text);
   }
   return size - split.text < 2 || split.text <= length ? Split::atEnd(corpus) : split;

@@ -2,11 +2,13 @@
 
 #include "harness/data/Text.h"
 #include "harness/data/WordSplitter.h"
+#include "harness/data/hf/Pipeline.h"
 #include "runtime/support/Files.h"
 #include "runtime/support/Json.h"
 #include "runtime/support/TextFile.h"
 
 #include <charconv>
+#include <filesystem>
 #include <queue>
 #include <unordered_map>
 
@@ -82,7 +84,8 @@ Tokenizer parseRanks(std::string_view text) {
 
 Tokenizer parseOwnFormat(nlohmann::json file) {
   if (file["format"] != "ncc-tokenizer")
-    throw Error("not an ncc tokenizer; make one with: ncc tokenizer train");
+    throw Error("not an ncc tokenizer, nor a tokenizer.json of Hugging Face; make one with: ncc "
+                "tokenizer train");
   if (file["version"] != FormatVersion)
     throw Error("the tokenizer's version is not " + std::to_string(FormatVersion));
   if (file["kind"] == "bytes")
@@ -168,7 +171,8 @@ Tokenizer::Tokenizer(Kind kind, std::vector<std::string> pieces) {
   tables = std::move(made);
 }
 
-Tokenizer Tokenizer::parse(std::string_view text, const std::string &origin) {
+Tokenizer Tokenizer::parse(std::string_view text, const std::string &origin,
+                           const std::string &folder) {
   std::string converted;
   text = asUtf8(text, origin, converted);
   size_t first = text.find_first_not_of(" \t\r\n");
@@ -178,15 +182,23 @@ Tokenizer Tokenizer::parse(std::string_view text, const std::string &origin) {
   if (text[first] == '{')
     file = parseJson<nlohmann::json>(text, origin);
   try {
+    if (file.contains("model") && file["model"].contains("vocab"))
+      return Tokenizer(hf::Pipeline::read(std::move(file), folder));
     return file.is_object() ? parseOwnFormat(std::move(file)) : parseRanks(text);
   } catch (const Error &error) {
     throw Error(origin + ": " + error.what());
   }
 }
 
-Tokenizer Tokenizer::load(const std::string &path) { return parse(readFile(path, 1 << 29), path); }
+Tokenizer Tokenizer::load(std::string path) {
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+    path += "/tokenizer.json";
+  return parse(readFile(path, 1 << 29), path, std::filesystem::absolute(path).parent_path());
+}
 
 std::string Tokenizer::serialize() const {
+  if (pipeline)
+    return pipeline->serialized;
   Json file = {{"format", "ncc-tokenizer"},
                {"version", FormatVersion},
                {"kind", KindNames[static_cast<int>(kind())]}};
@@ -196,26 +208,69 @@ std::string Tokenizer::serialize() const {
   return printJson(file) + "\n";
 }
 
-Tokenizer::Kind Tokenizer::kind() const { return tables->kind; }
+Tokenizer::Kind Tokenizer::kind() const { return pipeline ? Kind::HuggingFace : tables->kind; }
 
 uint32_t Tokenizer::size() const {
+  if (pipeline)
+    return pipeline->tokens.size();
   return tables->pieces.size() + (hasSpecials() ? SpecialCount : 0);
 }
 
+std::vector<uint32_t> Tokenizer::prefix() const {
+  if (pipeline)
+    return pipeline->prefix;
+  return hasSpecials() ? std::vector{idOf(Special::Bos)} : std::vector<uint32_t>();
+}
+
+std::vector<uint32_t> Tokenizer::suffix() const {
+  return pipeline ? pipeline->suffix : std::vector<uint32_t>();
+}
+
+std::vector<uint32_t> Tokenizer::endOfDocument() const {
+  if (!pipeline || !pipeline->eos || std::ranges::count(pipeline->suffix, *pipeline->eos) > 0)
+    return {};
+  return {*pipeline->eos};
+}
+
+std::vector<uint32_t> Tokenizer::endIds() const {
+  if (pipeline)
+    return pipeline->endIds;
+  return hasSpecials() ? std::vector{idOf(Special::Bos), idOf(Special::AssistantEnd)}
+                       : std::vector<uint32_t>();
+}
+
 std::string_view Tokenizer::bytesOf(uint32_t id) const {
+  if (pipeline)
+    return id < size() ? pipeline->tokens[id].bytes : std::string_view();
   return id < tables->pieces.size() ? tables->pieces[id] : std::string_view();
 }
 
-std::string_view Tokenizer::spellingOf(uint32_t id) const {
+std::string_view Tokenizer::spellingOf(uint32_t id, bool isFirst) const {
+  if (id >= size())
+    return pipeline ? "" : ReplacementCharacter;
+  if (pipeline)
+    return isFirst ? pipeline->tokens[id].firstSpelling : pipeline->tokens[id].spelling;
   constexpr std::string_view Names[SpecialCount] = {
       "<|bos|>",           "<|user_start|>",   "<|user_end|>",   "<|assistant_start|>",
       "<|assistant_end|>", "<|python_start|>", "<|python_end|>", "<|output_start|>",
       "<|output_end|>"};
   size_t ordinary = tables->pieces.size();
-  return id >= ordinary && id < size() ? Names[id - ordinary] : bytesOf(id);
+  return id >= ordinary ? Names[id - ordinary] : bytesOf(id);
+}
+
+std::string Tokenizer::decode(std::span<const uint32_t> ids) const {
+  std::string text;
+  bool isFirst = true;
+  for (uint32_t id : ids) {
+    text += spellingOf(id, isFirst);
+    isFirst &= id >= size();
+  }
+  return text;
 }
 
 std::vector<uint32_t> Tokenizer::encode(std::string_view text) const {
+  if (pipeline)
+    return pipeline->encode(text);
   const Ranks &ranks = tables->ranks;
   std::vector<uint32_t> ids;
   if (kind() == Kind::Bytes) {
@@ -240,7 +295,8 @@ std::vector<uint32_t> Tokenizer::encode(std::string_view text) const {
 }
 
 bool Tokenizer::operator==(const Tokenizer &other) const {
-  return kind() == other.kind() && tables->pieces == other.tables->pieces;
+  return kind() == other.kind() &&
+         (pipeline ? pipeline->encodesAs(*other.pipeline) : tables->pieces == other.tables->pieces);
 }
 
 } // namespace nc

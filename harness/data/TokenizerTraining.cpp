@@ -157,7 +157,8 @@ Tokenizer trainTokenizer(Tokenizer::Kind kind, uint32_t size, const TextFiles &f
     }
   };
   for (const std::string &path : files.paths)
-    readPassages(path, files.separator, [&](const Passage &passage) {
+    readPassages(path, files.separator, [&](Passage passage) {
+      passage.foldSystem();
       for (const Part &part : passage.parts)
         count(part.text);
     });

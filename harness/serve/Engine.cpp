@@ -1,6 +1,5 @@
 #include "harness/serve/Engine.h"
 
-#include "harness/data/Text.h"
 #include "harness/serve/TextStream.h"
 
 #include <algorithm>
@@ -146,13 +145,12 @@ void Engine::advance(Sequence &sequence, std::span<const float> logits) {
   std::optional<uint32_t> id = sequence.sampler.draw(logits, scratch);
   if (!id)
     return finish(sequence, {.end = Piece::End::NotFinite});
-  if (request.stopsAtEnd && tokenizer.hasSpecials() &&
-      (id == tokenizer.idOf(Special::Bos) || id == tokenizer.idOf(Special::AssistantEnd)))
+  if (request.stopsAtEnd && std::ranges::count(endIds, *id) > 0)
     return finish(sequence, {.end = Piece::End::Stopped});
 
   sequence.tokens.push_back(*id);
-  Piece piece{id, sequence.text.add(*id < tokenizer.size() ? tokenizer.spellingOf(*id)
-                                                           : ReplacementCharacter)};
+  Piece piece{
+      id, sequence.text.add(tokenizer.spellingOf(*id, request.opensText && sequence.made == 0))};
   bool isFull = std::ssize(sequence.tokens) > limits.context;
   if (sequence.text.stopped())
     piece.end = Piece::End::Stopped;

@@ -24,8 +24,10 @@ struct Generation {
   int64_t maxTokens = INT32_MAX;
   Sampling sampling;
   std::vector<std::string> stops;
-  /// Whether a BOS or the end of the assistant's turn ends it.
+  /// Whether the end of a document or of the assistant's turn ends it.
   bool stopsAtEnd = true;
+  /// Whether its text is one of its own, and not more of the prompt's.
+  bool opensText = false;
   /// Whether a full context drops its older half, rather than ending it.
   bool slides = false;
   /// Only generations of one scope reuse each other's pages.
@@ -69,6 +71,7 @@ private:
   void advance(Sequence &sequence, std::span<const float> logits);
   void finish(Sequence &sequence, Piece last);
 
+  const std::vector<uint32_t> endIds = tokenizer.endIds();
   Decoder &decoder;
   PagePool pool;
   /// The pages that the running sequences may come to hold.

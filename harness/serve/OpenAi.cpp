@@ -1,6 +1,5 @@
 #include "harness/serve/OpenAi.h"
 
-#include "harness/data/Text.h"
 #include "harness/serve/Prompts.h"
 #include "harness/serve/TextStream.h"
 #include "runtime/support/Json.h"
@@ -189,13 +188,23 @@ Prompt readChat(Tree value, const Tokenizer &tokenizer) {
   std::vector<ChatMessage> messages;
   for (Tree &message : value)
     messages.push_back(readMessage(message));
-  return promptOfChat(tokenizer, messages);
+  try {
+    return promptOfChat(tokenizer, messages);
+  } catch (const ChatRefused &error) {
+    throw ApiError(400, error.what(), "messages");
+  } catch (const Error &error) {
+    throw ApiError(500, error.what());
+  }
 }
 
 /// The prompt, and its text.
 std::pair<Prompt, std::string> readPrompt(const Tree &value, const Tokenizer &tokenizer) {
-  if (value.is_string())
-    return {promptOfText(tokenizer, value.get_ref<const std::string &>()), value};
+  try {
+    if (value.is_string())
+      return {promptOfText(tokenizer, value.get_ref<const std::string &>()), value};
+  } catch (const Error &error) {
+    throw ApiError(400, error.what(), "prompt");
+  }
   auto isId = [](const Tree &id) {
     return id.is_number_unsigned() && id.get<uint64_t>() <= INT32_MAX;
   };
@@ -203,9 +212,7 @@ std::pair<Prompt, std::string> readPrompt(const Tree &value, const Tokenizer &to
                   "a string, a list of token ids, or a list of those");
   Prompt prompt{value};
   TextStream stream;
-  std::string text;
-  for (uint32_t id : prompt.ids)
-    text += stream.add(id < tokenizer.size() ? tokenizer.spellingOf(id) : ReplacementCharacter);
+  std::string text = stream.add(tokenizer.decode(prompt.ids));
   return {std::move(prompt), text + stream.finish()};
 }
 
@@ -253,6 +260,7 @@ ApiRequest parseRequest(Route route, std::string_view body, const Engine &engine
   auto add = [&](const Prompt &prompt, const std::string &text) {
     Generation choice = common;
     choice.prompt = prompt.ids;
+    choice.opensText = prompt.opensText;
     choice.stops.insert(choice.stops.end(), prompt.stops.begin(), prompt.stops.end());
     try {
       engine.check(choice);

@@ -1,18 +1,29 @@
 #include "harness/serve/Prompts.h"
 
+#include "harness/data/hf/Chats.h"
+
+#include <algorithm>
 #include <utility>
 
 namespace nc {
 
 Prompt promptOfText(const Tokenizer &tokenizer, std::string_view text) {
-  if (!tokenizer.hasSpecials())
-    return {tokenizer.encode(text.empty() ? "\n" : text)};
-  std::vector<uint32_t> ids = tokenizer.encode(text);
-  ids.insert(ids.begin(), tokenizer.idOf(Special::Bos));
-  return {ids};
+  Prompt prompt{.ids = tokenizer.prefix(), .opensText = text.empty()};
+  std::ranges::copy(tokenizer.encode(text), std::back_inserter(prompt.ids));
+  std::ranges::copy(tokenizer.suffix(), std::back_inserter(prompt.ids));
+  if (!prompt.ids.empty() || !text.empty())
+    return prompt;
+  const hf::Pipeline *pipeline = tokenizer.huggingFace();
+  std::optional<uint32_t> start = !pipeline       ? std::nullopt
+                                  : pipeline->bos ? pipeline->bos
+                                                  : pipeline->eos;
+  prompt.ids = start ? std::vector{*start} : tokenizer.encode("\n");
+  return prompt;
 }
 
 Prompt promptOfChat(const Tokenizer &tokenizer, std::span<const ChatMessage> messages) {
+  if (const hf::Pipeline *pipeline = tokenizer.huggingFace())
+    return hf::promptOfChat(*pipeline, messages);
   Prompt prompt;
   auto write = [&](std::string_view text) {
     std::vector<uint32_t> ids = tokenizer.encode(text);
@@ -32,7 +43,7 @@ Prompt promptOfChat(const Tokenizer &tokenizer, std::span<const ChatMessage> mes
 
   mark(Special::Bos, "");
   std::string system;
-  for (const auto &[role, content] : messages) {
+  for (const auto &[role, content, counts] : messages) {
     if (role == ChatMessage::Role::System) {
       system += content + "\n\n";
     } else if (role == ChatMessage::Role::User) {

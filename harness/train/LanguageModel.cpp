@@ -107,6 +107,7 @@ std::string sampleText(TokenEntry &forward, const Tokenizer &tokenizer, std::vec
   int64_t start = nanoseconds();
   Sampler sampler({.temperature = Temperature, .seed = seed});
   Sampler::Scratch scratch;
+  std::vector<uint32_t> prefix = tokenizer.prefix(), endIds = tokenizer.endIds();
   Batch batch(forward.rows(), forward.length());
   for (int64_t made = 0; made < maxTokens && secondsSince(start) < maxSeconds; ++made) {
     // The model is causal, so whatever follows the context in the row does not matter.
@@ -122,16 +123,12 @@ std::string sampleText(TokenEntry &forward, const Tokenizer &tokenizer, std::vec
         sampler.draw(logits.subspan((context.size() - 1) * width, known), scratch);
     if (!id)
       throw Error("the logits are not finite");
-    if (tokenizer.hasSpecials() &&
-        (id == tokenizer.idOf(Special::Bos) || id == tokenizer.idOf(Special::AssistantEnd)))
+    if (std::ranges::count(endIds, *id) > 0)
       break;
     ids.push_back(*id);
   }
-  std::string text;
-  for (uint32_t id : ids)
-    if (!tokenizer.hasSpecials() || id != tokenizer.idOf(Special::Bos))
-      text += tokenizer.spellingOf(id);
-  return text;
+  auto shown = std::ranges::mismatch(ids, prefix).in1;
+  return tokenizer.decode({shown, ids.end()});
 }
 
 } // namespace nc

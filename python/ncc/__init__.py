@@ -4,6 +4,7 @@ from ._programs import CompileError, Error
 from ._runtime import Entry, TensorInfo, version
 from .frontends import from_torch, to_torch
 from .model import Model, Tensors, compile, load
+from .tokenizer import Tokenizer
 
 __all__ = [
     "CompileError",
@@ -12,6 +13,7 @@ __all__ = [
     "Model",
     "TensorInfo",
     "Tensors",
+    "Tokenizer",
     "compile",
     "from_torch",
     "load",

@@ -43,7 +43,7 @@ void tokenizer(std::string_view bytes) {
   std::string decoded;
   for (uint32_t id : read.encode(bytes))
     decoded += read.bytesOf(id);
-  require(decoded == bytes || read.kind() == Tokenizer::Kind::Characters);
+  require(decoded == bytes || read.kind() == Tokenizer::Kind::Characters || read.huggingFace());
 }
 
 /// The path of a file that holds them.
