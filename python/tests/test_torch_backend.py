@@ -116,6 +116,22 @@ def test_an_mlp_trains_like_pytorchs():
     compare(mlp(), train, torch.randn(5, 8))
 
 
+def test_a_whole_step_with_its_optimizer_compiles():
+    def whole_step(model, optimizer, x):
+        optimizer.zero_grad()
+        output = step(model, x)
+        optimizer.step()
+        return output
+
+    def train(function, model, x):
+        optimizer = torch.optim.AdamW(model.parameters(), 0.01)
+        return [function(model, optimizer, x) for _ in range(3)], list(model.parameters())
+
+    model, x = nn.Linear(8, 4), torch.randn(5, 8)
+    expected = train(whole_step, copy.deepcopy(model), x)
+    assert_close(train(compiled(whole_step), model, x), expected)
+
+
 def test_a_loss_is_scaled_by_its_gradient():
     def loss(x, w, targets):
         return F.cross_entropy(x @ w, targets)

@@ -77,7 +77,9 @@ class _Node(torch.autograd.Function):
         )
         return results
 
+    # A compiled function may call `backward`, and Dynamo would then trace this one.
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, *given: Tensor | None) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise Error("the ncc backend has no second derivatives, so it refuses create_graph")
