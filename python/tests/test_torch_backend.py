@@ -411,6 +411,41 @@ def test_an_index_out_of_range_is_refused_as_in_pytorch():
             function(table, *indices)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * x,
+        lambda x: (x * 10_000).cumsum(0)[-1] % 7,
+        lambda x: (x * 10_000).sum() - x**2,
+        lambda x: (x * 1e5).long(),
+    ],
+)
+def test_an_integer_that_outgrows_32_bits_is_refused(function):
+    small, faster = torch.tensor([-300, 20, 7]), compiled(function)
+    assert torch.equal(faster(small), function(small))
+    with pytest.raises(ncc.Error, match=r"py:\d+: a result of \w+ does not fit in int32"):
+        faster(torch.full((3,), 100_000))
+
+
+def hooked(x):
+    y = x * 2
+    y.register_hook(lambda gradient: 3 * gradient)
+    return y.sin()
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (hooked, "register_hook"),
+        (lambda x: torch.func.grad(lambda y: y.sin().sum())(x), "torch.func"),
+        (lambda x: x[x > 0].sum(), "depends on data"),
+    ],
+)
+def test_what_a_trace_cannot_hold_is_refused(function, message):
+    with pytest.raises(ncc.Error, match=message):
+        torch.compile(function, backend="ncc", fullgraph=True)(leaf(3))
+
+
 def test_a_changed_input_that_overlaps_another_is_refused():
     x = torch.ones(4)
     with pytest.raises(ncc.Error, match="shares its memory"):

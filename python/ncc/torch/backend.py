@@ -1,6 +1,7 @@
 """The backend of `torch.compile(backend="ncc")`."""
 
 import functools
+import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -46,6 +47,12 @@ class _Graph:
     def __init__(self, graph: fx.GraphModule, options: Options, name: str) -> None:
         self._graph = graph
         self._placeholders = graph.graph.find_nodes(op="placeholder")
+        # Dynamo holds on to tensors that keep their address, such as an optimizer's state.
+        self._held = [
+            node
+            for node in graph.graph.find_nodes(op="get_attr")
+            if isinstance(self._fetch(node), Tensor)
+        ]
         # Dynamo wraps a float that may change in a tensor.
         self._wrapped = [
             bool(node.users) and all(user.target == "item" for user in node.users)
@@ -56,9 +63,13 @@ class _Graph:
             functools.partial(Program, name=name, options=options, pool=Pool())
         )
 
+    def _fetch(self, node: fx.Node) -> Any:
+        return operator.attrgetter(str(node.target))(self._graph)
+
     def run(self, *given: Any) -> list[Any]:
         arguments = [x.item() if wrapped else x for x, wrapped in zip(given, self._wrapped)]
-        key = tuple((x.shape, x.stride()) if isinstance(x, Tensor) else repr(x) for x in arguments)
+        arguments += map(self._fetch, self._held)
+        key = tuple(map(_signature, arguments))
         if key not in self._shapes:
             self._shapes[key] = self._specialize(arguments)
         function = self._shapes[key]
@@ -85,7 +96,12 @@ class _Graph:
                 "that changes as a tensor",
                 stacklevel=2,
             )
-        return Differentiable(Trace(self._graph, arguments), self._open)
+        given = dict(zip([*self._placeholders, *self._held], arguments))
+        return Differentiable(Trace(self._graph, given), self._open)
+
+
+def _signature(x: Any) -> Any:
+    return (x.shape, x.stride(), x.dtype, x.requires_grad) if isinstance(x, Tensor) else repr(x)
 
 
 def _refuse_shared_changes(trace: Trace, inputs: Sequence[Tensor]) -> None:

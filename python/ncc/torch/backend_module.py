@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from torch import Tensor, fx
 
 from .._ir import F32, I32, Element, Function, Module, Shape, Value
-from .backend_indices import index_faults
+from .backend_faults import Fault, find_faults
 from .backend_trace import Trace
 from .graph import translate, type_of
 
 SEED = "random.seed"
-FAULT = "index.fault"
+FAULT = "fault"
 
 
 def output_name(place: int) -> str:
@@ -31,7 +31,7 @@ def memory_order(like: Tensor) -> list[int]:
     return list(axes) if like.is_contiguous() else sorted(axes, key=lambda a: -like.stride(a))
 
 
-def write_module(trace: Trace, graded: Sequence[int]) -> tuple[str, list[str]]:
+def write_module(trace: Trace, graded: Sequence[int]) -> tuple[str, list[Fault]]:
     """`graded` are the results that will get a gradient. Also gives what each FAULT means."""
     module = Module()
     body = Function("objective" if graded else "graph", public=not graded)
@@ -53,13 +53,13 @@ def write_module(trace: Trace, graded: Sequence[int]) -> tuple[str, list[str]]:
         if result.like.numel():
             value, order = values[result.node], memory_order(result.like)
             outputs[output_name(place)] = value.transpose([*order, *range(len(order), value.rank)])
-    fault, messages = index_faults(body, trace.program.nodes, values)
-    if messages:
+    fault, faults = find_faults(body, trace.program, values)
+    if faults:
         outputs[FAULT] = fault
     if not graded:
         body.returns(list(outputs.values()), [{"nc.name": name} for name in outputs])
         module.add(body)
-        return str(module), messages
+        return str(module), faults
 
     # The gradient of a lone number is worked out for 1, and scaled at the end. So a fused loss has
     # all that it needs in the forward pass, and walks the logits once.
@@ -87,4 +87,4 @@ def write_module(trace: Trace, graded: Sequence[int]) -> tuple[str, list[str]]:
     given = [*outputs, *(gradient_name(ports[number]) for number in wrt)]
     entry.returns(results, [{"nc.name": name} for name in given])
     module.add(entry)
-    return str(module), messages
+    return str(module), faults

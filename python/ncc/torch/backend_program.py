@@ -71,7 +71,8 @@ class Program:
         saved = self._pool.empty([self._saved_bytes], torch.uint8)
         outputs = self._run(self._forward, values, saved)
         if fault := int(outputs.get(FAULT, 0)):
-            raise IndexError(self._faults[fault - 1])
+            kind, message = self._faults[fault - 1]
+            raise kind(message)
         return outputs, saved
 
     def backward(self, values: Mapping[str, Tensor], saved: Tensor) -> dict[str, Tensor]:

@@ -3,13 +3,18 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._ops import HigherOrderOperator
+from torch._subclasses.fake_tensor import (
+    DataDependentOutputException,
+    DynamicOutputShapeException,
+    FakeTensorMode,
+)
 from torch.autograd import grad_mode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
@@ -17,6 +22,10 @@ from torch.utils._pytree import tree_leaves
 
 from .._programs import Error
 from .graph import is_random, normalize, tracing
+from .ops.table import name_of
+from .refusals import Refusals
+
+_REGIONS = "autograd_function_apply cond invoke_subgraph tag_activation_checkpoint wrap".split()
 
 
 @dataclass(frozen=True)
@@ -47,12 +56,9 @@ class Trace:
     Its inputs are the tensors among the arguments.
     """
 
-    def __init__(self, graph: fx.GraphModule, arguments: Sequence[Any]) -> None:
-        tensors = {
-            node: x
-            for node, x in zip(graph.graph.find_nodes(op="placeholder"), arguments)
-            if isinstance(x, Tensor)
-        }
+    def __init__(self, graph: fx.GraphModule, arguments: Mapping[fx.Node, Any]) -> None:
+        _refuse_transforms(graph)
+        tensors = {node: x for node, x in arguments.items() if isinstance(x, Tensor)}
         self.names = _names_of(list(tensors))
         for name, x in zip(self.names, tensors.values()):
             _check(x, f"'{name}'")
@@ -63,10 +69,9 @@ class Trace:
         computed: list[Tensor] = []
 
         def run(*inputs: Tensor) -> list[Tensor]:
-            given = iter(inputs)
             torch._C._set_grad_enabled(self.grad_enabled)
-            runner = _Runner(graph, {})
-            outputs = runner.run(*(next(given) if isinstance(x, Tensor) else x for x in arguments))
+            runner = _Runner(graph, {x: x for x in inputs})
+            outputs = runner.run(initial_env={**arguments, **dict(zip(tensors, inputs))})
             self.grad_enabled = torch.is_grad_enabled()
             self.outputs = _find_aliases(outputs, inputs, runner.bases, computed)
             return computed
@@ -110,6 +115,21 @@ def _names_of(placeholders: Sequence[fx.Node]) -> list[str]:
         name = f"input.{name.strip('_')}"
         names[f"input.{len(names)}.{node.name}" if name in names else name] = None
     return list(names)
+
+
+def _refuse_transforms(graph: fx.GraphModule) -> None:
+    """These run at the level of autograd, and a trace would not hold them."""
+    refusals = Refusals()
+    for module in graph.modules():
+        for node in module.graph.nodes if isinstance(module, fx.GraphModule) else ():
+            if isinstance(node.target, HigherOrderOperator):
+                if name_of(node.target) not in _REGIONS:
+                    refusals.add(node, "it is not supported")
+            elif "_functorch" in (getattr(node.target, "__module__", None) or ""):
+                refusals.add(node, "the transforms of torch.func are not supported")
+            elif node.target is torch.autograd.grad or node.op == "call_module":
+                refusals.add(node, "it is not supported within a graph")
+    refusals.check()
 
 
 def _check(x: Tensor, what: str) -> None:
@@ -174,7 +194,12 @@ class _Runner(fx.Interpreter):
         if node.target is torch.scalar_tensor and all(user.op == "output" for user in node.users):
             args, kwargs = self.fetch_args_kwargs_from_env(node)
             return functools.partial(torch.scalar_tensor, *args, **kwargs)
-        value = super().run_node(node)
+        try:
+            value = super().run_node(node)
+        except (DataDependentOutputException, DynamicOutputShapeException):
+            refusals = Refusals()
+            refusals.add(node, "its result depends on data for its shape, or is a Python number")
+            refusals.check()
         operands = tree_leaves([self.env[each] for each in node.all_input_nodes])
         for x in tree_leaves(value):
             if isinstance(x, Tensor) and x not in self.bases:
@@ -191,6 +216,9 @@ class _Runner(fx.Interpreter):
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         if target is torch.ops.higher_order.tag_activation_checkpoint:
             return _Runner(args[0], self.bases).run(*args[1:])
+        # Dynamo writes it for addcmul_ and the like.
+        if name_of(target) == "prims.fma":
+            return args[0] * args[1] + args[2]
         if target is torch._C._autograd._get_data_attr:
             return args[0].detach()
         if target is grad_mode._enter_inference_mode:
