@@ -10,6 +10,7 @@ text = str(module)
 """
 
 from .functions import Function, Module
+from .linear import straight_through, with_backward
 from .text import F32, I1, I32, Attributes, Element, Location, Shape, Unsupported
 from .values import Number, Value, broadcast_shapes, concat, where
 
@@ -28,5 +29,7 @@ __all__ = [
     "Value",
     "broadcast_shapes",
     "concat",
+    "straight_through",
     "where",
+    "with_backward",
 ]

@@ -12,18 +12,19 @@ from .values import Number, Value
 _LONG_LINE = 100
 
 
-class _Op(NamedTuple):
-    #: With `{}` for each operand.
+class Op(NamedTuple):
+    #: With `{}` for each operand, and `{callee}`.
     text: str
     operands: Sequence[Value]
     results: Sequence[Value]
     location: Location | None
+    callee: "Function | None"
 
 
 class Function:
     """Ops that no result needs are left out of its text."""
 
-    def __init__(self, name: str, *, public: bool = True, attributes: Attributes = {}) -> None:
+    def __init__(self, name: str, *, public: bool = True, attributes: Attributes | None = None) -> None:
         self.name = name
         self.public = public
         self.attributes = attributes
@@ -37,15 +38,16 @@ class Function:
         self._taken: set[str] = set()
         self._argument_attributes: list[Attributes] = []
         self._result_attributes: Sequence[Attributes] = []
-        self._ops: list[_Op] = []
+        self.ops: list[Op] = []
         self._streams = 0
 
     def argument(
-        self, shape: Sequence[int], element: Element, attributes: Attributes = {}, name: str = ""
+        self, shape: Sequence[int], element: Element, attributes: Attributes | None = None, name: str = ""
     ) -> Value:
         """In the text it is called after `name`, or else its `nc.name`."""
         value = Value(self, tuple(shape), element)
         _check(value)
+        attributes = attributes or {}
         name = re.sub(r"[^\w.]", "_", name or attributes.get("nc.name", ""), flags=re.ASCII)
         name = f"_{name}" if name[:1].isdigit() else name or f"arg{len(self.arguments)}"
         while name in self._taken:
@@ -70,11 +72,13 @@ class Function:
             self._append(spelling, operands, [result])
         return result
 
-    def _append(self, spelling: str, operands: Sequence[Value], results: Sequence[Value]) -> None:
+    def _append(
+        self, spelling: str, operands: Sequence[Value], results: Sequence[Value], callee: "Function | None" = None
+    ) -> None:
         for value in (*operands, *results):
             assert value.function is self, "a value of another function"
             _check(value)
-        self._ops.append(_Op(spelling, operands, results, self.location))
+        self.ops.append(Op(spelling, operands, results, self.location, callee))
 
     def full(self, shape: Sequence[int], number: Number, element: Element) -> Value:
         array = text.as_elements(number, element)
@@ -111,7 +115,6 @@ class Function:
         return (seed + self._next_stream() + 1) * 0x2C1B3C6D
 
     def call(self, callee: "Function", operands: Sequence[Value]) -> list[Value]:
-        """`callee` is what `Module.add` gave."""
         return self._invoke("call", callee, operands, "", callee.results)
 
     def grad(
@@ -125,21 +128,21 @@ class Function:
         self, op: str, callee: "Function", operands: Sequence[Value], rest: str, like: list[Value]
     ) -> list[Value]:
         results = [Value(self, x.shape, x.element) for x in like]
-        name = text.identifier(callee.name).replace("{", "{{").replace("}", "}}")
-        spelling = f"{op} @{name}({', '.join(['{}'] * len(operands))}){rest}"
-        self._append(f"{spelling} : ({_types(operands)}) -> ({_types(results)})", operands, results)
+        spelling = f"{op} @{{callee}}({', '.join(['{}'] * len(operands))}){rest}"
+        spelling += f" : ({_types(operands)}) -> ({_types(results)})"
+        self._append(spelling, operands, results, callee)
         return results
 
-    def _live_ops(self) -> list[_Op]:
+    def _live_ops(self) -> list[Op]:
         needed = set(self.results)
         live = []
-        for op in reversed(self._ops):
+        for op in reversed(self.ops):
             if not needed.isdisjoint(op.results):
                 needed.update(op.operands)
                 live.append(op)
         return live[::-1]
 
-    def _definition(self) -> str:
+    def _definition(self, module: "Module") -> str:
         """All that follows the name."""
 
         def typed(value: Value, attributes: Attributes) -> str:
@@ -161,7 +164,8 @@ class Function:
             for result in op.results:
                 names[result] = f"%{len(names) - len(self.arguments)}"
             left = ", ".join(names[x] for x in op.results)
-            right = op.text.format(*(names[x] for x in op.operands))
+            callee = op.callee and text.identifier(module.add(op.callee).name)
+            right = op.text.format(*(names[x] for x in op.operands), callee=callee)
             lines.append(f"    {left} = {right}{text.origin(op.location)}")
         returned = f" {', '.join(names[x] for x in self.results)} : {_types(self.results)}"
         return "\n".join([*lines, f"    return{returned if self.results else ''}", "  }"])
@@ -170,18 +174,24 @@ class Function:
 class Module:
     """`str` gives the model file."""
 
-    def __init__(self, attributes: Attributes = {}) -> None:
-        self.attributes = {"nc.version": 1, **attributes}
+    def __init__(self, attributes: Attributes | None = None) -> None:
+        self.attributes = {"nc.version": 1, **(attributes or {})}
         self._texts: dict[str, str] = {}
+        self._added: dict[Function, Function] = {}
         self._private: dict[tuple[str, str], Function] = {}
 
     def add(self, function: Function) -> Function:
-        """Takes a finished function, and gives the one to call.
+        """Takes a finished function with those that it calls, and gives the one that stands for it.
 
         That is an earlier one, if both are private and have one name and text. A private function
         whose name is taken gets a number.
         """
-        name, definition = function.name, function._definition()
+        if function not in self._added:
+            self._added[function] = self._enter(function, function._definition(self))
+        return self._added[function]
+
+    def _enter(self, function: Function, definition: str) -> Function:
+        name = function.name
         if not function.public:
             if (twin := self._private.setdefault((name, definition), function)) is not function:
                 return twin

@@ -196,8 +196,6 @@ class Value:
         return self.function.op(text, [self, ids, rows], self.shape, self.element)
 
     def take(self, indices: Value, axis: int) -> Value:
-        if self.element == I1:
-            return self.to(I32).take(indices, axis).to(I1)
         types = _signature([self, indices], indices.shape, self.element)
         text = f"nc.take {{}}, {{}} axis {self.axis(axis)} : {types}"
         return self.function.op(text, [self, indices], indices.shape, self.element)

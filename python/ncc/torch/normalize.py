@@ -16,7 +16,7 @@ from torch.fx.node import map_aggregate, map_arg
 from .._ir import Unsupported
 from .decompose import Recipes, Slot, filled, functional_twin, is_written, tensors_in
 from .ops.table import RULES, all_arguments, name_of
-from .refusals import Refusals, has_fixed_shape, refuse_overflows
+from .refusals import Refusals, has_fixed_shape, refuse_leaking_gradients, refuse_overflows
 
 aten = torch.ops.aten
 
@@ -95,6 +95,7 @@ class _Normalizer:
         for node in nodes:
             if "refusal" in node.meta:
                 refusals.add(node, node.meta["refusal"])
+        refuse_leaking_gradients(nodes, refusals)
         refuse_overflows(nodes, refusals)
         refusals.check()
         return Program(inputs, nodes, outputs, mutated)

@@ -68,6 +68,19 @@ class Refusals:
             raise Error("\n".join(["cannot import these ops:", *lines[:_MAX_LISTED], *more]))
 
 
+def refuse_leaking_gradients(nodes: list[Node], refusals: Refusals) -> None:
+    """An autograd.Function's backward may do nothing with a gradient but give others."""
+    gradients: set[Node] = set()
+    for node in nodes:
+        name = name_of(node.target)
+        if name == "ncc.result_gradient" or (
+            name != "ncc.with_backward" and not gradients.isdisjoint(node.all_input_nodes)
+        ):
+            gradients.add(node)
+            if any(user.op == "output" for user in node.users):
+                refusals.add(node, "the backward of an autograd.Function keeps a gradient")
+
+
 def refuse_overflows(nodes: list[Node], refusals: Refusals) -> None:
     """Refuses products of int64, as in a hash of token ids, that would wrap in 32 bits."""
     # For each node: the constant factor on what the inputs give, and a bound on the rest.

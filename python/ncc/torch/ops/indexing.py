@@ -108,29 +108,17 @@ def _last_writers(ids: Value, axis: int, size: int) -> Value:
     lined = ids.move_axis(axis, -1)
     earlier, later = (lined.reshape((*lined.shape[:-1], *pair)) for pair in [(-1, 1), (1, -1)])
     positions = f.iota([count])
-    if size <= count or count > 2**24:
+    if size <= count:
         last = where(equal(f.iota([size, 1]), later), positions, -1).reduce("max", [-1])
         return last.move_axis(-1, axis)
     is_last = equal(where(equal(earlier, later), positions, -1).reduce("max", [-1]), positions)
-    marks = where(is_last, positions + 1, 0).to(F32)
-    last = f.full(lined.shape_with(-1, size), 0, F32).scatter(lined, marks, -1).to(I32) - 1
+    marks = where(is_last, positions + 1, 0)
+    last = f.full(lined.shape_with(-1, size), -1, I32).scatter(lined, marks, -1)
     return last.move_axis(-1, axis)
 
 
 def _added(x: Value, ids: Value, updates: Value, axis: int) -> Value:
-    if x.element == F32:
-        return x.scatter(ids, updates, axis)
-    # Sums of a few bits at a time are exact in f32.
-    bits = 24 - ids.shape[axis].bit_length()
-    if bits < 1:
-        raise Unsupported("it adds more than 2^23 integers along one axis")
-    zeros = x.function.full(x.shape, 0, F32)
-    total, rest = numeric(x), numeric(updates)
-    for shift in range(0, 1 if x.element == I1 else 32, bits):
-        above = rest / 2**bits
-        part = zeros.scatter(ids, (rest - above * 2**bits).to(F32), axis).to(I32)
-        total, rest = total + part * (2**shift if shift < 31 else -(2**31)), above
-    return total.to(x.element)
+    return numeric(x).scatter(ids, numeric(updates), axis).to(x.element)
 
 
 @rule("index_put _unsafe_index_put")

@@ -310,10 +310,3 @@ rule("__rshift__.Scalar bitwise_right_shift.Tensor_Scalar")(_shifted(floor_divid
 # Gradients
 
 rule("detach")(lambda c, x: x.stop_gradient())
-
-
-@rule("ncc.straight_through")
-def straight_through(c: Call, value: Value, x: Value) -> Value:
-    """`value`, with the gradient going to `x`."""
-    finite = where(x.apply("abs") < math.inf, x, 0)
-    return value.stop_gradient() + (finite - finite.stop_gradient())

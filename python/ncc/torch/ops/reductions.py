@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._ir import F32, I1, I32, Value, concat, where
 from .pointwise import equal, is_infinite, is_nan, numeric
-from .shapes import padded
+from .shapes import flipped, padded
 from .table import Call, Operand, borrow, rule
 
 borrow("trace")
@@ -163,12 +163,12 @@ def ranked(x: Value, k: int, axis: int, descending: bool) -> tuple[Value, Value]
     if not x.rank:
         return x, x.function.full((), 0, I32)
     rows = x.move_axis(axis, -1)
-    keys = numeric(rows) if descending else reverse_order(rows)
-    if not descending and x.element == F32:
-        # NaN has to end up below every number, even below the negation of infinity.
-        lowest = -3.4028234663852886e38
-        keys = where(is_nan(rows), -math.inf, keys.apply("max", lowest))
-    indices = keys.stop_gradient().topk(k)
+    keys, size = numeric(rows).stop_gradient(), x.shape[axis]
+    if descending or x.element != F32:
+        indices = (keys if descending else reverse_order(keys)).topk(k)
+    else:
+        # Negating would leave NaN in front.
+        indices = size - 1 - flipped(flipped(keys, -1).topk(size), -1).slice(-1, 0, k)
     return rows.take(indices, -1).move_axis(-1, axis), indices.move_axis(-1, axis)
 
 

@@ -133,10 +133,14 @@ def picked(x: Value, axis: int, ids: Value) -> Value:
     return rows.transpose([*before, *range(ids.rank), *range(before.stop, rows.rank)])
 
 
+def flipped(x: Value, axis: int) -> Value:
+    return picked(x, axis, x.shape[axis] - 1 - x.function.iota([x.shape[axis]]))
+
+
 @rule("flip")
 def flip(c: Call, x: Value, axes: Sequence[int]) -> Value:
     for axis in axes if x.rank else ():
-        x = picked(x, axis, x.shape[axis] - 1 - c.f.iota([x.shape[axis]]))
+        x = flipped(x, axis)
     return x
 
 

@@ -9,7 +9,6 @@ from ..._ir import F32, Number, Shape, Value, where
 from .pointwise import equal, scaled
 from .table import Call, Operand, constant, decomposition, rule
 
-rule("ncc.literal")(lambda c: constant(c.f, c.node.meta["tensor"]))
 
 
 def _filled(c: Call, number: Operand) -> Value:
