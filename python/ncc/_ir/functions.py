@@ -24,7 +24,9 @@ class Op(NamedTuple):
 class Function:
     """Ops that no result needs are left out of its text."""
 
-    def __init__(self, name: str, *, public: bool = True, attributes: Attributes | None = None) -> None:
+    def __init__(
+        self, name: str, *, public: bool = True, attributes: Attributes | None = None
+    ) -> None:
         self.name = name
         self.public = public
         self.attributes = attributes
@@ -42,7 +44,11 @@ class Function:
         self._streams = 0
 
     def argument(
-        self, shape: Sequence[int], element: Element, attributes: Attributes | None = None, name: str = ""
+        self,
+        shape: Sequence[int],
+        element: Element,
+        attributes: Attributes | None = None,
+        name: str = "",
     ) -> Value:
         """In the text it is called after `name`, or else its `nc.name`."""
         value = Value(self, tuple(shape), element)
@@ -73,7 +79,11 @@ class Function:
         return result
 
     def _append(
-        self, spelling: str, operands: Sequence[Value], results: Sequence[Value], callee: "Function | None" = None
+        self,
+        spelling: str,
+        operands: Sequence[Value],
+        results: Sequence[Value],
+        callee: "Function | None" = None,
     ) -> None:
         for value in (*operands, *results):
             assert value.function is self, "a value of another function"

@@ -84,11 +84,13 @@ def with_backward(
             linear[result] = _is_linear(op, linear)
     pairing.location = f.location
     total = pairing.full((), 0, F32)
-    for x, gradient in zip(inputs, input_gradients):
+    zeros = list(map(_zero_with_gradient_of, inputs))
+    for zero, gradient in zip(zeros, input_gradients):
         if not linear.get(gradient, gradient.number == 0):
             raise Unsupported("its backward is not linear in the gradient that it is given")
-        terms = copy(gradient) * copy(_zero_with_gradient_of(x))
+        terms = copy(gradient) * copy(zero)
         total = total + terms.reduce("sum", range(terms.rank))
     pairing.returns([total])
-    _, *tangents = f.grad(pairing, passed, range(len(results)))
+    operands = [x if x in zeros else x.stop_gradient() for x in passed]
+    _, *tangents = f.grad(pairing, operands, range(len(results)))
     return list(map(straight_through, results, tangents))

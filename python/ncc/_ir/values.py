@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .text import F32, I1, I32, Element, Shape, as_elements, dense, tensor_type
+from .text import F32, I1, I32, Element, Shape, Unsupported, as_elements, dense, tensor_type
 
 if TYPE_CHECKING:
     from .functions import Function
@@ -237,11 +237,15 @@ class Value:
 
     def norm(self, op: str, eps: float) -> Value:
         """The "rms_norm", "layer_norm" or "l2_norm" over the last axis."""
+        if not 0 <= eps < math.inf:
+            raise Unsupported(f"eps is {eps}")
         digits = dense(as_elements(eps, F32)).removeprefix("dense<").removesuffix(">")
         return self.function.op(f"nc.{op} {{}} eps {digits} : {self.type}", [self], self.shape, F32)
 
     def __matmul__(self, other: Value) -> Value:
         """`[batch..., rows..., k]` times `[batch..., k, n]`, with no broadcasting."""
+        if self.element != F32:
+            raise Unsupported("a matmul takes no integers")
         shape = self.shape[:-1] + other.shape[-1:]
         reads = " reads bf16" if self.function.reads_bf16 else ""
         text = f"nc.matmul {{}}, {{}}{reads} : {_signature([self, other], shape, F32)}"

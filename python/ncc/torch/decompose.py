@@ -59,7 +59,8 @@ def functional_twin(op: OpOverload) -> OpOverload | None:
         packet = getattr(getattr(torch.ops, namespace), twin, None)
         for overload in packet.overloads() if packet else ():
             found: OpOverload = getattr(packet, overload)
-            if not found._schema.is_mutable and kinds(found) == kinds(op):
+            gives_as_many = len(found._schema.returns) == sum(map(is_written, op._schema.arguments))
+            if gives_as_many and not found._schema.is_mutable and kinds(found) == kinds(op):
                 return found
     return None
 

@@ -175,6 +175,10 @@ class _Normalizer:
             target, source = (self._operand(x) for x in arguments[:2])
             self._write(target, self._converted(source, target))
             return arguments[0]
+        if op is torch.ops.ncc.with_backward.default:
+            results, _, inputs, *_ = arguments
+            if self._active.isdisjoint(self._read(self._operand(x)) for x in inputs):
+                return results
         if torch.Tag.inplace_view in op.tags:
             # Later ops read this one's result, and so see the new shape.
             op = functional_twin(op) or op
@@ -218,12 +222,15 @@ class _Normalizer:
             if isinstance(known, torch.Tensor) and op._schema.returns[0].alias_info and not written:
                 base = arguments[0]
                 return _Tensor(node, known, base, (op, list(node.args[1:])), base.node)
+        return self._results(node, known)
+
+    def _results(self, node: Node, known: Any) -> Any:
         if not isinstance(known, tuple | list):
             return _Tensor(node, known)
         return [
             None
             if part is None
-            else _Tensor(self._emit(operator.getitem, [node, place], part), part)
+            else self._results(self._emit(operator.getitem, [node, place], part), part)
             for place, part in enumerate(known)
         ]
 

@@ -15,7 +15,7 @@ from .decompose import tensors_in
 from .ops.table import name_of
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
-_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep, "<eval")
+LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep, "<eval")
 _MAX_LISTED = 40
 #: Token ids stay below 2^31 when they are multiplied by less than this.
 _MAX_FACTOR = 2**14
@@ -31,7 +31,7 @@ def _innermost(stack: str) -> Location | None:
     frames = _FRAME.findall(stack)
     if not frames:
         return None
-    file, line = ([each for each in frames if not each[0].startswith(_LIBRARIES)] or frames)[-1]
+    file, line = ([each for each in frames if not each[0].startswith(LIBRARIES)] or frames)[-1]
     # As it is imported, so that a model file holds no folder of the machine that wrote it.
     roots = [os.path.join(os.path.abspath(root), "") for root in sys.path]
     return min((file.removeprefix(root) for root in roots), key=len, default=file), int(line)

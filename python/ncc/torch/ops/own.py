@@ -14,7 +14,7 @@ _library.define("dropout(Tensor x, float rate) -> Tensor")
 _library.define("result_gradient(Tensor result) -> Tensor")
 _library.define(
     "with_backward(Tensor[] results, Tensor[] result_gradients, Tensor[] inputs,"
-    " Tensor[] input_gradients, str name) -> Tensor[]"
+    " Tensor[] input_gradients, str name, str refusal) -> Tensor[]"
 )
 _library.impl("dropout", lambda x, _: torch.empty_like(x), "CompositeExplicitAutograd")
 _library.impl("result_gradient", torch.empty_like, "CompositeExplicitAutograd")
@@ -36,8 +36,11 @@ def custom_function(
     inputs: Sequence[Value],
     input_gradients: Sequence[Value],
     name: str,
+    refusal: str,
 ) -> list[Value]:
     try:
+        if refusal:
+            raise Unsupported(refusal)
         return with_backward(results, result_gradients, inputs, input_gradients)
     except Unsupported as error:
         raise Unsupported(f"the autograd.Function {name}: {error}") from None

@@ -5,12 +5,14 @@ Where a function has a kink, each rule gives the gradient that PyTorch defines t
 input, since 0 times its infinite derivative would be NaN.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from ..._ir import F32, I1, I32, Number, Unsupported, Value, where
 from .table import Call, Operand, borrow, element_of, rule
@@ -242,14 +244,25 @@ binary("maximum", lambda a, b: extreme("max", a, b))
 binary("minimum", lambda a, b: extreme("min", a, b))
 
 
+@functools.cache
+def _share_at_bound(op: torch._ops.OpOverload) -> float:
+    """How much of the gradient a clamp lets through there. Releases of PyTorch differ."""
+    with _disable_current_modes(), torch.inference_mode(False):
+        x = torch.zeros((), device="cpu", requires_grad=True)
+        bound = x.detach() if op._overloadname == "Tensor" else 0
+        return float(torch.autograd.grad(op(x, bound), x)[0])
+
+
 @rule("clamp clamp.Tensor")
 def clamp(c: Call, x: Value, low: Operand | None, high: Operand | None) -> Value:
-    x = numeric(c.cast(x))
+    x, share = numeric(c.cast(x)), _share_at_bound(c.node.target)
     for kind, bound, widest in [("max", low, -(2**31)), ("min", high, 2**31 - 1)]:
         # Such as the limits of int64, which no i32 passes.
         is_idle = x.element == I32 and isinstance(bound, int) and bound / widest >= 1
         if bound is not None and not is_idle:
-            x = numeric(c.cast(bound)).apply(kind, x)
+            bound = numeric(c.cast(bound))
+            a, b = (bound, x) if share else (x, bound)
+            x = extreme(kind, a, b) if share == 0.5 else a.apply(kind, b)
     return x
 
 

@@ -10,7 +10,6 @@ from .pointwise import equal, scaled
 from .table import Call, Operand, constant, decomposition, rule
 
 
-
 def _filled(c: Call, number: Operand) -> Value:
     return c.cast(number).broadcast(c.shape)
 
