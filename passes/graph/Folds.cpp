@@ -1,6 +1,7 @@
 #include "passes/graph/Folds.h"
 
 #include "dialect/Attributes.h"
+#include "dialect/interpreter/Evaluate.h"
 #include "passes/graph/Term.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -21,7 +22,7 @@ static bool inScalarRegion(Operation *op) {
 //===--- Pointwise ops ---===//
 
 /// Works out the ops that every target rounds alike.
-static std::optional<double> evaluate(Operation *op, ArrayRef<double> x) {
+static std::optional<double> evaluateSplats(Operation *op, ArrayRef<double> x) {
   bool real = isFloat(op->getResult(0));
   if (isa<StopGradientOp>(op) || (isa<ConvertOp>(op) && real))
     return x[0];
@@ -56,7 +57,7 @@ static Value foldSplats(Build &build, Operation *op) {
       return nullptr;
     numbers.push_back(*number);
   }
-  std::optional<double> number = evaluate(op, numbers);
+  std::optional<double> number = evaluateSplats(op, numbers);
   Value result = op->getResult(0);
   double largest = isFloat(result) ? std::numeric_limits<float>::max() : INT32_MAX;
   if (!number || std::isnan(*number) || std::abs(*number) > largest)
@@ -66,6 +67,52 @@ static Value foldSplats(Build &build, Operation *op) {
   if (isFloat(result) && !mayRound && static_cast<float>(*number) != *number)
     return nullptr;
   return build.like(result, *number);
+}
+
+/// What a pointwise op gives for these numbers, if no precision would round it.
+static std::optional<double> evaluateExactly(Operation *op, ArrayRef<double> x) {
+  auto operands = llvm::map_to_vector(x, [](double number) { return Elements{number}; });
+  double number =
+      evaluate(op, llvm::to_vector(llvm::make_pointer_range(std::as_const(operands))), {})[0];
+  Type element = typeOf(op->getResult(0)).getElementType();
+  bool isExact = element.isF32() ? static_cast<float>(number) == number : element.isInteger();
+  return isExact ? std::optional(number) : std::nullopt;
+}
+
+/// A mask that was stored as numbers, as in `tril(ones) == 0` or `(1 - mask) * lowest`, becomes one
+/// choice on its condition.
+static Value foldChoice(Build &build, Operation *op) {
+  Value result = op->getResult(0);
+  Value condition;
+  SmallVector<double, 3> whereTrue, whereFalse;
+  for (Value operand : op->getOperands()) {
+    std::optional<double> a = splatValue(operand), b = a;
+    Value own;
+    if (auto select = operand.getDefiningOp<SelectOp>()) {
+      own = select.getCondition();
+      a = splatValue(select.getOnTrue());
+      b = splatValue(select.getOnFalse());
+    } else if (auto convert = operand.getDefiningOp<ConvertOp>();
+               convert && convert.getInput().getType() == result.getType() &&
+               typeOf(result).getElementType().isInteger(1)) {
+      own = convert.getInput();
+      a = 1;
+      b = 0;
+    }
+    if (!a || !b || (own && condition && own != condition))
+      return nullptr;
+    condition = own ? own : condition;
+    whereTrue.push_back(*a);
+    whereFalse.push_back(*b);
+  }
+  // Arithmetic on splats alone has its own rule.
+  if (!condition && !isa<CompareOp, ConvertOp>(op))
+    return nullptr;
+  std::optional<double> a = evaluateExactly(op, whereTrue), b = evaluateExactly(op, whereFalse);
+  if (!a || !b)
+    return nullptr;
+  Value onTrue = build.like(result, *a);
+  return condition ? build.select(condition, onTrue, build.like(result, *b)) : onTrue;
 }
 
 /// Whether `op` can turn a rounding error into a large one.
@@ -83,8 +130,7 @@ static Value mergeFactors(Build &build, Operation *op) {
   // Far from 1, a factor could overflow in one order of products and not in the other.
   double size = std::abs(scaled.factor);
   if (merged || std::isnan(size) || size < 1e-12 || size > 1e12 || !scaled.term.inOrder() ||
-      scaled.term.value().getType() != result.getType() ||
-      llvm::any_of(*op->getBlock(), jumps))
+      scaled.term.value().getType() != result.getType() || llvm::any_of(*op->getBlock(), jumps))
     return nullptr;
   return build.mul(scaled.term.value(), scaled.factor);
 }
@@ -109,6 +155,8 @@ static Value foldRightSplat(Build &build, Operation *op, double number) {
     return showsSignOfZero(op) ? nullptr : x;
   if (isa<MulOp, DivOp, PowOp, AndOp>(op) && number == 1)
     return x;
+  if (isa<MaxOp, MinOp>(op) && number == (isa<MaxOp>(op) ? -INFINITY : INFINITY))
+    return x;
   if (isa<AndOp, OrOp>(op))
     return op->getOperand(1);
   if (isa<MulOp>(op) && number == -1)
@@ -127,6 +175,8 @@ static Value foldBinary(Build &build, Operation *op) {
   Value b = op->getOperand(1);
   if (std::optional<double> number = splatValue(b))
     return foldRightSplat(build, op, *number);
+  if (isa<MaxOp>(op) && splatValue(a) == -INFINITY)
+    return b;
   if (auto negated = b.getDefiningOp<NegOp>(); negated && isa<AddOp, SubOp>(op))
     return isa<AddOp>(op) ? build.sub(a, negated.getInput()) : build.add(a, negated.getInput());
   if (auto negated = a.getDefiningOp<NegOp>(); negated && isa<AddOp>(op))
@@ -145,6 +195,12 @@ static Value foldIdentity(Build &build, Operation *op) {
       return *condition != 0 ? select.getOnTrue() : select.getOnFalse();
     if (auto inverted = first.getDefiningOp<NotOp>())
       return build.select(inverted.getInput(), select.getOnFalse(), select.getOnTrue());
+    if (select.getOnTrue() == select.getOnFalse())
+      return select.getOnTrue();
+    std::optional<double> onTrue = splatValue(select.getOnTrue());
+    if (select.getType() == first.getType() && onTrue &&
+        splatValue(select.getOnFalse()) == 1 - *onTrue)
+      return *onTrue != 0 ? first : build.op<NotOp>(first);
     return nullptr;
   }
   Operation *inner = first.getDefiningOp();
@@ -204,6 +260,8 @@ static Value foldPointwise(Build &build, Operation *op) {
   if (Value folded = foldSplats(build, op))
     return folded;
   if (Value folded = foldIdentity(build, op))
+    return folded;
+  if (Value folded = foldChoice(build, op))
     return folded;
   return hoistAboveBroadcasts(build, op);
 }
@@ -314,6 +372,9 @@ static Value foldView(Build &build, PadOp op) {
 }
 
 static Value foldView(Build &build, ReduceOp op) {
+  int64_t count = sizeOf(op.getInput()) / sizeOf(op);
+  if (op.getKind() == Reduction::Sum && splatValue(op.getInput()) == 1.0 && count <= INT32_MAX)
+    return build.like(op, static_cast<double>(count));
   return sizeOf(op) == sizeOf(op.getInput()) ? build.reshape(op.getInput(), shapeOf(op)) : nullptr;
 }
 

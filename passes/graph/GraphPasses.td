@@ -30,11 +30,27 @@ def InlinePass : Nc_GraphPass<"nc-inline"> {
   ];
 }
 
+def FoldConstantsPass : Nc_GraphPass<"nc-fold-constants"> {
+  let summary = "Turns masks and position ids that depend on no input into iota arithmetic";
+  let description = [{
+    - A dense constant, or a `concat`, `cumsum`, `gather` or the like that depends on no input, is
+      worked out. It becomes a splat, a sum of multiples of iotas, or a band: two values, chosen by
+      a causal range, a window and leading keys. Other numbers become a broadcast if an axis repeats.
+    - A slice of iota arithmetic becomes arithmetic on shorter iotas.
+    - A look-up in any tensor becomes a view of it, if its ids count along their axes, as in
+      `table[arange(time)]` or `mask[row, key]`.
+
+    Only exact results are folded. Axes that repeat are not computed, and neither are values of more
+    than 2^18 elements on several axes. `nc-resize-batch` and `nc-shorten-rows` do this first.
+  }];
+}
+
 def SimplifyPass : Nc_GraphPass<"nc-simplify"> {
   let summary = "Applies identities, merges equal ops and erases unused ones";
   let description = [{
-    - Arithmetic: `x + 0`, `x * 1`, `-(-x)`, small whole powers, a `select` on a constant, and
-      arithmetic on splats where f32 holds the result exactly.
+    - Arithmetic: `x + 0`, `x * 1`, `-(-x)`, small whole powers, `max(x, -inf)`, a `select` on a
+      constant, and arithmetic on splats, or on a choice between two, where f32 holds the result
+      exactly. A sum of ones becomes their count.
     - Views: views of splats, chains of reshapes, transposes or broadcasts, a slice of a slice, a
       concat or a pad, and a reduction over axes of size 1.
     - A pointwise op whose operands are all broadcasts, splats or f32 iotas moves above the
@@ -61,8 +77,8 @@ def TablesPass : Nc_GraphPass<"nc-tables"> {
 def RaisePass : Nc_GraphRulePass<"nc-raise"> {
   let summary = "Finds composites in primitives";
   let description = [{
-    Has one rule for each composite: `raise-rms-norm`, `raise-l2-norm`, `raise-softcap`,
-    `raise-softmax`, `raise-shift`, `raise-rope`, `raise-attention` and `raise-loss`. Rules look
+    Has one rule for each composite: `raise-rms-norm`, `raise-layer-norm`, `raise-l2-norm`,
+    `raise-softcap`, `raise-softmax`, `raise-shift`, `raise-rope`, `raise-attention` and `raise-loss`. Rules look
     through reshapes, transposes and broadcasts, and expect `nc-simplify` to have run.
   }];
 }

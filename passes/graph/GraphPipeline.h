@@ -19,7 +19,8 @@ struct GraphPipelineOptions {
   bool remarks = false;
 };
 
-/// Inlines, simplifies, finds tables and raises composites. What `nc.grad` names stays a function.
+/// Inlines, folds, simplifies, finds tables and raises composites. What `nc.grad` names stays a
+/// function.
 void addRaisePipeline(mlir::PassManager &manager, const GraphPipelineOptions &options);
 
 /// Follows `addRaisePipeline`: fuses composites, differentiates, simplifies and sets the precision.
