@@ -17,8 +17,8 @@ static const std::vector<RulesOfPass> &rulesByPass() {
   using namespace rule;
   static const std::vector<RulesOfPass> Table = {
       {"nc-raise",
-       {RaiseRmsNorm, RaiseL2Norm, RaiseSoftcap, RaiseSoftmax, RaiseShift, RaiseRope,
-        RaiseAttention, RaiseLoss}},
+       {RaiseRmsNorm, RaiseLayerNorm, RaiseL2Norm, RaiseSoftcap, RaiseSoftmax, RaiseShift,
+        RaiseRope, RaiseAttention, RaiseLoss}},
       {"nc-fuse-composites",
        {FuseSoftcap, FuseLossSoftcap, FuseGain, FuseQkNorm, FuseRope, BoundDot}},
       {"nc-symmetrize", {"symmetric-square"}},

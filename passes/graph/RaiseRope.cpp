@@ -1,6 +1,8 @@
 // The rule that raises RoPE, from either of its two spellings:
 //   concat(low * cos - high * sin, low * sin + high * cos)
 //   x * concat(cos, cos) + concat(-high, low) * concat(sin, sin)
+// The halves may be those of a range of a wider tensor, as in partial RoPE. Interleaved pairs are
+// halves of length 1, in a tensor whose last axis has been split into pairs.
 #include "passes/graph/Raise.h"
 
 using namespace mlir;
@@ -30,9 +32,20 @@ struct Product {
   Signed table;
 };
 
+/// A range of the last axis of `source`. nc-simplify merges a slice of a slice, so the range that
+/// is turned may have no value of its own.
+struct Columns {
+  Value source;
+  int64_t start, count;
+  bool operator==(const Columns &) const = default;
+
+  Columns next() const { return {source, start + count, count}; }
+  Columns doubled() const { return {source, start, 2 * count}; }
+};
+
 /// A match: `x` turned by two tables, which are `tableWidth` wide and repeated like `x`.
 struct Rotation {
-  Value x;
+  Columns x;
   Signed cos;
   Signed sin;
   int64_t tableWidth;
@@ -57,15 +70,17 @@ static std::optional<Product> findProduct(const Term &sum, IsData isData) {
   return std::nullopt;
 }
 
-/// The value of which `term` is the low (0) or the high (1) half of the last axis, or null.
-static Value halved(const Term &term, int64_t which, Type type) {
+/// The columns that `term` holds in order.
+static std::optional<Columns> columnsOf(const Term &term) {
   auto slice = term.as<SliceOp>();
-  if (!slice || !term.inOrder() || slice.getInput().getType() != type)
-    return nullptr;
-  int64_t half = shapeOf(slice).back();
-  bool isHalf = slice.getAxis() == rankOf(slice) - 1 && slice.getStart() == which * half &&
-                shapeOf(slice.getInput()).back() == 2 * half;
-  return isHalf ? slice.getInput() : nullptr;
+  if (!slice || !term.inOrder() || slice.getAxis() != rankOf(slice) - 1)
+    return std::nullopt;
+  return Columns{slice.getInput(), slice.getStart(), shapeOf(slice).back()};
+}
+
+static bool holds(const Term &term, const Columns &columns) {
+  return columns.count == shapeOf(columns.source).back() ? term == Term(columns.source)
+                                                         : columnsOf(term) == columns;
 }
 
 static bool joinsHalves(ConcatOp op) {
@@ -73,31 +88,38 @@ static bool joinsHalves(ConcatOp op) {
          op.getOperand(0).getType() == op.getOperand(1).getType();
 }
 
-static std::optional<Rotation> matchByHalves(ConcatOp op, const Rules &rules) {
-  if (!joinsHalves(op))
+/// Matches two neighbouring operands of a concat along the last axis.
+static std::optional<Rotation> matchByHalves(ConcatOp op, unsigned index, const Rules &rules) {
+  Value part = op.getOperand(index);
+  if (op.getAxis() != rankOf(op) - 1 || part.getType() != op.getOperand(index + 1).getType())
     return std::nullopt;
-  Term first(op.getOperand(0));
-  Term second(op.getOperand(1));
-  auto low =
-      findProduct(first, [&](const Term &t) { return halved(t, 0, op.getType()) != nullptr; });
+  Term first(part);
+  Term second(op.getOperand(index + 1));
+  auto times = [&](const Term &sum, const Columns &columns) {
+    return findProduct(sum, [&](const Term &t) { return columnsOf(t) == columns; });
+  };
+  // A table may be a slice too, so the low half is the one whose neighbour is multiplied.
+  std::optional<Columns> half;
+  auto low = findProduct(first, [&](const Term &t) {
+    half = columnsOf(t);
+    return half && half->count == shapeOf(part).back() && times(first, half->next()) &&
+           times(second, *half) && times(second, half->next());
+  });
   if (!low)
     return std::nullopt;
-  Value x = halved(low->data, 0, op.getType());
-  auto times = [&](const Term &sum, int64_t which) {
-    return findProduct(sum, [&](const Term &t) { return halved(t, which, op.getType()) == x; });
-  };
-  auto high = times(first, 1);
-  auto secondLow = times(second, 0);
-  auto secondHigh = times(second, 1);
-  if (!high || !secondLow || !secondHigh || low->table.term == high->data ||
-      secondLow->table.term == secondHigh->data)
+  auto high = times(first, half->next());
+  auto secondLow = times(second, *half);
+  auto secondHigh = times(second, half->next());
+  if (low->table.term == high->data || secondLow->table.term == secondHigh->data)
     return std::nullopt;
   if (low->table != secondHigh->table || high->table != secondLow->table.negatedIf(true)) {
     rules.declined(op, rule::RaiseRope, "the four products do not form a rotation");
     return std::nullopt;
   }
-  return Rotation{x, low->table, secondLow->table, shapeOf(op).back() / 2};
+  return Rotation{half->doubled(), low->table, secondLow->table, half->count};
 }
+
+static constexpr int MaxTableDepth = 8;
 
 /// Whether the two halves of each row of `term` are equal by construction.
 static bool halvesAgree(const Term &term, int64_t half, int depth = 0) {
@@ -107,7 +129,17 @@ static bool halvesAgree(const Term &term, int64_t half, int depth = 0) {
   if (auto concat = term.as<ConcatOp>())
     return joinsHalves(concat) && concat.getOperand(0) == concat.getOperand(1) &&
            term.keepsRows(2 * half);
-  if (depth == 6 || !term.op())
+  if (auto constant = term.as<ConstantOp>(); constant && term.keepsRows(2 * half)) {
+    auto numbers = llvm::to_vector(constant.getValue().getValues<Attribute>());
+    return llvm::all_of(llvm::seq<int64_t>(std::ssize(numbers)), [&](int64_t i) {
+      return i % (2 * half) < half || numbers[i] == numbers[i - half];
+    });
+  }
+  // Some rows of a longer table.
+  if (auto slice = term.as<SliceOp>(); slice && depth < MaxTableDepth)
+    return slice.getAxis() != rankOf(slice) - 1 && term.keepsRows(2 * half) &&
+           halvesAgree(Term(slice.getInput()), half, depth + 1);
+  if (depth == MaxTableDepth || !term.op())
     return false;
   if (std::optional<Term> body = term.tableBody())
     return halvesAgree(*body, half, depth + 1);
@@ -119,21 +151,23 @@ static bool halvesAgree(const Term &term, int64_t half, int depth = 0) {
 
 static std::optional<Rotation> matchBySwap(Operation *op, const Rules &rules) {
   Term sum(op->getResult(0));
-  Type type = op->getResult(0).getType();
   auto swapped = findProduct(sum, [&](const Term &t) {
     auto concat = t.as<ConcatOp>();
-    return joinsHalves(concat) && t.inOrder() && concat.getType() == type &&
-           halved(Signed(Term(concat.getOperand(0))).term, 1, type);
+    if (!joinsHalves(concat) || !t.inOrder())
+      return false;
+    std::optional<Columns> half = columnsOf(Signed(Term(concat.getOperand(1))).term);
+    return half && 2 * half->count == shapeOf(concat).back() &&
+           columnsOf(Signed(Term(concat.getOperand(0))).term) == half->next();
   });
   if (!swapped)
     return std::nullopt;
   Signed high(Term(swapped->data.op()->getOperand(0)));
   Signed low(Term(swapped->data.op()->getOperand(1)));
-  Value x = halved(high.term, 1, type);
-  auto straight = findProduct(sum, [&](const Term &t) { return t == Term(x); });
-  if (halved(low.term, 0, type) != x || !straight || straight->table.term == swapped->data)
+  Columns x = columnsOf(low.term)->doubled();
+  auto straight = findProduct(sum, [&](const Term &t) { return holds(t, x); });
+  if (!straight || straight->table.term == swapped->data)
     return std::nullopt;
-  int64_t width = shapeOf(x).back();
+  int64_t width = x.count;
   if (low.negative == high.negative) {
     rules.declined(op, rule::RaiseRope, "the four products do not form a rotation");
     return std::nullopt;
@@ -163,24 +197,77 @@ static std::optional<int64_t> findTimeAxis(const Rotation &rotation, ArrayRef<Di
   return axes.size() > 2 && axes[1].size == 1 ? 1 : static_cast<int64_t>(axes.size()) - 2;
 }
 
-static Value buildRope(Build &b, const Rotation &rotation, ArrayRef<Digit> axes, int64_t time) {
-  ArrayRef<int64_t> shape = shapeOf(rotation.x);
+namespace {
+
+/// How a rotation is read as RoPE.
+struct Arrangement {
+  /// Of the tensor that is turned, with a whole head on the last axis.
+  Shape shape;
+  /// For each of those axes, the digit that numbers the tables' elements along it.
+  Layout axes;
+  int64_t time;
+  bool isInterleaved;
+};
+
+} // namespace
+
+static std::optional<Arrangement> arrange(const Rotation &rotation) {
+  Shape shape(shapeOf(rotation.x.source));
+  shape.back() = rotation.tableWidth;
+  Layout axes = rowMajor(shape);
+  shape.back() = rotation.x.count;
+  if (std::optional<int64_t> time = findTimeAxis(rotation, axes))
+    return Arrangement{shape, axes, *time, false};
+  if (rotation.x.count != 2 || shape.size() < 3 ||
+      !compose(axes.back(), rotation.cos.term.layout()) ||
+      !compose(axes.back(), rotation.sin.term.layout()))
+    return std::nullopt;
+  shape.pop_back();
+  shape.back() *= 2;
+  axes.pop_back();
+  if (std::optional<int64_t> time = findTimeAxis(rotation, axes))
+    return Arrangement{shape, axes, *time, true};
+  return std::nullopt;
+}
+
+/// Reads each row of `x` as a matrix of so many `columns`, and transposes it.
+static Value transposeRows(Build &b, Value x, int64_t columns) {
+  Shape shape(shapeOf(x));
+  shape.back() /= columns;
+  shape.push_back(columns);
+  return b.reshape(b.flip(b.reshape(x, shape)), shapeOf(x));
+}
+
+static Value buildRope(Build &b, const Rotation &rotation, const Arrangement &arrangement) {
+  const Shape &shape = arrangement.shape;
+  int64_t time = arrangement.time, half = shape.back() / 2;
   auto table = [&](const Signed &source) {
-    // findTimeAxis has composed each of the two digits.
-    Layout layout = compose({axes[time], axes.back()}, source.term.layout()).value_or(Layout());
-    Value whole = Term(source.term.value(), layout).build(b, {shape[time], rotation.tableWidth});
-    Value half = b.slice(whole, 1, 0, shape.back() / 2);
-    return source.negative ? b.op<NegOp>(half) : half;
+    // A term holds all of its value, so a doubled table is built whole and then cut.
+    Layout axes{arrangement.axes[time], arrangement.axes.back()};
+    if (arrangement.isInterleaved)
+      axes.push_back({rotation.tableWidth, 1});
+    Shape sizes = llvm::map_to_vector<6>(axes, [](Digit digit) { return digit.size; });
+    // `arrange` has composed each of the digits.
+    std::optional<Layout> layout = compose(axes, source.term.layout());
+    Value whole = Term(source.term.value(), layout.value_or(Layout())).build(b, sizes);
+    Value kept = b.slice(whole, rankOf(whole) - 1, 0, rotation.x.count / 2);
+    kept = b.reshape(kept, {shape[time], half});
+    return source.negative ? b.op<NegOp>(kept) : kept;
   };
   Value cos = table(rotation.cos);
   Value sin = table(rotation.sin);
-  if (shape.size() == 4 && time == 2) {
-    const Shape swap{0, 2, 1, 3};
-    return b.transpose(b.op<RopeOp>(b.transpose(rotation.x, swap), cos, sin), swap);
-  }
-  Shape heads{product(shape.take_front(time)), shape[time],
-              product(shape.drop_front(time + 1).drop_back()), shape.back()};
-  return b.op<RopeOp>(b.reshape(rotation.x, heads), cos, sin);
+  Value x = rotation.x.source;
+  x = b.reshape(b.slice(x, rankOf(x) - 1, rotation.x.start, rotation.x.count), shape);
+  bool swaps = shape.size() == 4 && time == 2;
+  const Shape swap{0, 2, 1, 3};
+  x = swaps ? b.transpose(x, swap)
+            : b.reshape(x, {product(ArrayRef(shape).take_front(time)), shape[time],
+                            product(ArrayRef(shape).drop_front(time + 1).drop_back()), 2 * half});
+  if (arrangement.isInterleaved)
+    x = transposeRows(b, b.op<RopeOp>(transposeRows(b, x, 2), cos, sin), half);
+  else
+    x = b.op<RopeOp>(x, cos, sin);
+  return swaps ? b.transpose(x, swap) : x;
 }
 
 void raiseRope(Operation *op, const Rules &rules) {
@@ -188,17 +275,30 @@ void raiseRope(Operation *op, const Rules &rules) {
       !rules.enabled(rule::RaiseRope))
     return;
   auto concat = dyn_cast<ConcatOp>(op);
-  std::optional<Rotation> rotation = concat ? matchByHalves(concat, rules) : matchBySwap(op, rules);
-  if (!rotation)
+  std::optional<Rotation> rotation = concat ? std::nullopt : matchBySwap(op, rules);
+  // The columns that are not turned may be joined by the same concat.
+  unsigned next = 0;
+  while (concat && !rotation && next + 1 < op->getNumOperands())
+    rotation = matchByHalves(concat, next++, rules);
+  if (!rotation || rankOf(rotation->x.source) < 2)
     return;
-  Shape shape(shapeOf(rotation->x));
-  shape.back() = rotation->tableWidth;
-  Layout axes = rowMajor(shape);
-  std::optional<int64_t> time = findTimeAxis(*rotation, axes);
-  if (!time)
+  std::optional<Arrangement> arrangement = arrange(*rotation);
+  if (!arrangement)
     return rules.declined(op, rule::RaiseRope, "the tables change along more than time and width");
-  rules.fired(op, rule::RaiseRope, Twine(shape[*time]) + " positions");
-  replaceWith(op, [&](Build &b) { return buildRope(b, *rotation, axes, *time); });
+  rules.fired(op, rule::RaiseRope,
+              Twine(arrangement->shape[arrangement->time]) + " positions" +
+                  (arrangement->isInterleaved ? ", in interleaved pairs" : ""));
+  replaceWith(op, [&](Build &b) {
+    Value turned = buildRope(b, *rotation, *arrangement);
+    if (!concat || op->getNumOperands() == 2)
+      return turned;
+    Shape shape(shapeOf(concat));
+    shape.back() = rotation->x.count;
+    SmallVector<Value> parts(op->getOperands());
+    parts[next - 1] = b.reshape(turned, shape);
+    parts.erase(parts.begin() + next);
+    return b.concat(parts, concat.getAxis());
+  });
 }
 
 } // namespace nc

@@ -111,13 +111,32 @@ static double takeEpsilon(Term &term) {
   return eps.value_or(0);
 }
 
-/// Whether `term` sums the squares of `x` over any axes.
+/// `x` if `term` is the mean of each of its rows, held once for each element.
+static std::optional<Term> meanOf(const Term &term, int64_t width) {
+  Scaled sum = stripScales(term);
+  if (!nearlyEqual(sum.factor * static_cast<double>(width), 1))
+    return std::nullopt;
+  return reducedRows(sum.term, Reduction::Sum, width, width);
+}
+
+/// `x` if `term` is `x` less the mean of each of its rows.
+static std::optional<Term> centredOf(const Term &term, int64_t width) {
+  if (term.as<SubOp>() && meanOf(term.operand(1), width) == term.operand(0))
+    return term.operand(0);
+  return std::nullopt;
+}
+
+/// Whether `term` sums the squares of `x` over any axes. A variance may centre its own copy of `x`.
 static bool sumsSquares(const Term &term, Value x) {
   auto reduce = term.as<ReduceOp>();
   if (!reduce || reduce.getKind() != Reduction::Sum)
     return false;
   Term squares(reduce.getInput());
-  return squares.as<MulOp>() && squares.operand(0) == Term(x) && squares.operand(1) == Term(x);
+  if (!squares.as<MulOp>() || squares.operand(0) != squares.operand(1))
+    return false;
+  std::optional<Term> centred = centredOf(Term(x), shapeOf(x).back());
+  return squares.operand(0) == Term(x) ||
+         (centred && centred == centredOf(squares.operand(0), shapeOf(x).back()));
 }
 
 void raiseNorm(Operation *op, const Rules &rules) {
@@ -136,7 +155,9 @@ void raiseNorm(Operation *op, const Rules &rules) {
 
   int64_t width = shapeOf(x).back();
   bool isRms = sum.factor != 1;
-  StringRef name = isRms ? rule::RaiseRmsNorm : rule::RaiseL2Norm;
+  std::optional<Term> centred =
+      isRms && rules.enabled(rule::RaiseLayerNorm) ? centredOf(Term(x), width) : std::nullopt;
+  StringRef name = centred ? rule::RaiseLayerNorm : isRms ? rule::RaiseRmsNorm : rule::RaiseL2Norm;
   // The norm of a whole matrix, as optimizers take it, is no near miss.
   if (!rules.enabled(name) || sum.term.as<ReduceOp>().getAxes().size() != 1)
     return;
@@ -153,6 +174,8 @@ void raiseNorm(Operation *op, const Rules &rules) {
   rules.fired(op, name, "rows of " + Twine(width));
   replaceWith(op, [&](Build &b) -> Value {
     APFloat number(static_cast<float>(eps));
+    if (centred)
+      return b.op<LayerNormOp>(centred->build(b, shapeOf(x)), number);
     return isRms ? b.op<RmsNormOp>(x, number).getResult() : b.op<L2NormOp>(x, number).getResult();
   });
 }

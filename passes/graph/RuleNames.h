@@ -6,6 +6,7 @@
 namespace nc::rule {
 
 constexpr llvm::StringLiteral RaiseRmsNorm = "raise-rms-norm";
+constexpr llvm::StringLiteral RaiseLayerNorm = "raise-layer-norm";
 constexpr llvm::StringLiteral RaiseL2Norm = "raise-l2-norm";
 constexpr llvm::StringLiteral RaiseSoftcap = "raise-softcap";
 constexpr llvm::StringLiteral RaiseSoftmax = "raise-softmax";
