@@ -38,9 +38,8 @@ void addResize(PassManager &manager, ModuleOp module, int64_t wanted) {
     for (BlockArgument argument : entry.getArguments()) {
       auto axis = entry.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), attr::BatchAxis);
       if (wanted && entry.isPublic() && axis && shapeOf(argument)[axis.getInt()] != wanted) {
-        // The batch is not followed into the kernels of a dump.
-        if (llvm::any_of(module.getOps<func::FuncOp>(), isKernel))
-          manager.addPass(createInlinePass());
+        // A mask that a layer is given must be seen to be the same in each row.
+        manager.addPass(createInlinePass());
         manager.addPass(createResizeBatch({.rows = wanted}));
         return;
       }

@@ -1,7 +1,10 @@
 #include "dialect/Attributes.h"
+#include "dialect/ir/Build.h"
+#include "dialect/ir/Verify.h"
 #include "passes/Passes.h"
 #include "passes/batch/Axes.h"
 #include "passes/batch/BatchConstants.h"
+#include "passes/graph/FoldConstants.h"
 #include "passes/graph/Simplify.h"
 
 using namespace mlir;
@@ -23,6 +26,7 @@ public:
   Resizer(ModuleOp module, int64_t rows) : module(module), symbols(module), rows(rows) {}
 
   LogicalResult run() {
+    foldConstants(module);
     auto originals = llvm::to_vector(module.getOps<func::FuncOp>());
     bool found = false;
     for (func::FuncOp entry : originals) {
@@ -90,6 +94,10 @@ private:
     AxisResizer resizer;
     int64_t length;
     llvm::DenseMap<Value, int64_t> axes = llvm::DenseMap<Value, int64_t>();
+    /// The values that depend on random numbers, and not on the batch.
+    llvm::DenseSet<Value> drawn = llvm::DenseSet<Value>();
+    llvm::DenseSet<std::pair<Value, int64_t>> provided =
+        llvm::DenseSet<std::pair<Value, int64_t>>();
 
     Shape axesOf(ValueRange values) const {
       return Shape(llvm::map_range(values, [&](Value v) { return axes.lookup_or(v, NoAxis); }));
@@ -119,12 +127,17 @@ private:
           cutByOperand(op, carrier - cut.operands.begin(), *carrier, walk.length);
       if (!found)
         return refuse(op, "mixes the rows of the batch");
+      bool sums = llvm::is_contained(found->results, NoAxis);
       for (auto [operand, has, needs] : llvm::zip(op->getOperands(), cut.operands, found->operands))
-        if (has != needs && (has != NoAxis || !AxisResizer::isUniform(operand, needs, walk.length)))
+        if (has != needs && (has != NoAxis || !provide(operand, needs, sums, walk)))
           return refuse(op, "has an operand that is tied to the old batch size");
       cut = *found;
     } else if (auto sum = dyn_cast<ReduceOp>(op); sum && countsRows(sum, walk.length)) {
       return refuse(op, "may count the rows of the old batch; count the elements of an input");
+    } else if (isa<RandomOp>(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
+                 return walk.drawn.contains(operand);
+               })) {
+      walk.drawn.insert_range(op->getResults());
     }
     Operation *copy = walk.resizer.clone(op, cut);
     if (callee)
@@ -132,6 +145,45 @@ private:
     for (auto [result, axis] : llvm::zip(op->getResults(), cut.results))
       walk.axes[result] = axis;
     return success();
+  }
+
+  /// Lets the resizer build a value that does not come from the batch with the new rows along
+  /// `axis`. Returns whether it can. The op that needs it `sums` along that axis, or keeps it.
+  bool provide(Value value, int64_t axis, bool sums, Walk &walk, int depth = 0) const {
+    constexpr int MaxDepth = 256;
+    if (axis == NoAxis || walk.provided.contains({value, axis}))
+      return true;
+    Operation *op = value.getDefiningOp();
+    if (isa_and_present<RandomOp>(op) && shapeOf(value)[axis] % walk.length == 0) {
+      // Each new row draws numbers of its own.
+      walk.resizer.clone(op, {{NoAxis, NoAxis}, {axis}});
+    } else if (walk.drawn.contains(value)) {
+      std::optional<AxisMap> cut = cutByResult(value, axis, walk.length);
+      if (!cut || depth == MaxDepth ||
+          !llvm::all_of_zip(op->getOperands(), cut->operands, [&](Value operand, int64_t own) {
+            return provide(operand, own, sums, walk, depth + 1);
+          }))
+        return false;
+    } else if (walk.length == 1 && !sums && !splatValue(value)) {
+      // A batch of one row needs no broadcast to meet a weight. Every new row meets the same one.
+      Build b(walk.builder, value.getLoc());
+      Shape shape(shapeOf(value)), others;
+      shape.insert(shape.begin() + axis, rows);
+      for (int64_t own : llvm::seq(rankOf(value)))
+        others.push_back(own + (own >= axis));
+      Value one = walk.resizer.operand(value, NoAxis);
+      RankedTensorType type = walk.resizer.resized(value, axis);
+      if (shapeOf(value)[axis] == 1)
+        walk.resizer.map(value, axis, b.spread(one, type.getShape()));
+      else if (std::ssize(shape) <= MaxRank)
+        walk.resizer.map(value, axis, b.reshape(b.broadcast(one, shape, others), type.getShape()));
+      else
+        return false;
+    } else if (!AxisResizer::isUniform(value, axis, walk.length)) {
+      return false;
+    }
+    walk.provided.insert({value, axis});
+    return true;
   }
 
   /// Whether `sum` adds up copies of one value, along an axis as long as the batch.

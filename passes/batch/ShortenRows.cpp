@@ -5,6 +5,7 @@
 #include "dialect/ir/Build.h"
 #include "passes/Passes.h"
 #include "passes/batch/Axes.h"
+#include "passes/graph/FoldConstants.h"
 #include "passes/graph/Simplify.h"
 
 #include <map>
@@ -76,15 +77,14 @@ std::optional<AxisMap> cutAlongTime(Operation *op, unsigned operand, int64_t axi
   }
   if (isa<RopeOp>(op) && axis == (operand == 0 ? 1 : 0))
     return AxisMap{{1, 0, 0}, {1}};
-  if (isa<SoftmaxOp, ShiftOp, SliceOp>(op))
+  if (isa<SoftmaxOp, ShiftOp, SliceOp, PadOp>(op))
     return through(true);
   if (auto cumsum = dyn_cast<CumsumOp>(op))
     return through(!cumsum.getReverse());
-  if (auto pad = dyn_cast<PadOp>(op))
-    return through(
-        std::cmp_equal(pad.getStart() + shapeOf(pad.getInput())[axis], shapeOf(pad)[axis]));
+  // Padding after the row, as in labels that are moved one to the left, follows its new end.
   if (isa<ConcatOp>(op))
-    return through(operand + 1 == op->getNumOperands());
+    return through(llvm::all_of(op->getOperands().drop_front(operand + 1),
+                                [](Value part) { return splatValue(stripViews(part)); }));
   if (isa<ReduceOp>(op))
     return AxisMap{{axis}, {NoAxis}};
   return std::nullopt;
@@ -178,6 +178,7 @@ public:
   Shortener(ModuleOp module, int64_t length) : symbols(module), module(module), length(length) {}
 
   LogicalResult run() {
+    foldConstants(module);
     SmallVector<std::pair<func::FuncOp, func::FuncOp>> entries;
     bool found = false;
     for (auto entry : llvm::to_vector(module.getOps<func::FuncOp>())) {
@@ -314,7 +315,7 @@ LogicalResult FunctionShortener::follow(Operation *op, SmallVector<Layout> &oper
       // A slice of the first positions stays as it is.
       if (auto slice = dyn_cast<SliceOp>(op); slice && std::cmp_equal(slice.getAxis(), axis)) {
         int64_t end = static_cast<int64_t>(slice.getStart()) + shapeOf(slice)[axis];
-        if (end <= shapeFor(slice.getInput(), layout)[axis])
+        if (end < context && end <= shapeFor(slice.getInput(), layout)[axis])
           continue;
       }
       for (auto [all, axes] : {std::pair(&operands, &map->operands), {&results, &map->results}}) {
@@ -398,6 +399,8 @@ Value FunctionShortener::rebuild(Value value, const Layout &layout, int depth) {
   } else if (auto iota = dyn_cast<IotaOp>(op)) {
     if (layout[iota.getAxis()].outer > 1)
       return nullptr;
+  } else if (isa<RandomOp>(op)) {
+    // Fewer numbers are drawn, and so other ones.
   } else if (op->hasTrait<Pointwise>() || isa<BroadcastOp, TransposeOp>(op)) {
     // A mean that was given its new count is no longer this op alone.
     if (llvm::any_of(op->getOperands(), [&](Value operand) { return growths.contains(operand); }))
