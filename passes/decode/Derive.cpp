@@ -6,6 +6,7 @@
 #include "passes/decode/Entries.h"
 #include "passes/decode/Options.h"
 #include "passes/decode/Passes.h"
+#include "passes/decode/Windows.h"
 #include "passes/graph/Simplify.h"
 
 using namespace mlir;
@@ -55,6 +56,7 @@ void normalize(func::FuncOp forward) {
     op->replaceAllUsesWith(peelNormAndRope(build, op));
     op.erase();
   }
+  alignWindows(forward);
   eraseUnused(forward.front());
   for (unsigned index = 0; index < forward.getNumArguments(); ++index)
     forward.setArgAttr(index, attr::Name,

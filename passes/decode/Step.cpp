@@ -33,6 +33,8 @@ public:
         attend(attention);
       else if (auto found = timeline.delays.find(op); found != timeline.delays.end())
         delay(op->getResult(0), found->second);
+      else if (auto sum = dyn_cast<CumsumOp>(op); sum && sum.getAxis() == cut.results[0])
+        sumEarlier(sum);
       else
         resizer.clone(op, cut);
     }
@@ -72,8 +74,8 @@ private:
   }
 
   Value gather(Value table, Value ids) {
-    Shape shape(shapeOf(table));
-    shape[0] = rows;
+    Shape shape(shapeOf(ids));
+    llvm::append_range(shape, shapeOf(table).drop_front());
     return b.op<GatherOp>(typeOf(table).clone(shape), table, ids);
   }
 
@@ -83,7 +85,7 @@ private:
   Value slotsOf(Value at) {
     Value page = b.div(at, b.like(at, CachePageTokens));
     Value first =
-        b.mul(b.iota({rows}, 0, builder.getI32Type()), static_cast<double>(shapeOf(pages)[1]));
+        b.mul(b.iota(shapeOf(at), 0, builder.getI32Type()), static_cast<double>(shapeOf(pages)[1]));
     Value stored = gather(b.reshape(pages, {sizeOf(pages)}), b.add(first, page));
     Value slots = b.add(at, b.mul(b.sub(stored, page), CachePageTokens));
     Value exists = isNotNegative(at);
@@ -152,14 +154,45 @@ private:
     mapFromRows(op.getOut(), 1, cached);
   }
 
-  void delay(Value result, Timeline::Delay by) {
-    int64_t axis = timeline.axes.lookup(result);
-    Value cache = remember("rows", toRows(resizer.operand(by.source, axis), axis, rows), 1);
-    Value slots = slotsOf(b.add(positions, static_cast<double>(-by.steps)));
-    Value earlier =
-        gather(b.reshape(cache, {sizes.pages * CachePageTokens, shapeOf(cache)[3]}), slots);
+  /// The rows of `source` at the positions `at`, whose first axis runs over the tokens; zeros for a
+  /// negative one. A cache is of f32, so it holds an integer as two halves.
+  Value recall(Value source, Value at) {
+    constexpr double Half = 1 << 16;
+    Type element = typeOf(source).getElementType(), i32 = builder.getI32Type();
+    Value &cache = histories[source];
+    if (!cache) {
+      int64_t axis = timeline.axes.lookup(source);
+      Value x = toRows(resizer.operand(source, axis), axis, rows);
+      if (!element.isF32()) {
+        x = b.convert(x, i32);
+        Value high = b.div(x, b.like(x, Half));
+        x = b.convert(b.concat({high, b.sub(x, b.mul(high, Half))}, 1), builder.getF32Type());
+      }
+      cache = remember("rows", x, 1);
+    }
+    int64_t width = shapeOf(cache)[3], last = rankOf(at);
+    Value slots = slotsOf(at);
+    Value earlier = gather(b.reshape(cache, {sizes.pages * CachePageTokens, width}), slots);
     Value exists = b.spread(isNotNegative(slots), shapeOf(earlier));
-    mapFromRows(result, axis, b.select(exists, earlier, b.like(earlier, 0)));
+    earlier = b.select(exists, earlier, b.like(earlier, 0));
+    if (element.isF32())
+      return earlier;
+    earlier = b.convert(earlier, i32);
+    Value high = b.mul(b.slice(earlier, last, 0, width / 2), Half);
+    return b.convert(b.add(high, b.slice(earlier, last, width / 2, width / 2)), element);
+  }
+
+  void delay(Value result, Timeline::Delay by) {
+    mapFromRows(result, timeline.axes.lookup(result),
+                recall(by.source, b.add(positions, static_cast<double>(-by.steps))));
+  }
+
+  /// Adds all the rows again, so that the sum is the same however the sequence was cut into steps.
+  void sumEarlier(CumsumOp op) {
+    Value at = b.iota({rows, sizes.context}, 1, builder.getI32Type());
+    Value counts = b.compare(Predicate::Le, at, b.spread(positions, shapeOf(at)));
+    Value terms = recall(op.getInput(), b.select(counts, at, b.like(at, -1)));
+    mapFromRows(op, op.getAxis(), b.reduce(Reduction::Sum, terms, {1}));
   }
 
   func::FuncOp entry;
@@ -171,6 +204,8 @@ private:
   AxisResizer resizer;
   Value positions, pages;
   NamedValues caches;
+  /// The cache of each value whose earlier rows are read.
+  llvm::DenseMap<Value, Value> histories;
   llvm::DenseSet<std::pair<Value, int64_t>> provided;
 };
 

@@ -34,7 +34,7 @@ LogicalResult Timeline::follow(func::FuncOp forward) {
       axes[op.getResult(0)] = axes.lookup(delay->source);
       ops[&op] = {};
       delays[&op] = *delay;
-      bytesPerToken += bytesOf(delay->source) / length;
+      keep(delay->source);
     } else if (followed != op.getOpOperands().end() && failed(follow(&op, *followed))) {
       return failure();
     }
@@ -45,11 +45,17 @@ LogicalResult Timeline::follow(func::FuncOp forward) {
   return success();
 }
 
+void Timeline::keep(Value source) {
+  int64_t floats = typeOf(source).getElementType().isF32() ? 1 : 2;
+  if (kept.insert(source).second)
+    bytesPerToken += floats * int64_t{sizeof(float)} * sizeOf(source) / length;
+}
+
 /// A shift along time, or the first positions of a value moved to the end.
 std::optional<Timeline::Delay> Timeline::delayOf(Operation *op) const {
   auto isAlongTime = [&](Value source, int64_t axis) {
     return axes.lookup_or(source, NoAxis) == axis && shapeOf(source)[axis] == length &&
-           typeOf(source) == typeOf(op->getResult(0)) && typeOf(source).getElementType().isF32();
+           typeOf(source) == typeOf(op->getResult(0));
   };
   if (auto shift = dyn_cast<ShiftOp>(op); shift && isAlongTime(shift.getInput(), shift.getAxis()))
     return Delay{shift.getInput(), 1};
@@ -68,6 +74,11 @@ LogicalResult Timeline::follow(Operation *op, OpOperand &followed) {
   if (isa<RopeOp>(op))
     return add(op, {{1, 0, 0}, {1}});
   int64_t axis = axes.lookup(followed.get());
+  if (auto sum = dyn_cast<CumsumOp>(op);
+      sum && sum.getAxis() == axis && !sum.getReverse() && shapeOf(sum)[axis] == length) {
+    keep(sum.getInput());
+    return add(op, {{axis}, {axis}});
+  }
   auto isDelay = [&](Operation *user) { return isa<PadOp>(user) && delayOf(user); };
   if (auto slice = dyn_cast<SliceOp>(op);
       slice && slice.getAxis() == axis && llvm::all_of(op->getUsers(), isDelay))

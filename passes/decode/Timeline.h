@@ -22,7 +22,7 @@ public:
   int64_t length = 0;
   /// The time axis of each value that depends on the inputs.
   llvm::DenseMap<mlir::Value, int64_t> axes;
-  /// In order. Attention and delays read other positions; the others read only their own.
+  /// In order. Attention, delays and a cumsum along time read other positions than their own.
   llvm::MapVector<mlir::Operation *, AxisMap> ops;
   llvm::DenseMap<mlir::Operation *, Delay> delays;
   /// What the caches hold for one token.
@@ -33,6 +33,10 @@ private:
   mlir::LogicalResult followAttention(AttentionOp op);
   mlir::LogicalResult add(mlir::Operation *op, const AxisMap &cut);
   std::optional<Delay> delayOf(mlir::Operation *op) const;
+  /// Counts the cache of a value whose earlier rows are read.
+  void keep(mlir::Value source);
+
+  llvm::DenseSet<mlir::Value> kept;
 };
 
 } // namespace nc

@@ -8,7 +8,7 @@
 // RUN: %{sample} --target reference 2>&1 | diff - %t/whole
 
 // A delay that has become a look ahead.
-// RUN: sed 's/%x axis 1 from 0/%x axis 1 from 3/' %s > %t/model.mlir
+// RUN: sed 's/%x axis 1 from 0/%x axis 1 from 3/; s/%early axis 1 from 3/%early axis 1 from 0/' %s > %t/model.mlir
 // RUN: %{sample} 2>&1 | FileCheck %s
 // CHECK: model.mlir:{{[0-9:]+}} warning: decoding cannot use a cache: nc.slice mixes positions
 // CHECK: ncc: warning: without a cache, each token runs all of forward
