@@ -33,11 +33,18 @@ struct Arguments {
   TuneOptions tune;
 };
 
+void addLengthOption(CLI::App &command, ModelRequest &request) {
+  command.add_option("--length", request.length, "Tokens in a row, as for train")
+      ->check(CLI::Range(1, INT32_MAX).description(""))
+      ->type_name("N");
+}
+
 CLI::App *addCompileCommand(CLI::App &app, Arguments &given) {
   CLI::App *command =
       app.add_subcommand("compile", "Compile MODEL to a .ncx (the default command)");
   addModelOptions(*command, given.request);
   addList(*command, "--entry", given.options.entries, "NAME", "Compile this entry; by default all");
+  addLengthOption(*command, given.request);
   command->add_option("-o,--output", given.outputs.path, "By default MODEL's name with .ncx")
       ->type_name("FILE");
   command->add_option("--emit", given.outputs.emit, "Write the code as text: llvm, asm or ptx")
@@ -83,6 +90,7 @@ void addCheckCommand(CLI::App &app, Arguments &given) {
       app.add_subcommand("check", "Compare compiled MODEL with the f64 interpreter");
   addModelOptions(*command, given.request);
   addList(*command, "--entry", given.options.entries, "NAME", "Check this entry; by default all");
+  addLengthOption(*command, given.request);
   command->add_option("--seed", given.check.seed, "For the random arguments")->type_name("N");
   command->add_flag_callback(
       "--no-finite-differences", [&given] { given.check.finiteDifferences = false; },
@@ -101,9 +109,7 @@ void addTuneCommand(CLI::App &app, Arguments &given) {
   addModelOptions(*command, given.request);
   command->add_option("--entry", given.tune.entry, "What to time (train_step, or the only entry)")
       ->type_name("NAME");
-  command->add_option("--length", given.request.length, "Tokens in a row, as for train")
-      ->check(CLI::Range(1, INT32_MAX).description(""))
-      ->type_name("N");
+  addLengthOption(*command, given.request);
   command->add_option("--seconds", given.tune.seconds, "The most that it may take (60)")
       ->type_name("N");
   command->add_option("-o,--output", given.tune.output, "The file for --schedules")

@@ -212,7 +212,8 @@ CompileOptions Dump::withDevice(CompileOptions given) const {
     given.arch = own.arch;
   if (given.ranks == 1 && given.rank == 0)
     std::tie(given.ranks, given.rank) = std::tie(own.ranks, own.rank);
-  given.length = own.length;
+  if (given.length == 0)
+    given.length = own.length;
   given.decoding = own.decoding;
   return given;
 }

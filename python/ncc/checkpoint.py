@@ -14,6 +14,9 @@ from ._files import staged
 from ._programs import Error, StrPath
 from ._runtime import Array
 
+#: Under `source/`: the buffers that a module saves, since its model file may hold them as constants.
+BUFFERS = "buffers.safetensors"
+
 
 def step_of(folder: Path) -> int | None:
     """The step that a folder is named after."""
@@ -54,7 +57,7 @@ def write(
     source: str | None = None,
     state: Mapping[str, Array] | None = None,
     tokenizer: StrPath | None = None,
-    source_files: Mapping[str, bytes] = {},
+    source_files: Mapping[str, bytes] | None = None,
 ) -> None:
     """Makes a new checkpoint. It has no position in the data, so it cannot be `--resume`d."""
     with staged(folder) as stage:
@@ -64,7 +67,7 @@ def write(
             (stage / "model.mlir").write_text(source, encoding="utf-8")
         if tokenizer:
             shutil.copyfile(tokenizer, stage / "tokenizer.json")
-        for name, content in source_files.items():
+        for name, content in (source_files or {}).items():
             (stage / "source").mkdir(exist_ok=True)
             (stage / "source" / name).write_bytes(content)
         for name, tensors in (("model", parameters), ("optimizer", state)):

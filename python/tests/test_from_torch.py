@@ -83,7 +83,9 @@ def test_a_decoder_has_pytorchs_gradients_with_attention_and_loss_fused(kind, ca
 
 
 def test_equal_layers_are_calls_of_one_function():
-    source = ncc.from_torch(small_model("llama", num_hidden_layers=3), TOKENS, entries="loss").source
+    source = ncc.from_torch(
+        small_model("llama", num_hidden_layers=3), TOKENS, entries="loss"
+    ).source
     assert source.count("func.func private @LlamaDecoderLayer") == 1
     assert source.count("call @LlamaDecoderLayer") == 3
     assert "%mlp.up_proj.weight" in source
@@ -118,7 +120,11 @@ def test_a_loss_of_ones_own_sees_transformers_shifted_labels(capsys):
 
 def test_a_loss_may_close_over_a_parameter_and_over_other_tensors():
     module = Tiny()
-    weight, anchor, alias = module.head.weight, torch.randn(VOCABULARY, 16), module.table.weight.data
+    weight, anchor, alias = (
+        module.head.weight,
+        torch.randn(VOCABULARY, 16),
+        module.table.weight.data,
+    )
 
     def loss(module, tokens, targets):
         penalty = (weight - anchor).square().mean() + (weight * alias).mean()
@@ -210,10 +216,17 @@ def test_an_id_past_the_table_is_refused_as_in_pytorch():
         model.forward(tokens=TOKENS + VOCABULARY)
 
 
+def test_rows_longer_than_the_table_of_positions_are_refused():
+    with pytest.raises(ncc.Error, match="row 64 of a table of 64"):
+        ncc.from_torch(small_model("gpt2"), random_tokens(length=65))
+
+
 def test_the_cache_spares_the_export_and_sees_every_edit(monkeypatch):
     exports = []
     export = torch.export.export
-    monkeypatch.setattr(torch.export, "export", lambda *a, **k: exports.append(1) or export(*a, **k))
+    monkeypatch.setattr(
+        torch.export, "export", lambda *a, **k: exports.append(1) or export(*a, **k)
+    )
     offset = torch.zeros(16)
     module = Tiny(lambda x: x.sin() + offset)
 

@@ -3,15 +3,47 @@
 import argparse
 from collections.abc import Callable, Sequence
 
-from .._programs import run_command
+from .. import checkpoint
+from .._programs import Error, run_command
+from . import huggingface
 from .checkpoints import export_checkpoint, import_checkpoint
 from .data import import_hdf5, import_parquet
 from .tokenizers import export_tokenizer, import_tokenizer
 
 
+def _refuse(given: argparse.Namespace, kind: str, *options: str) -> None:
+    for option in options:
+        if getattr(given, option) not in (None, False):
+            raise Error(f"--{option.replace('_', '-')} is only for {kind}")
+
+
+def _import(given: argparse.Namespace) -> None:
+    if huggingface.is_model(given.source):
+        _refuse(given, "nanochat's checkpoints", "tokenizer")
+        huggingface.import_model(
+            given.source,
+            given.output,
+            context=given.context,
+            trust_remote_code=given.trust_remote_code,
+        )
+    else:
+        _refuse(given, "Hugging Face models", "context", "trust_remote_code")
+        import_checkpoint(given.source, given.output, given.tokenizer)
+
+
+def _export(given: argparse.Namespace) -> None:
+    if huggingface.was_imported(checkpoint.find(given.source)):
+        huggingface.export_model(
+            given.source, given.output, trust_remote_code=given.trust_remote_code
+        )
+    else:
+        _refuse(given, "Hugging Face models", "trust_remote_code")
+        export_checkpoint(given.source, given.output)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
-        "ncc-convert", description="Converts the files of nanochat and nanochat-jax."
+        "ncc-convert", description="Converts the files of Hugging Face and nanochat."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -24,22 +56,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.set_defaults(action=action)
         return command
 
-    add(
+    importing = add(
         "import",
-        "nanochat's model_NNNNNN.pt, or the newest in a folder, to an ncc checkpoint",
-        "MODEL.pt",
+        "a Hugging Face model, by name or folder, or nanochat's model_NNNNNN.pt, to a checkpoint",
+        "MODEL",
         "DIR",
-        lambda given: import_checkpoint(given.source, given.output, given.tokenizer),
-    ).add_argument(
-        "--tokenizer", metavar="FILE", help="by default the tokenizer.pkl near the model"
+        _import,
     )
-    add(
+    importing.add_argument(
+        "--tokenizer", metavar="FILE", help="nanochat's; by default the one near the model"
+    )
+    importing.add_argument(
+        "--context", metavar="N", type=int, help="the most positions; by default the model's own"
+    )
+    exporting = add(
         "export",
-        "an ncc checkpoint of the nanochat family to nanochat's files",
+        "a checkpoint back to Hugging Face's files, or one of the nanochat family to nanochat's",
         "CHECKPOINT",
         "DIR",
-        lambda given: export_checkpoint(given.source, given.output),
+        _export,
     )
+    for command in (importing, exporting):
+        command.add_argument(
+            "--trust-remote-code", action="store_true", help="run code from the model's folder"
+        )
     add(
         "import-tokenizer",
         "nanochat's tokenizer.pkl to ncc's file",

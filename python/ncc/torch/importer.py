@@ -19,6 +19,7 @@ from .._programs import Error
 from . import buffers
 from .graph import is_random, normalize, tracing, type_of
 from .layers import translate_by_layers
+from .lookups import refuse_positions_past_tables, vocabulary_of
 from .rehearsal import Rehearsal, rehearse
 
 LossFunction = Callable[[Any, torch.Tensor, torch.Tensor], torch.Tensor]
@@ -134,7 +135,7 @@ class Import:
         module: torch.nn.Module,
         tokens: torch.Tensor,
         loss: LossFunction | None = None,
-        config: Attributes = {},
+        config: Attributes | None = None,
     ) -> None:
         self._config = config
         self._graphs: list[_Graph] = []
@@ -211,6 +212,7 @@ class Import:
         self, module: Module, name: str, graph: _Graph, exported: torch.export.ExportedProgram
     ) -> bool:
         """Returns whether the function draws random numbers."""
+        refuse_positions_past_tables(exported.graph)
         program = normalize(exported.graph_module)
         held: dict[str | None, Any] = {
             **exported.constants,
@@ -231,7 +233,7 @@ class Import:
         values: dict[Node, Value] = {}
         for node, key in zip(given, ("tokens", "targets")):
             attributes = {"nc.name": key, **_SEQUENCES}
-            if key == "tokens" and (vocabulary := _vocabulary_of(node)):
+            if key == "tokens" and (vocabulary := vocabulary_of(node)):
                 attributes["nc.range"] = (0, vocabulary)
             values[node] = function.argument(*type_of(node), attributes if is_entry else {}, key)
         seed = function.full((), 0, I32) if is_entry else function.argument((), I32, name="seed")
@@ -267,17 +269,3 @@ class Import:
         return function.argument(
             *type_of(self.tensors[name]), attributes if function.public else {}, name
         )
-
-
-def _vocabulary_of(tokens: Node) -> int | None:
-    """The rows of the smallest table that the ids index. PyTorch refuses ids past it too."""
-    aten = torch.ops.aten
-    views = (aten.view, aten.reshape, aten._unsafe_view, aten.to, aten._to_copy, aten.clone)
-    sizes = []
-    for user in tokens.users:
-        op = getattr(user.target, "overloadpacket", None)
-        if op in views or op in (aten.contiguous, aten.alias, aten.transpose, aten.t):
-            sizes.append(_vocabulary_of(user))
-        elif op is aten.embedding or op is aten.index and user.args[1] == [tokens]:
-            sizes.append(type_of(user.all_input_nodes[0])[0][0])
-    return min(filter(None, sizes), default=None)

@@ -43,7 +43,7 @@ def _call_layer(
     callee = Function(kind, public=False)
     local: dict[Node, Any] = {}
     operands = []
-    for node in dict.fromkeys(each for node in nodes for each in node.all_input_nodes):
+    for node in dict.fromkeys(each for user in nodes for each in user.all_input_nodes):
         if node in inside:
             continue
         outer = values[node]

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import safetensors.torch
 import torch
 
 from .._programs import Error
 from .._runtime import Array
+from ..checkpoint import BUFFERS
 from ..model import Model, compile
 from .importer import Import, LossFunction
 
@@ -15,6 +17,17 @@ def array_of(tensor: torch.Tensor) -> Array:
     if tensor.is_complex():
         tensor = torch.view_as_real(tensor.resolve_conj())
     return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+
+
+def transformers_files(module: Any) -> dict[str, bytes]:
+    """What `ncc-convert export` needs to build a model of transformers again."""
+    if not hasattr(module, "save_pretrained") or not hasattr(module.config, "to_json_string"):
+        return {}
+    files = {"config.json": module.config.to_json_string().encode()}
+    saved = module.state_dict().keys()
+    if buffers := {name: each.cpu() for name, each in module.named_buffers() if name in saved}:
+        files[BUFFERS] = safetensors.torch.save(buffers)
+    return files
 
 
 def from_torch(
@@ -46,8 +59,7 @@ def from_torch(
         model = compile(path, **keywords)
     for name in model.parameters:
         model.parameters[name] = array_of(imported.tensors[name])
-    if hasattr(config := getattr(module, "config", None), "to_json_string"):
-        model.source_files["config.json"] = config.to_json_string().encode()  # type: ignore[union-attr]
+    model.source_files = transformers_files(module)
     return model
 
 
