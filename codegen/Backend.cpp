@@ -6,9 +6,12 @@
 
 namespace nc {
 
+int64_t Backend::memoryBytes() const {
+  return static_cast<int64_t>(totalMemory() / Launcher::fromEnvironment().localRanks);
+}
+
 int64_t Backend::defaultMemoryBudget() const {
-  uint64_t share = totalMemory() / 4 / Launcher::fromEnvironment().localRanks;
-  return std::min(KernelPipelineOptions().memoryBudget, static_cast<int64_t>(share));
+  return std::min(KernelPipelineOptions().memoryBudget, memoryBytes() / 4);
 }
 
 void Backend::addSchedulePass(mlir::PassManager &manager,

@@ -38,6 +38,8 @@ public:
   virtual std::string arch() const { return ""; }
   /// Everything about the device that can change the code.
   virtual std::string identity() const = 0;
+  /// The memory of one rank's device.
+  virtual int64_t memoryBytes() const;
   /// Bytes that the activations of one pass may take, unless the user says otherwise.
   virtual int64_t defaultMemoryBudget() const;
   virtual WeightLayout weightLayout() const { return {}; }

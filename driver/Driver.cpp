@@ -92,6 +92,9 @@ struct Driver::State {
     return options.memoryBudget ? options.memoryBudget : backend().defaultMemoryBudget();
   }
 
+  /// A tenth is left to the system and to the program around the step.
+  int64_t deviceBytes() { return options.memoryBudget ? 0 : backend().memoryBytes() / 10 * 9; }
+
   void addShortening(PassManager &manager) const {
     if (options.length == 0)
       return;
@@ -160,7 +163,6 @@ struct Driver::State {
     PipelineSetup resolved{options, backend().identity()};
     int64_t &threads = resolved.options.threads;
     threads = !target.takesThreads ? 0 : threads ? threads : defaultThreadCount();
-    resolved.options.memoryBudget = memoryBudget();
     for (std::string &path :
          llvm::concat<std::string>(resolved.options.ruleFiles, resolved.options.pluginFiles))
       path = std::filesystem::absolute(path).lexically_normal();
@@ -233,6 +235,7 @@ struct Driver::State {
         sortedList(options.optionalEntries), sortedList(options.disabled));
     text +=
         llvm::formatv("rank {0} of {1}\nlength {2}\n", options.rank, options.ranks, options.length);
+    text += llvm::formatv("memory {0}\n", deviceBytes());
     text += schedules.identity();
     for (const RuleFile &file : rules)
       text += file.pdl;
@@ -350,6 +353,7 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
   KernelPipelineOptions kernels{.fp8 = config().fp8 && !state->decodes(),
                                 .microBatch = config().microBatchSize,
                                 .memoryBudget = state->memoryBudget(),
+                                .deviceBytes = state->deviceBytes(),
                                 .rank = options().rank,
                                 .ranks = options().ranks,
                                 .disabled = llvm::to_vector(options().disabled),

@@ -31,6 +31,7 @@ static const std::vector<RulesOfPass> &rulesByPass() {
       {"nc-recompute", {"recompute"}},
       {"nc-skip-zeros", {"skip-zeros"}},
       {"nc-pack-weights", {"pack-weights"}},
+      {"nc-recompute-layers", {"recompute-layers"}},
       {"nc-split-sums", {"defer-sums"}},
       {"nc-fuse", {"fuse-map", "fuse-epilogue", "fuse-prologue", "fuse-sibling"}},
       {"nc-merge-maps", {"merge-maps"}},

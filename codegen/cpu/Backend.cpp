@@ -5,6 +5,7 @@
 #include "codegen/cpu/Compile.h"
 #include "codegen/cpu/Schedules.h"
 #include "passes/Passes.h"
+#include "passes/kernels/RecomputeLayers.h"
 #include "runtime/Machine.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -43,13 +44,15 @@ public:
     manager.addPass(createPackWeights(options.withRules<PackWeightsOptions>(
         {.width = target.panelWidth(), .pairs = target.pairsBf16})));
     manager.addPass(createSplitLines());
-    manager.addPass(
-        createSplitSums(options.withRules<SplitSumsOptions>({.threads = target.threads})));
-    manager.addPass(createFuse(options.withRules<FuseOptions>({.prologues = true})));
-    manager.addPass(createDeduplicate(options.withRules<DeduplicateOptions>()));
-    manager.addPass(
-        createInterleave(options.withRules<InterleaveOptions>({.threads = target.threads})));
-    manager.addPass(createPlan(options.withRules<PlanOptions>()));
+    addRecomputingAndPlanning(manager, options, [options, this](PassManager &planning) {
+      planning.addPass(
+          createSplitSums(options.withRules<SplitSumsOptions>({.threads = target.threads})));
+      planning.addPass(createFuse(options.withRules<FuseOptions>({.prologues = true})));
+      planning.addPass(createDeduplicate(options.withRules<DeduplicateOptions>()));
+      planning.addPass(
+          createInterleave(options.withRules<InterleaveOptions>({.threads = target.threads})));
+      planning.addPass(createPlan(options.withRules<PlanOptions>()));
+    });
     addSchedulePass(manager, options);
   }
 

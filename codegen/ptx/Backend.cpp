@@ -5,6 +5,7 @@
 #include "codegen/ptx/Compile.h"
 #include "codegen/ptx/common/Schedules.h"
 #include "passes/Passes.h"
+#include "passes/kernels/RecomputeLayers.h"
 #include "runtime/cuda/Device.h"
 #include "runtime/format/ArtifactFile.h"
 
@@ -25,6 +26,7 @@ public:
                          target.tile ? StringRef(target.tile->name) : "");
   }
 
+  int64_t memoryBytes() const override { return target.memoryBytes; }
   int64_t defaultMemoryBudget() const override { return target.memoryBytes * 2 / 5; }
 
   WeightLayout weightLayout() const override {
@@ -53,14 +55,16 @@ public:
       manager.addPass(createShareBf16(options.withRules<ShareBf16Options>()));
     }
     manager.addPass(createSplitLines({.fewestRows = 4 * Threads}));
-    manager.addPass(createSplitSums(
-        options.withRules<SplitSumsOptions>({.threads = Threads, .rowsFirst = true})));
-    manager.addPass(createFuse(options.withRules<FuseOptions>({.extras = true})));
-    manager.addPass(createMergeMaps(options.withRules<MergeMapsOptions>()));
-    manager.addPass(createDeduplicate(options.withRules<DeduplicateOptions>()));
-    manager.addPass(createBatchUpdates(options.withRules<BatchUpdatesOptions>()));
-    manager.addPass(
-        createPlan(options.withRules<PlanOptions>({.alignment = GpuAlignment, .linger = 3})));
+    addRecomputingAndPlanning(manager, options, [options](PassManager &planning) {
+      planning.addPass(createSplitSums(
+          options.withRules<SplitSumsOptions>({.threads = Threads, .rowsFirst = true})));
+      planning.addPass(createFuse(options.withRules<FuseOptions>({.extras = true})));
+      planning.addPass(createMergeMaps(options.withRules<MergeMapsOptions>()));
+      planning.addPass(createDeduplicate(options.withRules<DeduplicateOptions>()));
+      planning.addPass(createBatchUpdates(options.withRules<BatchUpdatesOptions>()));
+      planning.addPass(
+          createPlan(options.withRules<PlanOptions>({.alignment = GpuAlignment, .linger = 3})));
+    });
     addSchedulePass(manager, options);
   }
 

@@ -27,7 +27,7 @@ struct PipelinePoint {
 
 /// What the result of a pipeline depends on, besides the module.
 struct PipelineSetup {
-  /// With the threads and the memory budget filled in.
+  /// With the threads filled in.
   CompileOptions options;
   /// The back end's identity.
   std::string device;

@@ -142,6 +142,18 @@ def PackWeights : Nc_KernelPass<"nc-pack-weights", [
   let description = [{ Rule `pack-weights`. Elsewhere a matmul packs its operands as it goes. }];
 }
 
+def RecomputeLayers : Nc_KernelPass<"nc-recompute-layers", [
+    Option<"memoryBudget", "budget-bytes", "int64_t", "0", "For the activations of a pass; 0 for no budget">,
+    Option<"deviceBytes", "device-bytes", "int64_t", "0", "Without a budget, the memory for all of an entry; 0 for no limit">]> {
+  let summary = "Computes layers again in the backward pass, where their saved values do not fit";
+  let description = [{
+    Rule `recompute-layers`. The forward pass is cut where few bytes are alive. What crosses a cut
+    is kept, and so are as many other values as fit, first those that spare the most FLOPs for their
+    bytes. The rest are computed once more before their first backward use. Each choice is fused and
+    planned on a copy by the back end's own passes, or under `ncc-opt` by `nc-fuse` and `nc-plan`.
+  }];
+}
+
 def SplitLines : Pass<"nc-split-lines", "::mlir::ModuleOp"> {
   let summary = "Cuts the long lines of `nc.scatter` and `nc.topk` into runs";
   let description = [{

@@ -15,6 +15,9 @@ struct KernelPipelineOptions {
   int64_t microBatch = 0;
   /// Bytes that the activations of one pass may take.
   int64_t memoryBudget = int64_t{2} << 30;
+  /// Where that is only the default, the device's memory. A row that exceeds the default is then
+  /// recomputed only if it would not run otherwise. 0 where the user gave the budget.
+  int64_t deviceBytes = 0;
   /// Which rank of a job to compile for.
   int64_t rank = 0;
   int64_t ranks = 1;
