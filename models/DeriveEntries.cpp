@@ -345,10 +345,13 @@ static llvm::Error checkDerivable(ModuleOp module, const Parts &parts, StringRef
       return createStringError("the frozen parameter '" + name +
                                "' has no value to start from; give weights, as with --init-from");
   }
-  if ((entry == "grad" || entry == "train_step") &&
-      llvm::none_of(parts.all, [](auto &each) { return each.second.isTrained(); }))
+  if (entry == "init" || entry == "loss")
+    return llvm::Error::success();
+  if (llvm::none_of(parts.all, [](auto &each) { return each.second.isTrained(); }))
     return createStringError("every parameter is frozen");
-  if (entry != "train_step")
+  if (llvm::any_of(module.getOps<FuncOp>(), [](FuncOp f) { return !f.getOps<LoopOp>().empty(); }))
+    return createStringError("nc.loop has no gradient");
+  if (entry == "grad")
     return llvm::Error::success();
   return trainingConfig(module->getAttrOfType<DictionaryAttr>(attr::Config)).takeError();
 }

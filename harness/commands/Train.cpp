@@ -98,10 +98,11 @@ void checkDocumentMask(const Artifact &artifact, const Tokenizer &tokenizer) {
   Json config = parseJson(artifact.config, "the model's config");
   if (!config.is_object() || config["mask_documents"] != true || !config["vocab_size"].is_number())
     return;
-  if (!tokenizer.hasSpecials())
-    throw Error("mask_documents needs a token between documents, which this tokenizer lacks; "
-                "give another --tokenizer");
-  int64_t given = tokenizer.idOf(Special::Bos);
+  // An end of text will not do, since a chat template may end each turn with it.
+  if (tokenizer.prefix().empty())
+    throw Error("mask_documents needs a BOS token before each document, which this tokenizer does "
+                "not add; give another --tokenizer");
+  int64_t given = tokenizer.prefix().front();
   int64_t masked = config["bos_token_id"].is_number()
                        ? config["bos_token_id"].get<int64_t>()
                        : config["vocab_size"].get<int64_t>() - SpecialCount;

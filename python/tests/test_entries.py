@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 import ncc
+import ncc.torch
 
 SMALL = {
     "nanochat-jax": {
@@ -150,6 +151,18 @@ def test_training_draws_anew_at_each_step_and_evaluation_draws_nothing():
     model.state["step"] = np.int32(0)
     losses.append(float(model.train_step(**batch, seed=8)["loss"]))
     assert len({float(plain), *losses}) == 5
+
+
+def test_pytorchs_loop_draws_anew_at_each_call():
+    batch = random_batch(2, 6, 8)
+    model = compile_text(FORWARD, NOISY_FORWARD, entries=["loss", "grad"])
+    loss = ncc.torch.Loss(model)
+    torch.manual_seed(0)
+    first, second = loss(**batch), loss(**batch)
+    torch.manual_seed(0)
+    assert loss(**batch) == first != second
+    with torch.no_grad():
+        assert loss(**batch).item() == model.loss(**batch)["loss"]
 
 
 def test_a_loss_of_the_modules_own_is_what_trains():

@@ -52,7 +52,10 @@ class Loss(torch.nn.Module):
         arguments = self._grad.arguments
         # Where no gradient is needed, `loss` does a third of the work.
         cheaper = model.entries.get("loss")
-        fits = cheaper and cheaper.arguments == arguments and "loss" in cheaper.results
+        # A model with dropout takes a seed to train, and none to evaluate.
+        self._draws = bool(cheaper and "seed" in arguments and "seed" not in cheaper.arguments)
+        shared = {name: x for name, x in arguments.items() if name != "seed" or not self._draws}
+        fits = cheaper and cheaper.arguments == shared and "loss" in cheaper.results
         self._loss = cheaper if cheaper and fits else self._grad
         self._inputs = [name for name, info in arguments.items() if info.role == "input"]
         self._names = [name for name, info in arguments.items() if info.role == "parameter"]
@@ -76,6 +79,9 @@ class Loss(torch.nn.Module):
             path, _, leaf = name.rpartition(".")
             tensors[name] = getattr(self.get_submodule(path), leaf)
         if torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values()):
+            if self._draws and "seed" not in tensors:
+                tensors["seed"] = torch.randint(1 << 31, ())
             loss: torch.Tensor = LossFunction.apply(self._grad, list(tensors), *tensors.values())
             return loss
-        return torch.from_numpy(_run(self._loss, tensors)["loss"])
+        entry = self._grad if self._draws and "seed" in tensors else self._loss
+        return torch.from_numpy(_run(entry, tensors)["loss"])
