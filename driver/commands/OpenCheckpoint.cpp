@@ -51,7 +51,7 @@ OpenCheckpoint::OpenCheckpoint(const InferOptions &options, std::vector<int64_t>
                                int64_t sequences)
     : folder(openCheckpointAsInput(options.request.model)),
       tokenizer(options.tokenizer.empty() ? tokenizerOfCheckpoint(folder).value_or(Tokenizer())
-                                          : Tokenizer::load(options.tokenizer)) {
+                                          : loadTokenizerFor(folder, options.tokenizer)) {
   int64_t mostRows = std::ranges::max(rows);
   loaded = compile(options, folder, std::move(rows), sequences);
   Session &tensors = opened.emplace(

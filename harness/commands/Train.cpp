@@ -4,7 +4,6 @@
 #include "harness/commands/Preview.h"
 #include "harness/commands/Resume.h"
 #include "harness/data/Text.h"
-#include "harness/data/hf/Pipeline.h"
 #include "runtime/format/ArtifactFile.h"
 #include "runtime/support/Json.h"
 
@@ -62,12 +61,9 @@ Tokenizer chooseTokenizer(const TrainOptions &options, const std::optional<Resum
       inherited = tokenizerOfCheckpoint(checkpoint);
     return inherited ? *inherited : options.data.tokenizer().value_or(Tokenizer());
   }
-  Tokenizer given = Tokenizer::load(options.tokenizer);
+  Tokenizer given = loadTokenizerFor(checkpoint, options.tokenizer);
   if (!checkpoint.empty() && !isTokenizerOfCheckpoint(checkpoint, given))
     throw Error(checkpoint + " was trained with another tokenizer than " + options.tokenizer);
-  // A bare tokenizer.json must not cost the model its chat template and its end of text.
-  if (!checkpoint.empty() && given.huggingFace() && !given.huggingFace()->hasSettings)
-    return tokenizerOfCheckpoint(checkpoint).value_or(given);
   return given;
 }
 

@@ -295,8 +295,8 @@ std::vector<uint32_t> Tokenizer::encode(std::string_view text) const {
 }
 
 bool Tokenizer::operator==(const Tokenizer &other) const {
-  return kind() == other.kind() &&
-         (pipeline ? pipeline->encodesAs(*other.pipeline) : tables->pieces == other.tables->pieces);
+  return kind() == other.kind() && (pipeline ? pipeline->hasVocabularyOf(*other.pipeline)
+                                             : tables->pieces == other.tables->pieces);
 }
 
 } // namespace nc

@@ -39,6 +39,8 @@ public:
   /// `pieces` are the bytes of each ordinary id. For BPE an id is also its merge rank, and every
   /// byte must be a piece. Characters need U+FFFD, which stands for all that are missing.
   Tokenizer(Kind kind, std::vector<std::string> pieces);
+  explicit Tokenizer(std::shared_ptr<const hf::Pipeline> pipeline)
+      : pipeline(std::move(pipeline)) {}
 
   /// Reads our JSON, Hugging Face's, or tiktoken's list of ranks. Errors start with `origin`. The
   /// settings of a Hugging Face file, such as its chat template, are looked for in `folder`.
@@ -78,14 +80,11 @@ public:
   /// The spelling of a special token is ordinary text, but for a Hugging Face tokenizer.
   std::vector<uint32_t> encode(std::string_view text) const;
 
-  /// Whether each text has the same ids.
+  /// Whether each id stands for the same token.
   bool operator==(const Tokenizer &other) const;
 
 private:
   struct Tables;
-  explicit Tokenizer(std::shared_ptr<const hf::Pipeline> pipeline)
-      : pipeline(std::move(pipeline)) {}
-
   /// One of the two is null.
   std::shared_ptr<const Tables> tables;
   std::shared_ptr<const hf::Pipeline> pipeline;

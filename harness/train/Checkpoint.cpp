@@ -1,5 +1,6 @@
 #include "harness/train/Checkpoint.h"
 
+#include "harness/data/hf/Pipeline.h"
 #include "runtime/support/Inputs.h"
 #include "runtime/support/Json.h"
 
@@ -60,6 +61,17 @@ std::optional<Tokenizer> tokenizerOfCheckpoint(const std::string &checkpoint) {
     throw Error(path + " is missing, and the model was not trained on bytes; name its tokenizer "
                        "with --tokenizer");
   return std::nullopt;
+}
+
+Tokenizer loadTokenizerFor(const std::string &checkpoint, const std::string &path) {
+  Tokenizer given = Tokenizer::load(path);
+  const hf::Pipeline *bare = given.huggingFace();
+  std::error_code ignored;
+  if (!bare || bare->hasSettings || checkpoint.empty() ||
+      !fs::exists(checkpoint + "/tokenizer.json", ignored))
+    return given;
+  Tokenizer own = Tokenizer::load(checkpoint);
+  return own == given ? Tokenizer(bare->withSettingsOf(*own.huggingFace())) : given;
 }
 
 bool isTokenizerOfCheckpoint(const std::string &checkpoint, const Tokenizer &tokenizer) {

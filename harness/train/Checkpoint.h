@@ -43,6 +43,9 @@ void noteEditedModel(const std::string &checkpoint);
 
 /// Nothing if it was saved without one. Throws if the one that it was saved with is gone.
 std::optional<Tokenizer> tokenizerOfCheckpoint(const std::string &checkpoint);
+/// A Hugging Face file that comes with no chat template and no special ids gets the checkpoint's,
+/// if the two have one vocabulary. `checkpoint` may be empty.
+Tokenizer loadTokenizerFor(const std::string &checkpoint, const std::string &path);
 /// True also if the checkpoint does not say which it was trained with.
 bool isTokenizerOfCheckpoint(const std::string &checkpoint, const Tokenizer &tokenizer);
 /// Nothing for a checkpoint that no run wrote. Throws if state.json is damaged.

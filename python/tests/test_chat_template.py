@@ -193,7 +193,7 @@ def test_a_model_learns_chats_and_text_and_then_writes_them():
     assert saved.encode("any such").ids == tokenizer.encode("any such").ids
 
     sample = ["sample", "run", "--temperature=0", "--threads=1"]
-    assert run(*sample, "--chat", stdin="you\n", program="ncc") == "the Work\n"
+    assert run(*sample, "--chat", "--tokenizer=.", stdin="you\n", program="ncc") == "the Work\n"
     assert run(*sample, "--prompt=any", program="ncc") == "any such License\n"
     with serving("run") as ask:
         [choice] = ask("/chat/completions", messages=chat("you"))["choices"]

@@ -182,12 +182,13 @@ def test_each_document_ends_with_the_end_of_text_once(kind, beside, end):
     assert printed_ids("data.tokens") == sum(expected[:2], []) + theirs.encode("Three").ids
 
 
-def test_a_token_file_serves_the_same_tokenizer_however_it_is_spelled():
+def test_a_token_file_serves_any_tokenizer_of_its_vocabulary():
     small_tokenizer("gpt2").save("tokenizer.json")
     ids = stored_documents(write_records(["Some text"]))[0][0]
     file = json.loads(Path("tokenizer.json").read_text())
     file["model"]["merges"] = [" ".join(pair) for pair in file["model"]["merges"]]
     del file["model"]["type"], file["pre_tokenizer"]["use_regex"]
+    file["normalizer"] = {"type": "NFC"}
     Path("tokenizer.json").write_text(json.dumps(file))
     assert printed_ids("data.tokens") == ids[:-1]
     small_tokenizer("digits").save("other.json")

@@ -14,8 +14,6 @@ struct AddedToken {
   /// Whether it swallows the white space on that side.
   bool stripsLeft = false;
   bool stripsRight = false;
-
-  bool operator==(const AddedToken &) const = default;
 };
 
 class AddedTokens {
@@ -32,8 +30,6 @@ public:
   /// From left to right, each with the space that it swallows. A token that `guard` follows is
   /// passed over. The text need not be valid UTF-8.
   std::vector<Match> matches(std::string_view text, std::string_view guard) const;
-
-  bool operator==(const AddedTokens &other) const { return tokens == other.tokens; }
 
 private:
   TextMap<AddedToken> tokens;

@@ -34,13 +34,10 @@ public:
   /// The same, with no merge.
   void encodeCharacters(std::string_view word, std::vector<uint32_t> &output) const;
 
-  bool operator==(const BpeModel &) const = default;
-
 private:
   struct Merge {
     uint32_t rank;
     uint32_t id;
-    bool operator==(const Merge &) const = default;
   };
   void readMerges(const Section &list);
   const Merge *mergeOf(uint32_t left, uint32_t right) const;

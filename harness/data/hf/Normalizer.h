@@ -15,16 +15,12 @@ public:
   /// Whether a text's first character may become one that `tokenizers` traces to a later one.
   bool movesStart() const { return mayMoveStart; }
 
-  bool operator==(const Normalizer &) const = default;
-
 private:
   struct Step {
     enum class Kind : uint8_t { Nfc, Nfd, Nfkc, Nfkd, Prepend, Replace };
     Kind kind;
     std::string text;
     Pattern pattern;
-
-    bool operator==(const Step &) const = default;
   };
   std::vector<Step> steps;
   bool mayMoveStart = false;

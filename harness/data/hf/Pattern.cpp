@@ -137,7 +137,7 @@ Pattern Pattern::literal(std::string text) {
   return pattern;
 }
 
-Pattern Pattern::regex(std::string expression) {
+Pattern Pattern::regex(std::string_view expression) {
   if (expression.size() > 1 << 16)
     throw Error("a pattern may have at most 64 KiB");
   std::string widened = withUnicode16(expression);
@@ -157,7 +157,6 @@ Pattern Pattern::regex(std::string expression) {
                 " is invalid: " + printable(reinterpret_cast<const char *>(message)));
   }
   Pattern pattern;
-  pattern.source = std::move(expression);
   pattern.compiled.reset(code, onig_free);
   return pattern;
 }

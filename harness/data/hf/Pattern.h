@@ -27,7 +27,7 @@ public:
   Pattern() = default;
   static Pattern literal(std::string text);
   /// Its classes are those of Unicode 16. Throws if it uses one for which that cannot be had.
-  static Pattern regex(std::string expression);
+  static Pattern regex(std::string_view expression);
   /// Of {"String": ...} or {"Regex": ...}.
   static Pattern read(const Section &section);
 
@@ -35,13 +35,9 @@ public:
   std::vector<Span> matches(std::string_view text) const;
   std::string replace(std::string_view text, std::string_view replacement) const;
 
-  bool operator==(const Pattern &other) const {
-    return source == other.source && !compiled == !other.compiled;
-  }
-
 private:
+  /// One of the two is empty.
   std::string source;
-  /// Null for a literal.
   std::shared_ptr<re_pattern_buffer> compiled;
 };
 

@@ -111,11 +111,18 @@ const ChatTemplate &Pipeline::chatTemplate() const {
   return *ownTemplate;
 }
 
-bool Pipeline::encodesAs(const Pipeline &other) const {
-  return this == &other ||
-         (normalizer == other.normalizer && preTokenizer == other.preTokenizer &&
-          rawTokens == other.rawTokens && normalizedTokens == other.normalizedTokens &&
-          prefix == other.prefix && suffix == other.suffix && model == other.model);
+bool Pipeline::hasVocabularyOf(const Pipeline &other) const {
+  auto hasAddedOf = [](const Pipeline &one, const Pipeline &another) {
+    return std::ranges::all_of(
+        another.added, [&](const auto &token) { return one.find(token.first) == token.second; });
+  };
+  return this == &other || (model.vocabulary() == other.model.vocabulary() &&
+                            hasAddedOf(*this, other) && hasAddedOf(other, *this));
+}
+
+std::optional<uint32_t> Pipeline::find(std::string_view name) const {
+  auto found = added.find(name);
+  return found == added.end() ? model.find(name) : found->second;
 }
 
 } // namespace nc::hf

@@ -43,8 +43,9 @@ public:
   const ChatTemplate &chatTemplate() const;
   bool hasChatTemplate() const { return ownTemplate.has_value(); }
 
-  /// Whether any text gives the same ids. Settings and the decoder may differ.
-  bool encodesAs(const Pipeline &other) const;
+  /// Whether each id stands for the same token. Text may still be split in another way.
+  bool hasVocabularyOf(const Pipeline &other) const;
+  std::shared_ptr<const Pipeline> withSettingsOf(const Pipeline &other) const;
 
   struct Token {
     std::string spelling;
@@ -69,8 +70,8 @@ public:
   const bool hasSettings;
 
 private:
-  /// Returns the ids of the added ones.
-  TextMap<uint32_t> readTokens(const Section &file, std::string_view templateSource);
+  std::optional<uint32_t> find(std::string_view name) const;
+  void readTokens(const Section &file, std::string_view templateSource);
   void readPostProcessor(const Section &section);
   void encodeNormalized(std::string_view text, bool isFirst, bool continues, std::string_view guard,
                         std::vector<uint32_t> &ids) const;
@@ -80,6 +81,8 @@ private:
   BpeModel model;
   Normalizer normalizer;
   PreTokenizer preTokenizer;
+  /// The ids of the added tokens, by their names.
+  TextMap<uint32_t> added;
   /// Those that are found before the normalizer, and after it.
   AddedTokens rawTokens, normalizedTokens;
   /// The special tokens, and all markers, as they are spelled before the normalizer.

@@ -22,6 +22,12 @@ std::shared_ptr<const Pipeline> Pipeline::read(nlohmann::json file, const std::s
   return std::make_shared<Pipeline>(Section(file, "the file"), file.dump() + "\n");
 }
 
+std::shared_ptr<const Pipeline> Pipeline::withSettingsOf(const Pipeline &other) const {
+  nlohmann::json file = nlohmann::json::parse(serialized);
+  file["model"]["ncc"] = nlohmann::json::parse(other.serialized)["model"]["ncc"];
+  return read(std::move(file), "");
+}
+
 Pipeline::Pipeline(const Section &file, std::string serialized)
     : serialized(std::move(serialized)), hasSettings(!file["model"]["ncc"].isNull()),
       model(file["model"]), normalizer(file["normalizer"]),
@@ -29,11 +35,11 @@ Pipeline::Pipeline(const Section &file, std::string serialized)
   if (file["version"].textOr("1.0") != "1.0")
     throw Error("the tokenizer's version is not 1.0");
   Settings settings(file["model"]["ncc"]);
-  TextMap<uint32_t> added = readTokens(file, settings.chatTemplate.value_or(""));
+  readTokens(file, settings.chatTemplate.value_or(""));
   readPostProcessor(file["post_processor"]);
 
   auto idOf = [&](const std::string &token, const char *role) {
-    std::optional<uint32_t> id = added.contains(token) ? added.at(token) : model.find(token);
+    std::optional<uint32_t> id = find(token);
     if (!id)
       throw Error(fmt::format("the {} {} is not a token", role, quote(token)));
     return *id;
@@ -54,7 +60,7 @@ Pipeline::Pipeline(const Section &file, std::string serialized)
     ownTemplate.emplace(settings);
 }
 
-TextMap<uint32_t> Pipeline::readTokens(const Section &file, std::string_view templateSource) {
+void Pipeline::readTokens(const Section &file, std::string_view templateSource) {
   Decoder decoder(file["decoder"]);
   auto define = [&](uint32_t id, const std::string &name) -> Token & {
     tokens.resize(std::max<size_t>(tokens.size(), id + 1));
@@ -74,7 +80,6 @@ TextMap<uint32_t> Pipeline::readTokens(const Section &file, std::string_view tem
   }
 
   // `tokenizers` numbers new tokens in their order, whatever id the file states.
-  TextMap<uint32_t> added;
   auto nextId = static_cast<uint32_t>(model.vocabulary().size());
   for (const Section &item : items) {
     const std::string &content = item["content"].text();
@@ -103,7 +108,6 @@ TextMap<uint32_t> Pipeline::readTokens(const Section &file, std::string_view tem
   }
   if (tokens.empty())
     throw Error("the vocabulary is empty");
-  return added;
 }
 
 void Pipeline::readPostProcessor(const Section &section) {

@@ -26,8 +26,6 @@ public:
   /// Undoes, in a token, what the steps put in place of bytes and spaces.
   std::string restore(std::string token) const;
 
-  bool operator==(const PreTokenizer &) const = default;
-
 private:
   /// What becomes of a match.
   enum class Behavior : uint8_t {
@@ -47,7 +45,6 @@ private:
     bool inverts = false;
 
     std::vector<Span> cut(std::string_view word) const;
-    bool operator==(const Step &) const = default;
   };
 
   void add(const Section &step, const Normalizer &normalizer);
