@@ -1,6 +1,7 @@
 """What a graph means beyond its single ops: writes, views, grad modes and custom gradients."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ from torch_cases import Cases, exported, imported, run
 
 import ncc
 from ncc._ir import F32, Function, Module
-from ncc.torch.graph import normalize
+from ncc._programs import run_compiler
+from ncc.torch.graph import normalize, translate, type_of
 
 
 def floats(*shape):
@@ -58,6 +60,11 @@ def test_regions_without_gradients_stop_them():
         y = checkpoint(torch.sin, x, use_reentrant=False)
         return checkpoint(torch.cos, y, use_reentrant=True)
 
+    def detached_in_place(x):
+        y = x * 2
+        y.detach_()
+        return y * x + (x * 3).detach().requires_grad_(False)
+
     def data(x):
         y = x * 2
         y.data.mul_(3)
@@ -70,6 +77,7 @@ def test_regions_without_gradients_stop_them():
         written_through_detach,
         checkpointed,
         data,
+        detached_in_place,
     ]
     assert_like_pytorch(*((function, floats(3, 4)) for function in functions))
 
@@ -247,6 +255,51 @@ def test_integers_of_other_widths_are_exact():
         )
 
     assert_like_pytorch((function, torch.tensor([-300, -1, 100, 2**31 - 300])))
+
+
+def gradient_module(function, weights, rows):
+    """Its entry gives the function's result, and its gradient by the weights."""
+    program = normalize(exported(function, [*weights, *rows])[0])
+    loss, main, module = Function("loss", public=False), Function("main"), Module()
+    values = {node: loss.argument(*type_of(node)) for node in program.inputs}
+    translate(loss, program.nodes, values)
+    loss.returns([values[program.outputs[0]]])
+    arguments = [main.argument(*type_of(x), {"nc.role": "parameter"}) for x in weights]
+    arguments += [main.argument(*type_of(x), {"nc.batch_axis": 0}) for x in rows]
+    main.returns(main.grad(loss, arguments, range(len(weights))))
+    module.add(main)
+    return module
+
+
+def test_attention_and_the_loss_are_fused(capsys):
+    def function(w, x, targets):
+        q = F.rms_norm(x, [8])
+        k = F.layer_norm(x[:, :1] @ w[:, :8], [8])
+        mixed = F.scaled_dot_product_attention(q, k, k, is_causal=True, enable_gqa=True)
+        logits = mixed.sum(1) @ w
+        return F.cross_entropy(logits.flatten(0, 1), targets.flatten()) + F.nll_loss(
+            F.log_softmax(x[:, 0] @ w, -1).flatten(0, 1), targets.flatten(), ignore_index=3
+        )
+
+    rows = [floats(3, 2, 16, 8), torch.zeros(3, 16, dtype=torch.long)]
+    Path("model.mlir").write_text(str(gradient_module(function, [floats(8, 20)], rows)))
+    run_compiler(["model.mlir", "--remarks", "-o", "model.ncx"])
+    remarks = capsys.readouterr().err
+    assert "raise-attention: causal" in remarks
+    assert remarks.count("raise-loss: 20 classes") == 2
+
+
+def test_means_follow_another_batch_size():
+    def function(w, x, targets):
+        y = x @ w
+        return F.mse_loss(y, x) + y.mean(0).square().mean() + y.var() + F.cross_entropy(y, targets)
+
+    w, x, targets = floats(4, 4), floats(5, 4), torch.tensor([0, 1, -100, 3, 2])
+    module = gradient_module(function, [w], [x[:3], targets[:3]])
+    inputs = {"arg0": w.detach(), "arg1": x.detach(), "arg2": targets.int()}
+    loss, gradient = run(module, inputs, "--set=batch_size=5")
+    torch.testing.assert_close(loss, function(w, x, targets))
+    torch.testing.assert_close(gradient, *torch.autograd.grad(function(w, x, targets), w))
 
 
 def test_constants_and_names_come_back_exactly():

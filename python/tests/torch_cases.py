@@ -154,12 +154,12 @@ class Cases:
         return lines
 
 
-def run(module, inputs):
+def run(module, inputs, *options):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "cases.mlir").write_text(str(module))
         save_file(inputs, Path(folder, "in.safetensors"))
         files = ["cases.mlir", "-i", "in.safetensors", "-o", "out.safetensors"]
-        run_compiler(["run", *files, "--entry=main", f"--target={TARGET}"], cwd=folder)
+        run_compiler(["run", *files, "--entry=main", f"--target={TARGET}", *options], cwd=folder)
         results = load_file(Path(folder, "out.safetensors"))
         return [results[f"result{place}"].clone() for place in range(len(results))]
 

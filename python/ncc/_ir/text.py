@@ -10,9 +10,9 @@ import numpy as np
 from .._programs import Error
 
 Element = Literal["f32", "i32", "i1"]
-F32: Final = "f32"
-I32: Final = "i32"
-I1: Final = "i1"
+F32: Final[Element] = "f32"
+I32: Final[Element] = "i32"
+I1: Final[Element] = "i1"
 Shape = tuple[int, ...]
 #: None is a unit attribute, a tuple of integers an `array<i64>`, and a mapping a dictionary.
 Attributes = Mapping[str, Any]

@@ -11,7 +11,7 @@ import torch
 
 from ..._ir import F32, I1, I32, Unsupported, Value, broadcast_shapes, where
 from .pointwise import equal, numeric, scaled
-from .shapes import picked
+from .shapes import padded, picked
 from .table import Call, Operand, decomposition, rule
 
 
@@ -104,17 +104,13 @@ rule("index.Tensor _unsafe_index.Tensor")(lambda c, x, indices: _Indexed(x, indi
 
 def _last_writers(ids: Value, axis: int, size: int) -> Value:
     """For each of `size` places, the last position along the axis that names it, or else -1."""
-    f, count = ids.function, ids.shape[axis]
     lined = ids.move_axis(axis, -1)
-    earlier, later = (lined.reshape((*lined.shape[:-1], *pair)) for pair in [(-1, 1), (1, -1)])
-    positions = f.iota([count])
-    if size <= count:
-        last = where(equal(f.iota([size, 1]), later), positions, -1).reduce("max", [-1])
-        return last.move_axis(-1, axis)
-    is_last = equal(where(equal(earlier, later), positions, -1).reduce("max", [-1]), positions)
-    marks = where(is_last, positions + 1, 0)
-    last = f.full(lined.shape_with(-1, size), -1, I32).scatter(lined, marks, -1)
-    return last.move_axis(-1, axis)
+    # Equal ids stay in order, so the last of each run has come last.
+    order = lined.topk(lined.shape[-1])
+    lined = lined.take(order, -1)
+    marks = where(equal(lined, padded(lined, -1, -1, 1, -1)), 0, order + 1)
+    unwritten = ids.function.full(lined.shape_with(-1, size), -1, I32)
+    return unwritten.scatter(lined, marks, -1).move_axis(-1, axis)
 
 
 def _added(x: Value, ids: Value, updates: Value, axis: int) -> Value:

@@ -75,6 +75,8 @@ def batch_norm(
     _: bool,
 ) -> torch.Tensor:
     """Its schema does not say that it writes to the running statistics."""
+    if not x.numel():
+        return x.clone()
     shape = [-1, *[1] * (x.dim() - 2)]
     if training:
         axes = [0, *range(2, x.dim())]

@@ -15,11 +15,11 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ..._ir import F32, I1, I32, Number, Unsupported, Value, where
-from .table import Call, Operand, borrow, element_of, rule
+from .table import LARGEST, Call, Operand, borrow, element_of, rule
 
 borrow("""
     addcdiv addcmul celu deg2rad frac hardshrink hardsigmoid hardswish heaviside isneginf isposinf
-    lerp.Scalar lerp.Tensor mish rad2deg softshrink threshold
+    lerp.Scalar lerp.Tensor logit mish rad2deg softshrink threshold
 """)
 
 
@@ -86,7 +86,7 @@ rule("round.decimals")(lambda c, x, places: (x * 10.0**places).apply("round") / 
 
 
 def fmod(a: Value, b: Value) -> Value:
-    return a - trunc(a / b) * b
+    return a - trunc(a / b) * (where(is_infinite(b), 0, b) if b.element == F32 else b)
 
 
 def _rounds_up(rest: Value, b: Value) -> Value:
@@ -166,6 +166,55 @@ unary("atanh", lambda x: (log1p(x) - log1p(-x)) * 0.5)
 unary("sign sgn", lambda x: (numeric(x) > 0).to(I32) - (numeric(x) < 0).to(I32))
 
 
+unary("erfc", lambda x: 1 - x.apply("erf"))
+
+
+def has_sign_bit(x: Value) -> Value:
+    return (x < 0) | (1 / x < 0)
+
+
+def asinh(x: Value) -> Value:
+    size = where(x < 0, -x, x)
+    # Above this, the square would overflow and the 1 is lost beside it.
+    small = size.apply("min", 1e9)
+    result = log1p(small + small * small / (1 + (1 + small * small).apply("sqrt")))
+    result += (size.apply("max", 1e9) / 1e9).apply("log")
+    return where(x < 0, -result, result)
+
+
+def atan2(y: Value, x: Value) -> Value:
+    """A guess within 0.08, and then the tangent of its error, three times. Each step cubes the error."""
+    scale = x.apply("abs").apply("max", y.apply("abs")).stop_gradient()
+    is_zero = equal(scale, 0)
+    across, up = (
+        where(is_infinite(v), v.apply("max", -1).apply("min", 1), v / where(is_zero, 1, scale))
+        for v in (x, y)
+    )
+    across = where(is_zero, where(has_sign_bit(x), -1, 1), across)
+    angle = (1 - across / (across.apply("abs") + up.apply("abs"))) * (math.pi / 2)
+    angle = where(has_sign_bit(y), -angle, angle)
+    for _ in range(3):
+        angle = angle.stop_gradient()
+        cos, sin = angle.apply("cos"), angle.apply("sin")
+        angle += (up * cos - across * sin) / (across * cos + up * sin)
+    return where(is_zero, angle.stop_gradient(), angle)
+
+
+def _cosine_of_asin(x: Value) -> Value:
+    return ((1 - x) * (1 + x)).apply("sqrt")
+
+
+binary("atan2", atan2)
+unary("atan", lambda x: atan2(x, x.like(1)))
+unary("asin", lambda x: atan2(x, _cosine_of_asin(x)))
+unary("acos", lambda x: atan2(_cosine_of_asin(x), x))
+unary("asinh", asinh)
+binary(
+    "copysign.Tensor copysign.Scalar", lambda x, y: where(has_sign_bit(y), -1, 1) * x.apply("abs")
+)
+rule("signbit")(lambda c, x: has_sign_bit(x.to(F32)))
+
+
 @rule("logaddexp")
 def logaddexp(c: Call, a: Value, b: Value) -> Value:
     a, b = c.cast(a), c.cast(b)
@@ -241,6 +290,8 @@ def extreme(kind: str, a: Value, b: Value) -> Value:
 
 
 binary("maximum", lambda a, b: extreme("max", a, b))
+binary("fmax", lambda a, b: where(is_nan(numeric(b)) | (numeric(a) >= numeric(b)), a, b))
+binary("fmin", lambda a, b: where(is_nan(numeric(b)) | (numeric(a) <= numeric(b)), a, b))
 binary("minimum", lambda a, b: extreme("min", a, b))
 
 
@@ -274,7 +325,7 @@ rule("clamp_max clamp_max.Tensor")(lambda c, x, high: clamp(c, x, None, high))
 def nan_to_num(c: Call, x: Value, nan: Any, high: Any, low: Any) -> Value:
     if x.element != F32:
         return x
-    largest = min(torch.finfo(c.result.dtype).max, torch.finfo(torch.float32).max)
+    largest = min(torch.finfo(c.result.dtype).max, LARGEST)
     x = where(is_nan(x), nan or 0, x)
     x = where(equal(x, math.inf), largest if high is None else high, x)
     return where(equal(x, -math.inf), -largest if low is None else low, x)

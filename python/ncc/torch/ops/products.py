@@ -9,7 +9,9 @@ from ..._ir import F32, I32, Number, Unsupported, Value, broadcast_shapes, conca
 from .pointwise import scaled
 from .reductions import mean
 from .shapes import flip, padded, picked, spread, strided
-from .table import Call, rule
+from .table import Call, borrow, rule
+
+borrow("addr linalg_cross")
 
 
 def product(a: Value, b: Value) -> Value:
@@ -42,6 +44,27 @@ def linear(c: Call, x: Value, weight: Value, bias: Value | None) -> Value:
 def addmm(c: Call, bias: Value, a: Value, b: Value, beta: Number, alpha: Number) -> Value:
     result = scaled(product(a, b), alpha)
     return result + scaled(bias, beta) if beta else result
+
+
+@rule("linalg_solve_triangular")
+def solve_triangular(c: Call, a: Value, b: Value, upper: bool, left: bool, unit: bool) -> Value:
+    """By substitution, in halves."""
+    if not left:
+        turned = solve_triangular(
+            c, a.move_axis(-1, -2), b.move_axis(-1, -2), not upper, True, unit
+        )
+        return turned.move_axis(-1, -2)
+    size = a.shape[-1]
+    if size == 1:
+        return b.broadcast(broadcast_shapes(a.shape, b.shape)) if unit else b / a
+    halves = [(0, size // 2), (size // 2, size - size // 2)]
+    first, second = halves[::-1] if upper else halves
+    x = solve_triangular(
+        c, a.slice(-2, *first).slice(-1, *first), b.slice(-2, *first), upper, True, unit
+    )
+    rest = b.slice(-2, *second) - product(a.slice(-2, *second).slice(-1, *first), x)
+    y = solve_triangular(c, a.slice(-2, *second).slice(-1, *second), rest, upper, True, unit)
+    return concat([y, x] if upper else [x, y], -2)
 
 
 @rule("_grouped_mm transformers.grouped_mm_fallback")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._ir import F32, I1, I32, Value, concat, where
-from .pointwise import equal, is_infinite, is_nan, numeric
+from .pointwise import equal, is_infinite, is_nan, logaddexp, numeric
 from .shapes import flipped, padded
 from .table import Call, Operand, borrow, rule
 
-borrow("trace")
+borrow("dist trace")
 
 Axes = Sequence[int] | int | None
 
@@ -97,6 +97,12 @@ def norm(c: Call, x: Value, order: Any, axes: Axes = None, keep: bool = False, *
     return vector_norm(c, x, 2 if order is None else order, axes, keep)
 
 
+@rule("cdist")
+def cdist(c: Call, a: Value, b: Value, order: float, _: Any) -> Value:
+    gaps = a.reshape((*a.shape[:-1], 1, -1)) - b.reshape((*b.shape[:-2], 1, *b.shape[-2:]))
+    return vector_norm(c, gaps, order, -1, False)
+
+
 @rule("var.correction")
 def variance(c: Call, x: Value, axes: Axes, correction: float | None, keep: bool) -> Value:
     axes = axes_of(x, axes)
@@ -141,6 +147,31 @@ def cumprod(c: Call, x: Value, axis: int, *_: Any) -> Value:
     for bit in range((x.shape[axis] - 1).bit_length() if x.rank else 0):
         x = x * padded(x, axis, 2**bit, -(2**bit), 1)
     return x
+
+
+@rule("logcumsumexp")
+def logcumsumexp(c: Call, x: Value, axis: int) -> Value:
+    for bit in range((x.shape[axis] - 1).bit_length() if x.rank else 0):
+        x = logaddexp(c, x, padded(x, axis, 2**bit, -(2**bit), -math.inf))
+    return x
+
+
+def _running_extreme(x: Value, axis: int, predicate: str) -> tuple[Value, Value]:
+    """Of equals the last counts, and a NaN stays."""
+    if not x.rank:
+        return x, x.function.full((), 0, I32)
+    places, keys = x.function.iota(x.shape, axis), numeric(x).stop_gradient()
+    for bit in range((x.shape[axis] - 1).bit_length()):
+        earlier = places.take(x.function.iota(x.shape, axis) - 2**bit, axis)
+        own = keys.take(places, axis)
+        places = where(
+            is_nan(own) | own.compare(predicate, keys.take(earlier, axis)), places, earlier
+        )
+    return x.take(places, axis), places
+
+
+rule("cummax")(lambda c, x, axis: _running_extreme(x, axis, "ge"))
+rule("cummin")(lambda c, x, axis: _running_extreme(x, axis, "le"))
 
 
 @rule("prod.dim_int")

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from ..._ir import F32, Number, Shape, Value, where
 from .pointwise import equal, scaled
@@ -54,11 +55,18 @@ rule("arange.start")(lambda c, start, end, *_: arange(c, start, end, 1))
 @rule("linspace")
 def linspace(c: Call, start: Number, end: Number, steps: int, *_: Any) -> Value:
     if c.element != F32:
-        return constant(c.f, torch.linspace(start, end, steps, dtype=c.result.dtype))
+        with _disable_current_modes():
+            return constant(c.f, torch.linspace(start, end, steps, dtype=c.result.dtype))
     step = (end - start) / max(steps - 1, 1)
     place = c.f.iota(c.shape, 0, F32)
     # Each half counts from its own end, so that both ends are exact.
     return where(place < max(steps // 2, 1), place * step + start, end - (steps - 1 - place) * step)
+
+
+@rule("tril_indices triu_indices")
+def triangle_indices(c: Call, rows: int, columns: int, offset: int, *_: Any) -> Value:
+    with _disable_current_modes():
+        return constant(c.f, c.node.target(rows, columns, offset))  # type: ignore[operator]
 
 
 # Random numbers. They have PyTorch's distributions, and are not its numbers.

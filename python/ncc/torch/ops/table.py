@@ -12,6 +12,7 @@ An op is imported in the first of these ways that it has:
 The last are listed one by one, since a decomposition need not have its op's gradient.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -23,6 +24,8 @@ from ..._ir import F32, I1, I32, Element, Function, Number, Shape, Unsupported, 
 
 Operand = Value | Number
 AnyFunction = TypeVar("AnyFunction", bound=Callable[..., Any])
+
+LARGEST = torch.finfo(torch.float32).max
 
 RULES: dict[str, Callable[..., Any]] = {}
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {}
@@ -133,6 +136,9 @@ class Call:
     def cast(self, x: Operand, element: Element | None = None) -> Value:
         """To the result's element type by default, which is how PyTorch promotes operands."""
         element = element or self.element
+        if isinstance(x, float) and math.isfinite(x) and self.result.dtype == torch.float64:
+            # A mask of the lowest f64 stays finite.
+            x = math.copysign(min(abs(x), LARGEST), x)
         return x.to(element) if isinstance(x, Value) else self.f.full((), x, element)
 
     def uniform(self, shape: Shape) -> Value:
