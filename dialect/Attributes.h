@@ -44,6 +44,9 @@ constexpr llvm::StringLiteral Offsets = "nc.offsets";
 constexpr llvm::StringLiteral FrameBytes = "nc.frame_bytes";
 /// On loops: where the teams' frames and totals lie in the enclosing frame.
 constexpr llvm::StringLiteral TeamOffset = "nc.team_offset";
+/// On a loop whose first operand is of i32: a trip whose slice of it starts with 0 adds only zeros
+/// to the totals, and what it joins is never looked at. A runtime may leave it out.
+constexpr llvm::StringLiteral Skippable = "nc.skippable";
 /// On the module: the rank that it is for, and the ranks of the job.
 constexpr llvm::StringLiteral Rank = "nc.rank";
 constexpr llvm::StringLiteral Ranks = "nc.ranks";

@@ -23,6 +23,7 @@ constexpr uint64_t DefaultMegabytes = 1024;
 constexpr size_t KeyBytes = 16;
 /// Eviction touches no file that lacks it, so the folder may hold other things.
 constexpr llvm::StringLiteral EntryPrefix = "ncc-cache-";
+constexpr const char *WarningsSuffix = ".warnings";
 
 std::string fileStamp(const char *path) {
   struct stat status = {};
@@ -94,14 +95,30 @@ std::optional<Artifact> Cache::find(const std::string &key) const {
   }
 }
 
-void Cache::store(llvm::ArrayRef<std::string> keys, const Artifact &artifact) const {
+std::string Cache::warningsOf(const std::string &key) const {
+  fs::path path = folder / (key + WarningsSuffix);
+  // Touched after its entry, it is not evicted before it.
+  std::error_code missing;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), missing);
+  try {
+    return missing ? "" : std::string(MappedFile(path).bytes());
+  } catch (const Error &) {
+    return "";
+  }
+}
+
+void Cache::store(llvm::ArrayRef<std::string> keys, const Artifact &artifact,
+                  const std::string &warnings) const {
   std::error_code ignored;
   fs::create_directories(folder, ignored);
   try {
     std::string bytes = serializeArtifact(artifact);
     if (bytes.size() <= maxBytes)
-      for (const std::string &key : keys)
+      for (const std::string &key : keys) {
         writeFile(folder / key, bytes);
+        if (!warnings.empty())
+          writeFile(folder / (key + WarningsSuffix), warnings);
+      }
   } catch (const Error &) { // NOLINT(bugprone-empty-catch): the compile has succeeded all the same.
   }
   evict();

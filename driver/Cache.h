@@ -31,8 +31,11 @@ public:
   static std::string key(llvm::ArrayRef<llvm::StringRef> parts);
 
   std::optional<Artifact> find(const std::string &key) const;
+  /// What the compile warned of, from a file beside the entry.
+  std::string warningsOf(const std::string &key) const;
   /// Then removes the entries that were used longest ago, until the rest fit.
-  void store(llvm::ArrayRef<std::string> keys, const Artifact &artifact) const;
+  void store(llvm::ArrayRef<std::string> keys, const Artifact &artifact,
+             const std::string &warnings = "") const;
 
 private:
   void evict() const;

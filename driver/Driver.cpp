@@ -5,6 +5,7 @@
 #include "dialect/analysis/Kernels.h"
 #include "dialect/ir/Collectives.h"
 #include "driver/Cache.h"
+#include "driver/Cliffs.h"
 #include "driver/Inspect.h"
 #include "driver/Model.h"
 #include "driver/ModuleText.h"
@@ -29,6 +30,7 @@ using namespace mlir;
 namespace nc {
 namespace {
 
+constexpr StringLiteral FusePass = "nc-fuse";
 constexpr StringLiteral PlanPass = "nc-plan";
 constexpr StringLiteral SchedulePass = "nc-schedule";
 
@@ -265,6 +267,8 @@ struct Driver::State {
   DumpEdits edits;
   /// Set for a dump whose passes need not run again.
   std::optional<PipelinePoint> resumed;
+  /// What `Cliffs` said of it.
+  std::string warnings;
   /// Only for --dump-dir.
   std::string source;
 };
@@ -346,9 +350,8 @@ OwningOpRef<ModuleOp> Driver::load(const Model &model) {
 }
 
 void Driver::lower(ModuleOp module, const PassHook &afterPass) {
-  GraphPipelineOptions graph{.precision = config().precision,
-                             .disabled = options().disabled,
-                             .remarks = options().remarks};
+  GraphPipelineOptions graph{
+      .precision = config().precision, .disabled = options().disabled, .remarks = true};
   // An FP8 scale would depend on the other sequences of a step, so decoding stays in bf16.
   KernelPipelineOptions kernels{.fp8 = config().fp8 && !state->decodes(),
                                 .microBatch = config().microBatchSize,
@@ -367,7 +370,14 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
   addGradientPipeline(manager, graph);
   state->addDecoding(manager, backend().weightLayout());
   backend().addPasses(manager, kernels);
-  state->run(manager, module, afterPass);
+  Cliffs cliffs(context(), options().remarks);
+  state->run(manager, module, [&](StringRef pass, ModuleOp current) {
+    // Whoever turns a rule off expects the cost.
+    if (pass == FusePass && options().disabled.empty())
+      state->warnings = state->reporter.record([&] { cliffs.warn(current); });
+    if (afterPass)
+      afterPass(pass, current);
+  });
   state->schedules.warnIfUnused(module);
 }
 
@@ -439,6 +449,7 @@ Artifact Driver::build(const Model &model, Source source) {
     artifact = cache->find(keys.back());
     stopwatch().lap(artifact ? "cache hit" : "cache lookup");
     if (artifact) {
+      llvm::errs() << cache->warningsOf(keys.back());
       state->schedules.warnIfUnused(*artifact);
       return std::move(*artifact);
     }
@@ -452,6 +463,8 @@ Artifact Driver::build(const Model &model, Source source) {
     artifact = cache->find(keys.back());
     stopwatch().lap(artifact ? "cache hit with other defaults" : "cache miss");
     if (artifact) {
+      state->warnings = cache->warningsOf(keys.back());
+      llvm::errs() << state->warnings;
       state->schedules.warnIfUnused(*artifact);
       keys.pop_back();
       config().applyTo(*artifact);
@@ -473,7 +486,7 @@ Artifact Driver::build(const Model &model, Source source) {
     stopwatch().lap("waiting for the source text");
   }
   if (cache) {
-    cache->store(keys, *artifact);
+    cache->store(keys, *artifact, state->warnings);
     stopwatch().lap("writing to the cache");
   }
   return std::move(*artifact);

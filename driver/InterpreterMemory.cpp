@@ -1,5 +1,7 @@
 #include "driver/InterpreterMemory.h"
 
+#include "dialect/ir/LinearLoss.h"
+
 using namespace mlir;
 
 namespace nc {
@@ -13,6 +15,9 @@ static int64_t hiddenElements(Operation *op) {
       })
       .Case<LinearCrossEntropyOp, LinearCrossEntropyGradOp>(
           [](auto loss) { return Copies * sizeOf(loss.getTargets()) * loss.getClasses(); })
+      .Case([](LinearLossOp loss) {
+        return 2 * Copies * LinearLoss{loss}.count() * LinearLoss{loss}.classes();
+      })
       .Default(int64_t{0});
 }
 

@@ -84,6 +84,8 @@ void Reporter::handle(Diagnostic &diagnostic) {
     if (++notes <= MaxNotes)
       text +=
           position(SourceLines(note.getLocation()), where) + ": note: " + shortText(note) + "\n";
+  if (!isError)
+    warnings += text;
   llvm::errs() << text;
 }
 

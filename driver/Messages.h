@@ -37,6 +37,13 @@ public:
   /// The same lines, of every remark that was flushed.
   llvm::ArrayRef<std::string> remarks() const { return flushed; }
 
+  /// Runs `work`, and returns the warnings that it printed.
+  std::string record(llvm::function_ref<void()> work) {
+    warnings.clear();
+    work();
+    return warnings;
+  }
+
   /// If `result` is a failure, throws an Error whose text has been printed already.
   void require(mlir::LogicalResult result, const llvm::Twine &activity);
 
@@ -47,6 +54,7 @@ private:
   int64_t errors = 0;
   llvm::MapVector<std::string, int64_t, std::map<std::string, unsigned>> pending;
   std::vector<std::string> flushed;
+  std::string warnings;
   mlir::ScopedDiagnosticHandler handler;
 };
 

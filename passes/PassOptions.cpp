@@ -24,7 +24,7 @@ static const std::vector<RulesOfPass> &rulesByPass() {
       {"nc-symmetrize", {"symmetric-square"}},
       {"nc-shard", {"shard-optimizer", "bucket-exchanges"}},
       {"nc-split-batch", {"slice-batch"}},
-      {"nc-lower-loss", {"chunk-loss", "bounded-loss"}},
+      {"nc-lower-loss", {"chunk-loss", "bounded-loss", "skip-ignored"}},
       {"nc-round-results", {"round-results"}},
       {"nc-store-bf16", {"store-bf16"}},
       {"nc-share-bf16", {"share-bf16"}},

@@ -43,7 +43,7 @@ public:
     addBatchPipeline(manager, options, {.threads = Threads});
     // Each chunk adds to the whole gradient of the weight, so chunks should be few.
     manager.addPass(createLowerLoss(options.withRules<LowerLossOptions>(
-        {.chunkBytes = options.memoryBudget / 16, .picksFirst = true})));
+        {.chunkBytes = options.memoryBudget / 16, .picksFirst = true, .skipClasses = 0})));
     manager.addPass(createPeelAttention(
         options.withRules<PeelAttentionOptions>({.widestHead = widestHead(target)})));
     if (options.fp8)

@@ -179,7 +179,7 @@ Values decompose(Build &b, Operation *composite) {
       })
       .Case<AttentionOp, AttentionGradOp>([&](auto op) { return decomposeAttention(b, op); })
       .Case([&](CachedAttentionOp op) { return Values{decomposeCachedAttention(b, op)}; })
-      .Case<LinearCrossEntropyOp, LinearCrossEntropyGradOp>(
+      .Case<LinearCrossEntropyOp, LinearCrossEntropyGradOp, LinearLossOp>(
           [&](auto op) { return decomposeLoss(b, op); })
       .DefaultUnreachable("not a composite");
 }

@@ -38,4 +38,30 @@ def Nc_LinearCrossEntropyGradOp
   let assemblyFormat = !strconcat("$x `,` $weight `,` $targets `,` $dlosses", Nc_LossSyntax);
 }
 
+def Nc_LinearLossOp : Nc_CompositeOp<"linear_loss", Nc_Products, Nc_OwnFlow,
+                                     [IsolatedFromAbove, AttrSizedOperandSegments]> {
+  let summary = "Any function of each token's row of `x @ weight`, and its gradient";
+  let description = [{
+    Each of `xs` is `[tokens..., width]`, and has a weight of `[width, classes]`. The region is the
+    function of one token. Its arguments are that token's `[classes]` of each product, its part of
+    each of `rows`, each of `shared` whole, and its part of each of `seeds`. It holds pointwise
+    ops, views, reductions and other ops on a row, but no matmul. Each result is `[tokens..., ...]`.
+
+    With `wrt`, the last results are the gradients of the operands that it numbers, and `seeds` are
+    the gradients that they start from. For each of them the region yields the token's gradient by
+    the argument that the operand leads to, which is linear in the seeds.
+  }];
+  let arguments = (ins Variadic<Nc_Float>:$xs, Variadic<Nc_Float>:$weights,
+                       Variadic<Nc_Tensor>:$rows, Variadic<Nc_Tensor>:$shared,
+                       Variadic<Nc_Float>:$seeds, OptionalAttr<DenseI64ArrayAttr>:$wrt,
+                       Nc_Reads:$reads);
+  let results = (outs Variadic<Nc_Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    `(` $xs `)` `times` `(` $weights `)` (`rows` `(` $rows^ `)`)? (`shared` `(` $shared^ `)`)?
+    (`seeds` `(` $seeds^ `)`)? (`wrt` $wrt^)? (`reads` $reads^)? attr-dict
+    `:` functional-type(operands, results) $body
+  }];
+}
+
 #endif

@@ -1,4 +1,5 @@
 // The loss and its gradient, in primitives.
+#include "dialect/ir/LinearLoss.h"
 #include "dialect/ir/Rows.h"
 
 using namespace mlir;
@@ -36,7 +37,21 @@ template <typename Op> static Values crossEntropy(Build &b, Op op) {
   return {losses};
 }
 
+static Values linearLoss(Build &b, LinearLoss loss) {
+  Values operands = loss.op.getOperands();
+  for (auto [index, operand] : llvm::enumerate(operands))
+    if (loss.isPerToken(index))
+      operand = loss.flatten(b, operand);
+  auto flipped = llvm::map_to_vector(loss.op.getWeights(), [&](Value w) { return b.flip(w); });
+  Values results = loss.build(b, operands, flipped);
+  for (auto [result, old] : llvm::zip(results, loss.op.getResults()))
+    result = b.reshape(result, shapeOf(old));
+  return results;
+}
+
 Values decomposeLoss(Build &b, Operation *op) {
+  if (auto general = dyn_cast<LinearLossOp>(op))
+    return linearLoss(b, {general});
   if (auto forward = dyn_cast<LinearCrossEntropyOp>(op))
     return crossEntropy(b, forward);
   return crossEntropy(b, cast<LinearCrossEntropyGradOp>(op));

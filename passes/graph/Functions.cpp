@@ -93,6 +93,7 @@ static void dropUnprovedClaims(Operation *op) {
   llvm::TypeSwitch<Operation *>(op).Case<AttentionOp, AttentionGradOp>(
       [](auto attention) { attention.removeDotBoundAttr(); });
   op->removeDiscardableAttr(Alongside);
+  op->removeDiscardableAttr(attr::Skippable);
   op->removeDiscardableAttr(FiniteMask::Name);
 }
 

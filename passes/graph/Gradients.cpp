@@ -5,6 +5,7 @@
 #include "dialect/ir/Decoding.h"
 #include "dialect/ir/Decompose.h"
 #include "dialect/ir/KeyRange.h"
+#include "passes/graph/LossGradient.h"
 #include "passes/graph/SliceGradients.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -37,7 +38,9 @@ public:
     b.loc = result.getLoc();
     give(result, [&] { return b.like(result, 1); });
     for (Operation *op : llvm::reverse(activeOps))
-      if (Value g = gradientOf(op->getResult(0))) {
+      if (isa<LinearCrossEntropyOp, LinearLossOp>(op)) {
+        lossRule(op);
+      } else if (Value g = gradientOf(op->getResult(0))) {
         b.loc = op->getLoc();
         applyRule(op, g);
       }
@@ -85,7 +88,7 @@ private:
       return llvm::any_of(values, [&](Value x) { return isActive(x); });
     };
     bool peels = attention && anyActive(attention.getTables());
-    bool decomposes = isa<AttentionGradOp, LinearCrossEntropyGradOp>(op) ||
+    bool decomposes = isa<AttentionGradOp>(op) || isLossGradient(op) ||
                       (attention && !attention.getLse().use_empty()) ||
                       (isa<RopeOp>(op) && anyActive(op->getOperands().drop_front()));
     if (!peels && !decomposes)
@@ -124,7 +127,10 @@ private:
                  << op->getName() << " has no gradient; keep it out of what nc.grad differentiates";
         if (restate(op))
           continue;
-        active.insert(op->getResult(0));
+        for (Value result :
+             op->getResults().take_front(isa<LinearLossOp>(op) ? op->getNumResults() : 1))
+          if (isa<FloatType>(typeOf(result).getElementType()))
+            active.insert(result);
         activeOps.push_back(op);
         noteChain(op);
         slices.note(op);
@@ -190,7 +196,7 @@ private:
         .Case<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, PowOp, SelectOp, BroadcastOp, ReshapeOp,
               TransposeOp, SliceOp, PadOp, ConcatOp, DynamicSliceOp, UpdateOp, GatherOp,
               ScatterAddOp, TakeOp, ScatterOp, ReduceOp, CumsumOp, MatmulOp, LayerNormOp, RmsNormOp,
-              L2NormOp, SoftmaxOp, ShiftOp, RopeOp, AttentionOp, LinearCrossEntropyOp>(
+              L2NormOp, SoftmaxOp, ShiftOp, RopeOp, AttentionOp>(
             [&](auto known) { rule(known, g); })
         .Default([&](Operation *) { giveValue(op->getOperand(0), unaryRule(op, g)); });
   }
@@ -452,34 +458,11 @@ private:
       giveValue(input, gradient);
   }
 
-  void rule(LinearCrossEntropyOp op, Value g) {
-    Value x = op.getX();
-    Value weight = op.getWeight();
-    auto grad =
-        b.op<LinearCrossEntropyGradOp>(g.getType(), x.getType(), weight.getType(), x, weight,
-                                       op.getTargets(), g, op.getClasses(), op.getReads());
-    differentiateRegion(op.getLogit(), grad.getLogit());
-    takeLossesFrom(grad, op);
-    giveValue(weight, grad.getDweight());
-    giveValue(x, grad.getDx());
-  }
-
-  /// Leaves `forward` unused by moving its users behind `grad`, unless `grad` needs one of them.
-  void takeLossesFrom(LinearCrossEntropyGradOp grad, LinearCrossEntropyOp forward) {
-    SetVector<Operation *> users;
-    users.insert(forward);
-    for (size_t next = 0; next < users.size(); ++next)
-      for (Operation *user : users[next]->getUsers())
-        if (Operation *top = block.findAncestorOpInBlock(*user); top != &block.back())
-          users.insert(top);
-    if (users.contains(grad))
-      return;
-    for (Operation *op = forward->getNextNode(), *next = nullptr; op != grad; op = next) {
-      next = op->getNextNode();
-      if (users.contains(op))
-        op->moveBefore(&block.back());
-    }
-    forward.getLosses().replaceAllUsesWith(grad.getLosses());
+  void lossRule(Operation *op) {
+    b.loc = op->getLoc();
+    auto seeds = llvm::map_to_vector(op->getResults(), [&](Value x) { return gradientOf(x); });
+    for (auto [x, g] : differentiateLoss(b, op, seeds, [&](Value x) { return isActive(x); }))
+      giveValue(x, g);
   }
 
   Block &block;

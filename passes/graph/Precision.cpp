@@ -26,7 +26,8 @@ struct PrecisionPass : impl::PrecisionPassBase<PrecisionPass> {
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
       llvm::TypeSwitch<Operation *>(op)
           .Case<MatmulOp, AttentionOp, AttentionGradOp, LinearCrossEntropyOp,
-                LinearCrossEntropyGradOp>([&](auto reader) { reader.setReads(*precision); });
+                LinearCrossEntropyGradOp, LinearLossOp>(
+              [&](auto reader) { reader.setReads(*precision); });
       return isa<TableOp>(op) ? WalkResult::skip() : WalkResult::advance();
     });
   }

@@ -1,8 +1,12 @@
-// The rule that raises a cross-entropy over the logits of a matmul, from either spelling:
+// Raises the plain cross-entropy over the logits of a matmul, from either spelling:
 //   logsumexp(logits) - pick(logits)
 //   pick(log_softmax(logits)), which is the negated loss
-// where `pick` sums a row under the mask `iota == target`.
-#include "passes/graph/Raise.h"
+// where `pick` sums a row under the mask `iota == target`. Any other loss is left to
+// RaiseLinearLoss.cpp.
+#include "passes/graph/RaiseLoss.h"
+
+#include "dialect/ir/LinearLoss.h"
+#include "passes/graph/Simplify.h"
 
 using namespace mlir;
 
@@ -71,6 +75,14 @@ static std::optional<Pick> matchPick(const Term &term, int64_t rows, int64_t cla
   return pick;
 }
 
+std::optional<Term> targetsPickedBy(ReduceOp sum) {
+  ArrayRef<int64_t> shape = shapeOf(sum.getInput());
+  if (shape.empty() || !reducedRows(Term(sum), Reduction::Sum, shape.back(), 1))
+    return std::nullopt;
+  std::optional<Pick> pick = matchPick(Term(sum.getInput()), sizeOf(sum), shape.back());
+  return pick ? std::optional(pick->targets) : std::nullopt;
+}
+
 /// `t` if `condition` is `holds` just where `t >= 0`.
 static std::optional<Term> testedForSign(const Term &condition, bool holds) {
   auto compare = condition.as<CompareOp>();
@@ -110,6 +122,35 @@ static Value buildTargets(Build &b, const Term &targets, ArrayRef<int64_t> shape
   return b.select(isClass, t, b.like(t, -1));
 }
 
+/// Whether all that reads `product` leads to `op`, or gives the logits as a result.
+static bool isOnlyTerm(Operation *op, MatmulOp product, int64_t logits) {
+  SetVector<Operation *> readers;
+  readers.insert(product);
+  for (size_t next = 0; next < readers.size(); ++next)
+    for (Operation *user : readers[next]->getUsers()) {
+      if (user->hasTrait<OpTrait::IsTerminator>() && sizeOf(readers[next]->getResult(0)) >= logits)
+        continue;
+      if (!isRowOp(user) || readers.size() > MostRowOps)
+        return false;
+      if (user != op)
+        readers.insert(user);
+    }
+  return true;
+}
+
+/// Whether the gradient of each token's loss is known without the loss.
+static bool isOnlyScaled(Operation *op, int64_t tokens) {
+  SetVector<Operation *> readers;
+  readers.insert(op);
+  for (size_t next = 0; next < readers.size() && next < MostRowOps; ++next)
+    for (Operation *user : readers[next]->getUsers())
+      if (isRowOp(user) && sizeOf(user->getResult(0)) == tokens)
+        readers.insert(user);
+  return llvm::all_of(llvm::drop_begin(readers), [&](Operation *reader) {
+    return isLinear(reader, [&](Value x) { return readers.contains(x.getDefiningOp()); });
+  });
+}
+
 /// Replaces `op` by what `finish` makes of the losses.
 static void raise(Operation *op, const Term &logits, const Term &targets, int64_t classes,
                   Form form, const Rules &rules, function_ref<Value(Build &, Value)> finish) {
@@ -118,8 +159,7 @@ static void raise(Operation *op, const Term &logits, const Term &targets, int64_
     auto slice = term.as<SliceOp>();
     auto matmul = term.as<MatmulOp>();
     if (!slice && (!matmul || (product && product != matmul)))
-      return function.refuse(
-          "the logits depend on a tensor other than the product, such as a bias");
+      return function.refuse("the logits read another tensor");
     if (matmul)
       product = matmul;
     if (!term.inOrder() || sizeOf(term.value()) != targets.size() * shapeOf(term.value()).back())
@@ -134,9 +174,10 @@ static void raise(Operation *op, const Term &logits, const Term &targets, int64_
   if (!product)
     return rules.declined(op, rule::RaiseLoss, "the logits do not come from a matmul");
   if (rankOf(product.getRhs()) != 2)
-    function.refuse("the logits come from a batched matmul");
-  if (!function.refusal().empty())
-    return rules.declined(op, rule::RaiseLoss, function.refusal());
+    return rules.declined(op, rule::RaiseLoss, "the logits come from a batched matmul");
+  if (!function.refusal().empty() || !isOnlyTerm(op, product, logits.size()) ||
+      !isOnlyScaled(op, targets.size()))
+    return;
 
   rules.fired(op, rule::RaiseLoss, Twine(classes) + " classes");
   replaceWith(op, [&](Build &b) {
@@ -215,7 +256,13 @@ static void raiseCrossEntropy(Operation *op, const Rules &rules) {
 }
 
 bool raiseLosses(Block &block, const Rules &rules) {
-  return raiseEach(block, [&](Operation *op) { raiseCrossEntropy(op, rules); });
+  bool changed = spellPicksAsSums(block);
+  if (changed)
+    simplify(block);
+  changed |= raiseEach(block, [&](Operation *op) { raiseCrossEntropy(op, rules); });
+  if (changed)
+    eraseUnused(block);
+  return raiseLinearLosses(block, rules) || changed;
 }
 
 } // namespace nc

@@ -103,11 +103,13 @@ def SplitBatch : Nc_KernelPass<"nc-split-batch", [
 def LowerLoss : Nc_KernelPass<"nc-lower-loss", [
     Option<"chunkBytes", "chunk-bytes", "int64_t", "4194304", "Bytes of logits to aim for">,
     Option<"minRows", "min-rows", "int64_t", "512", "Tokens in a chunk, at least">,
-    Option<"picksFirst", "picks-first", "bool", "false", "Whether the target's logit is picked before the logit region, and mapped alone">]> {
+    Option<"picksFirst", "picks-first", "bool", "false", "Whether the target's logit is picked before the logit region, and mapped alone">,
+    Option<"skipClasses", "skip-classes", "int64_t", "1024", "The fewest classes for which chunks are skipped; 0 for a target that skips none">]> {
   let summary = "Walks the loss over chunks of tokens, so that all logits never exist at once";
   let description = [{
     Rule `chunk-loss` makes the loop. Rule `bounded-loss` leaves the maximum out of the softmax
-    where the logit region bounds its result.
+    where the logit region bounds its result. Rule `skip-ignored` walks the tokens that
+    [count](loss.md#ignored-tokens) first, and marks the loop `nc.skippable`.
   }];
 }
 

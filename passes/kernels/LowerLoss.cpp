@@ -1,10 +1,12 @@
 #include "dialect/analysis/Bounds.h"
 #include "dialect/ir/Decompose.h"
+#include "dialect/ir/LinearLoss.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
 #include "passes/batch/Slices.h"
 #include "passes/graph/Simplify.h"
+#include "passes/kernels/CountedRows.h"
 
 using namespace mlir;
 
@@ -65,27 +67,35 @@ struct Chunk {
   bool storedFlipped = false;
 };
 
+/// Builds the terms of the totals and then the other results, for some tokens of each input.
+using ChunkBody = function_ref<SmallVector<Value>(Build &, ValueRange)>;
+
 struct LowerLoss : impl::LowerLossBase<LowerLoss> {
   using Base::Base;
 
   void runOnOperation() override {
     Rules rules(disable, remarks);
     forEachBody(getOperation(), [&](Block &block) {
-      bool changed = false;
-      for (Operation &op : llvm::make_early_inc_range(block))
-        llvm::TypeSwitch<Operation *>(&op).Case<LinearCrossEntropyOp, LinearCrossEntropyGradOp>(
-            [&](auto loss) {
-              lower(loss, rules);
-              changed = true;
-            });
-      if (changed)
+      auto losses = llvm::filter_to_vector(
+          llvm::make_pointer_range(block),
+          llvm::IsaPred<LinearCrossEntropyOp, LinearCrossEntropyGradOp, LinearLossOp>);
+      for (Operation *op : losses) {
+        MarkingBuilder builder(op, "loss");
+        Build b(builder, op->getLoc());
+        SmallVector<Value> results =
+            llvm::TypeSwitch<Operation *, SmallVector<Value>>(op)
+                .Case<LinearCrossEntropyOp, LinearCrossEntropyGradOp, LinearLossOp>(
+                    [&](auto loss) { return lower(b, loss, rules); });
+        for (auto [old, result] : llvm::zip(op->getResults(), results))
+          old.replaceAllUsesWith(b.reshape(result, shapeOf(old)));
+        op->erase();
+      }
+      if (!losses.empty())
         simplify(block);
     });
   }
 
-  template <typename Op> void lower(Op op, const Rules &rules) const {
-    MarkingBuilder builder(op, "loss");
-    Build b(builder, op.getLoc());
+  template <typename Op> SmallVector<Value> lower(Build &b, Op op, const Rules &rules) const {
     int64_t tokens = sizeOf(op.getTargets());
     SmallVector<Value> inputs{b.reshape(op.getX(), {tokens, shapeOf(op.getX()).back()})};
     for (Value perToken : op.getOperands().drop_front(2))
@@ -98,48 +108,114 @@ struct LowerLoss : impl::LowerLossBase<LowerLoss> {
       rules.fired(op, "bounded-loss", "the logits are bounded, so the softmax needs no maximum");
     else if (rules.enabled("bounded-loss"))
       rules.declined(op, "bounded-loss", "no softcap is known to keep the logits small");
-    auto transpose = op.getWeight().template getDefiningOp<TransposeOp>();
-    chunk.storedFlipped = transpose != nullptr;
-    {
-      // Views of a weight stand outside any loop that it stands outside, so that it is packed once.
-      OpBuilder::InsertionGuard guard(builder);
-      builder.setInsertionPointAfterValue(op.getWeight());
-      chunk.weight = b.slice(op.getWeight(), 1, 0, op.getClasses());
-      chunk.flippedWeight = b.flip(chunk.weight);
-    }
+    chunk.storedFlipped = isStoredFlipped(op.getWeight());
+    std::tie(chunk.weight, chunk.flippedWeight) = viewsOf(b, op.getWeight(), op.getClasses());
 
-    SmallVector<Value> results;
-    int64_t rows = rules.enabled("chunk-loss") ? chunkRows(tokens, op.getClasses()) : tokens;
+    SmallVector<Type> totals;
+    if (op->getNumResults() > 1)
+      totals.push_back((chunk.storedFlipped ? chunk.flippedWeight : chunk.weight).getType());
+    SmallVector<Value> results =
+        walk(b, op, op.getClasses(), inputs, totals, rules,
+             [&](Build &inner, ValueRange slices) { return chunk.build(inner, slices); });
+    if (totals.empty())
+      return results;
+    int64_t columns = shapeOf(op.getWeight())[1];
+    return {results[1], results[2],
+            chunk.storedFlipped ? b.flip(b.pad(results[0], 0, 0, columns))
+                                : b.pad(results[0], 1, 0, columns)};
+  }
+
+  SmallVector<Value> lower(Build &b, LinearLossOp op, const Rules &rules) const {
+    LinearLoss loss{op};
+    SmallVector<Value> inputs, flipped;
+    for (auto [index, operand] : llvm::enumerate(op.getOperands()))
+      if (loss.isPerToken(index))
+        inputs.push_back(loss.flatten(b, operand));
+    for (Value weight : op.getWeights())
+      flipped.push_back(viewsOf(b, weight, shapeOf(weight)[1]).second);
+
+    // The loop gives its totals first, and a weight's in the layout that the weight is stored in.
+    auto all = llvm::seq<size_t>(op.getNumResults());
+    auto sums = llvm::filter_to_vector(all, [&](size_t i) { return !loss.givesPerToken(i); });
+    SmallVector<size_t> order = sums;
+    llvm::copy_if(all, std::back_inserter(order), [&](size_t i) { return loss.givesPerToken(i); });
+    auto turn = [&](Build &build, size_t result, Value value) {
+      size_t operand = loss.givesPerToken(result) ? 0 : loss.wrt()[result - loss.values().size()];
+      bool flips = loss.isWeight(operand) && isStoredFlipped(op.getOperand(operand));
+      return flips ? build.flip(value) : value;
+    };
+    SmallVector<Type> totals;
+    for (size_t result : sums)
+      totals.push_back(turn(b, result, b.like(op.getResult(result), 0)).getType());
+
+    auto body = [&](Build &inner, ValueRange slices) {
+      SmallVector<Value> operands = op.getOperands();
+      for (auto slice = slices.begin(); auto [index, operand] : llvm::enumerate(operands))
+        if (loss.isPerToken(index))
+          operand = *slice++;
+      SmallVector<Value> values = loss.build(inner, operands, flipped);
+      return llvm::map_to_vector(order, [&](size_t i) { return turn(inner, i, values[i]); });
+    };
+    SmallVector<Value> results(order.size());
+    for (auto [i, value] :
+         llvm::zip(order, walk(b, op, loss.classes(), inputs, totals, rules, body)))
+      results[i] = turn(b, i, value);
+    return results;
+  }
+
+  static bool isStoredFlipped(Value weight) { return weight.getDefiningOp<TransposeOp>(); }
+
+  /// The first columns of a weight, and their transpose. They stand outside any loop that the
+  /// weight stands outside, so that it is packed once.
+  static std::pair<Value, Value> viewsOf(Build &b, Value weight, int64_t columns) {
+    OpBuilder::InsertionGuard guard(b.builder);
+    b.builder.setInsertionPointAfterValue(weight);
+    Value used = b.slice(weight, 1, 0, columns);
+    return {used, b.flip(used)};
+  }
+
+  SmallVector<Value> walk(Build &b, Operation *op, int64_t classes, ValueRange inputs,
+                          TypeRange totals, const Rules &rules, ChunkBody body) const {
+    int64_t tokens = shapeOf(inputs.front()).front();
+    auto general = dyn_cast<LinearLossOp>(op);
+    int64_t heads = general ? std::ssize(general.getXs()) : 1;
+    int64_t rows = rules.enabled("chunk-loss") ? chunkRows(tokens, classes, heads) : tokens;
     if (rows == tokens) {
       if (rules.enabled("chunk-loss"))
         rules.declined(op, "chunk-loss", "the logits fit in one chunk");
-      results = chunk.build(b, inputs);
-    } else {
-      rules.fired(op, "chunk-loss", llvm::formatv("{0} tokens in chunks of {1}", tokens, rows));
-      SmallVector<Type> totals;
-      if (op->getNumResults() > 1)
-        totals.push_back((chunk.storedFlipped ? chunk.flippedWeight : chunk.weight).getType());
-      results = buildSlices(b, {tokens, rows, 1}, inputs, totals,
-                            [&](Build &inner, int64_t, ValueRange slices, ValueRange sums) {
-                              SmallVector<Value> values = chunk.build(inner, slices);
-                              if (!sums.empty())
-                                values[0] = inner.add(sums[0], values[0]);
-                              return values;
-                            });
+      return body(b, inputs);
     }
-    if (op->getNumResults() > 1) {
-      int64_t columns = shapeOf(op.getWeight())[1];
-      Value dweight = chunk.storedFlipped ? b.flip(b.pad(results[0], 0, 0, columns))
-                                          : b.pad(results[0], 1, 0, columns);
-      results = {results[1], results[2], dweight};
-    }
-    for (auto [old, result] : llvm::zip(op->getResults(), results))
-      old.replaceAllUsesWith(b.reshape(result, shapeOf(old)));
-    op.erase();
+    rules.fired(op, "chunk-loss", llvm::formatv("{0} tokens in chunks of {1}", tokens, rows));
+    auto accumulate = [&](Build &inner, int64_t, ValueRange slices, ValueRange sums) {
+      SmallVector<Value> values = body(inner, slices);
+      for (auto [value, sum] : llvm::zip(values, sums))
+        value = inner.add(sum, value);
+      return values;
+    };
+    if (Value counted = rowsToKeep(b, op, classes, rules))
+      return buildCountedSlices(b, counted, rows, inputs, totals, accumulate);
+    return buildSlices(b, {tokens, rows, 1}, inputs, totals, accumulate);
   }
 
-  int64_t chunkRows(int64_t tokens, int64_t classes) const {
-    int64_t wanted = std::max<int64_t>({minRows, chunkBytes / (4 * classes), 1});
+  /// Null if all are to be computed.
+  Value rowsToKeep(Build &b, Operation *op, int64_t classes, const Rules &rules) const {
+    constexpr StringLiteral Rule = "skip-ignored";
+    if (!rules.enabled(Rule))
+      return nullptr;
+    Value counted;
+    if (skipClasses == 0)
+      rules.declined(op, Rule, "the target replays a fixed list of launches");
+    else if (classes < skipClasses)
+      rules.declined(op, Rule, "with so few classes, moving the rows would cost too much");
+    else if (counted = countedRows(b, op); !counted)
+      rules.declined(op, Rule, "some term counts for every token");
+    else
+      rules.fired(op, Rule, "tokens that count come first, and chunks with none are skipped");
+    return counted;
+  }
+
+  int64_t chunkRows(int64_t tokens, int64_t classes, int64_t heads) const {
+    int64_t wanted = std::max<int64_t>({minRows / heads, chunkBytes / (4 * classes), 1});
     if (2 * tokens <= 3 * wanted)
       return tokens;
     // Equal chunks need only one set of kernels.

@@ -3,6 +3,7 @@
 #include "dialect/Attributes.h"
 #include "dialect/ir/Decompose.h"
 #include "test/random/AlongAxis.h"
+#include "test/random/Losses.h"
 #include "test/random/Pool.h"
 
 using namespace mlir;
@@ -28,6 +29,8 @@ public:
         {3, &Grower::attention},  {2, &Grower::crossEntropy}};
     if (pool.drawsExtra(12))
       return growAlongAxis(b, pool);
+    if (pool.drawsExtra(8))
+      return growLoss(b, pool);
     int64_t ticket = pool.between(1, 100);
     const auto *chosen =
         llvm::find_if(Steps, [&](auto step) { return (ticket -= step.first) <= 0; });

@@ -23,6 +23,7 @@ func.func private @terms(%logits: !l, %targets: !t) -> (!r, !r) {
   %sum = nc.reduce sum %weights axes [1] : !l -> !r
   %lse = nc.log %sum : !r
   %row = call @pick(%logits, %targets) : (!l, !t) -> !l
+  // expected-remark@+1 {{raise-loss: a function of a row of 7 logits}}
   %picked = nc.reduce sum %row axes [1] : !l -> !r
   return %lse, %picked : !r, !r
 }
@@ -72,17 +73,18 @@ func.func @ignores_negative_targets(%x: !x, %w: !w, %targets: !t) -> !r {
 }
 
 // CHECK-LABEL: @with_a_bias
-// CHECK-NOT:     nc.linear_cross_entropy
+// CHECK-NEXT:    nc.linear_loss(%arg0) times(%arg1) rows(%arg3) shared(%arg2)
+// CHECK-NOT:     nc.matmul
 func.func @with_a_bias(%x: !x, %w: !w, %bias: tensor<7xf32>, %targets: !t) -> !r {
   %product = nc.matmul %x, %w : !x, !w -> !l
   %biases = nc.broadcast %bias axes [1] : tensor<7xf32> -> !l
   %logits = nc.add %product, %biases : !l
   %lse, %picked = call @terms(%logits, %targets) : (!l, !t) -> (!r, !r)
-  // expected-remark@+1 {{raise-loss declined: the logits depend on a tensor other than the product}}
   %losses = nc.sub %lse, %picked : !r
   return %losses : !r
 }
 
+// CHECK-LABEL: @given_logits
 func.func @given_logits(%logits: !l, %targets: !t) -> !r {
   %lse, %picked = call @terms(%logits, %targets) : (!l, !t) -> (!r, !r)
   // expected-remark@+1 {{raise-loss declined: the logits do not come from a matmul}}

@@ -19,6 +19,7 @@
 // OFF:           nc.reduce max
 // OFF:           return
 func.func @many_capped(%x: !x, %w: !w, %targets: !t, %g: !r) -> (!r, !x, !w) {
+  // expected-remark@+3 {{skip-ignored declined: with so few classes}}
   // expected-remark@+2 {{chunk-loss: 16 tokens in chunks of 4}}
   // expected-remark@+1 {{bounded-loss: the logits are bounded}}
   %losses, %dx, %dw = nc.linear_cross_entropy_grad %x, %w, %targets, %g classes 5

@@ -45,6 +45,11 @@ SCORE = """score { ^bb0(%dot: !s, %head: !i, %query: !i, %key: !i):
     %capped = nc.softcap %dot cap 2.0 : !s; %far = nc.sub %query, %key : !i
     %gain = nc.convert %far : !i -> !s; %score = nc.mul %capped, %gain : !s; nc.yield %score : !s }"""
 LOGIT = "logit { ^bb0(%z: !s): %logit = nc.softcap %z cap 2.0 : !s; nc.yield %logit : !s }"
+ROW = (
+    "{ ^bb0(%z: tensor<13xf32>, %k: !s): %p = nc.softmax %z : tensor<13xf32>; "
+    "%top = nc.reduce max %p axes [0] : tensor<13xf32> -> !s; "
+    "%term = nc.mul %top, %k : !s; nc.yield %term : !s }"
+)
 
 
 def attention(results: str, settings: str) -> str:
@@ -137,6 +142,11 @@ CASES = {
         "r",
         f"%y = nc.linear_cross_entropy %a, %b, %c classes 12 : (!m, !columns, !ids) -> !r {LOGIT}",
     ),
+    "linear_loss": (
+        "m columns r",
+        "r",
+        f"%y = nc.linear_loss(%a) times(%b) rows(%c) : (!m, !columns, !r) -> !r {ROW}",
+    ),
     # Second derivatives, which go through the gradient ops of the composites.
     "grad": ("m m", "m", gradient_of("tanh", "m m")),
     "attention_grad": ("q k k q", "q", gradient_of("attention", "q k k q")),
@@ -145,6 +155,7 @@ CASES = {
         "m",
         gradient_of("linear_cross_entropy", "m columns ids r"),
     ),
+    "linear_loss__grad": ("m columns r r", "m", gradient_of("linear_loss", "m columns r r")),
 }
 
 
