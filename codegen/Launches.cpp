@@ -102,7 +102,7 @@ private:
   static int64_t bytesRead(Value argument) {
     int64_t looked = 0;
     for (OpOperand &use : argument.getUses()) {
-      if (!isa<GatherOp, TakeOp>(use.getOwner()) || use.getOperandNumber() != 0)
+      if (!isa<GatherOp, TakeOp, SliceOp>(use.getOwner()) || use.getOperandNumber() != 0)
         return bytesOf(argument);
       looked += bytesOf(use.getOwner()->getResult(0));
     }

@@ -16,6 +16,7 @@ namespace nc {
 using Inputs = ArrayRef<llvm::Value *>;
 
 constexpr size_t FewSeams = 4;
+constexpr int64_t FewParts = 4;
 constexpr size_t MostCopiedValues = 1024;
 
 Emitter::Cut Emitter::cut(mlir::Value value, int64_t axis, const Index &index) {
@@ -198,28 +199,61 @@ Placed Emitter::build(Operation *op, const Index &index) {
 Placed Emitter::join(Operation *op, int64_t axis, const Index &index) {
   mlir::Value result = op->getResult(0);
   llvm::SmallVector<std::pair<mlir::Value, int64_t>> parts;
-  int64_t end = shapeOf(result)[axis];
+  int64_t size = shapeOf(result)[axis];
   if (auto pad = dyn_cast<PadOp>(op)) {
     int64_t length = shapeOf(pad.getInput())[axis];
     parts = {{nullptr, pad.getStart()},
              {pad.getInput(), length},
-             {nullptr, end - pad.getStart() - length}};
+             {nullptr, size - pad.getStart() - length}};
   } else {
     for (mlir::Value part : op->getOperands())
       parts.emplace_back(part, shapeOf(part)[axis]);
   }
   Cut at = cut(result, axis, index);
-  Placed picked;
-  for (auto [part, length] : llvm::reverse(parts)) {
-    int64_t begin = end - length;
-    if (length > 0 && at.along.min() < end && at.along.max() >= begin) {
-      Placed own = part ? find(part, at.join(code.clamp(at.along - begin, length - 1), length))
-                        : Placed{maths.constant(result, 0), floor};
-      picked = picked.value ? select(isBelow(at.along, end), own, picked) : own;
+  // Among the parts for which `read` gives something.
+  auto pick = [&](llvm::function_ref<Placed(mlir::Value, const Index &, int64_t)> read) {
+    Placed picked;
+    int64_t end = size;
+    for (auto [part, length] : llvm::reverse(parts)) {
+      int64_t begin = end - length;
+      if (length > 0 && at.along.min() < end && at.along.max() >= begin)
+        if (Placed own = read(part, at.along - begin, length);
+            own.value && own.value != picked.value)
+          picked = picked.value ? select(isBelow(at.along, end), own, picked) : own;
+      end = begin;
     }
-    end = begin;
+    return picked;
+  };
+
+  // Of many parts in memory, the address is picked, which leaves the inner loop one load.
+  llvm::Type *element = maths.elementType(result);
+  auto baseOf = [&](mlir::Value part) -> llvm::Value * {
+    auto bound = bindings.find(stripReshapes(part));
+    return bound == bindings.end() || bound->second.place ? nullptr : bound->second.base;
+  };
+  Placed loaded;
+  if (!at.along.varies() && !at.outer.varies() && !element->isIntegerTy(1) &&
+      llvm::count_if(op->getOperands(), baseOf) > FewParts) {
+    Placed start = pick([&](mlir::Value part, const Index &along, int64_t length) {
+      if (!baseOf(part))
+        return Placed();
+      Index first = (at.outer * length + code.clamp(along, length - 1)) * at.stride;
+      return combine({place(first)},
+                     [&](Inputs in) { return code.CreateGEP(element, baseOf(part), in[0]); });
+    });
+    if (start.value) {
+      loaded.scope = deeper(start.scope, code.scopeOf(at.inner));
+      Code::At inside(code, loaded.scope);
+      loaded.value = code.load(element, start.value, at.inner);
+    }
   }
-  return picked;
+  return pick([&](mlir::Value part, const Index &along, int64_t length) {
+    if (!part)
+      return Placed{maths.constant(result, 0), floor};
+    return loaded.value && baseOf(part)
+               ? loaded
+               : find(part, at.join(code.clamp(along, length - 1), length));
+  });
 }
 
 Placed Emitter::update(UpdateOp op, const Index &index) {

@@ -111,6 +111,7 @@ struct RecomputeLayers : impl::RecomputeLayersBase<RecomputeLayers> {
     if (whole <= goal)
       return;
 
+    saved.findLayers();
     SavedValues::Choice choice = saved.choose(0);
     int64_t bytes = activationBytes(choice.dropped);
     // What is kept adds about its own size, so a few steps come close to the limit.

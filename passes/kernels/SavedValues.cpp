@@ -40,7 +40,9 @@ SavedValues::SavedValues(Block &block) {
     flopsBefore[position + 1] = flopsOf(op);
   for (std::vector<int64_t> *sums : {&liveBefore, &savedBefore, &flopsBefore})
     std::partial_sum(sums->begin(), sums->end(), sums->begin());
+}
 
+void SavedValues::findLayers() {
   // Many cuts keep much, and few leave large layers.
   int64_t best = savedBytes();
   for (int64_t bytes = best; bytes > savedBytes() / 1024; bytes = bytes * 4 / 5) {

@@ -26,6 +26,9 @@ public:
   /// Of the values that the backward pass reads, and that could be computed again.
   int64_t savedBytes() const { return savedBefore.back(); }
 
+  /// To be called before `choose`.
+  void findLayers();
+
   struct Choice {
     llvm::DenseSet<mlir::Value> dropped;
     /// Those of them that the backward pass reads, in order.
