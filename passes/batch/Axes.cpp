@@ -1,6 +1,9 @@
 #include "passes/batch/Axes.h"
 
 #include "dialect/Attributes.h"
+#include "dialect/ir/Build.h"
+#include "passes/Marks.h"
+#include "passes/graph/Simplify.h"
 
 using namespace mlir;
 
@@ -84,6 +87,48 @@ std::pair<Shape, int64_t> batchAxesOf(func::FuncOp entry) {
       sizes.insert(shapeOf(argument)[axis.getInt()]);
     }
   return {axes, sizes.size() == 1 ? sizes.front() : 0};
+}
+
+void flattenBatchFirst(func::FuncOp entry) {
+  auto [argumentAxes, rows] = batchAxesOf(entry);
+  if (rows < 2)
+    return;
+  llvm::DenseMap<Value, int64_t> axes;
+  for (auto [argument, axis] : llvm::zip(entry.getArguments(), argumentAxes))
+    axes[argument] = axis;
+  // How often the rows of a flattened matrix run through the batch; 0 if they do not.
+  auto laps = [&](Value matrix) -> int64_t {
+    auto flat = matrix.getDefiningOp<ReshapeOp>();
+    int64_t axis = flat ? axes.lookup_or(flat.getInput(), NoAxis) : NoAxis;
+    int64_t outer = axis == NoAxis ? 0 : product(shapeOf(flat.getInput()).take_front(axis));
+    return outer > 0 && shapeOf(matrix)[0] % (outer * rows) == 0 ? outer : 0;
+  };
+  bool changed = false;
+  for (Operation &op : entry.front()) {
+    auto matmul = dyn_cast<MatmulOp>(op);
+    auto flip =
+        matmul && rankOf(matmul) == 2 ? matmul.getLhs().getDefiningOp<TransposeOp>() : nullptr;
+    int64_t outer = flip && flip.getOrder()[0] == 1 ? laps(flip.getInput()) : 0;
+    if (outer > 1 && laps(matmul.getRhs()) == outer) {
+      MarkingBuilder builder(matmul);
+      Build b(builder, op.getLoc());
+      auto reorder = [&](Value matrix) {
+        Value x = b.reshape(matrix.getDefiningOp()->getOperand(0),
+                            {outer, rows, sizeOf(matrix) / (outer * rows)});
+        return b.reshape(b.transpose(x, {1, 0, 2}), shapeOf(matrix));
+      };
+      matmul.getLhsMutable().assign(b.flip(reorder(flip.getInput())));
+      matmul.getRhsMutable().assign(reorder(matmul.getRhs()));
+      changed = true;
+    }
+    for (OpOperand &use : op.getOpOperands())
+      if (int64_t axis = axes.lookup_or(use.get(), NoAxis); axis != NoAxis)
+        if (std::optional<AxisMap> cut = cutByOperand(&op, use.getOperandNumber(), axis, rows))
+          for (auto [result, own] : llvm::zip(op.getResults(), cut->results))
+            axes.try_emplace(result, own);
+  }
+  if (changed)
+    eraseUnused(entry.front());
 }
 
 } // namespace nc

@@ -46,4 +46,8 @@ private:
 /// inputs disagree.
 std::pair<Shape, int64_t> batchAxesOf(mlir::func::FuncOp entry);
 
+/// A weight's gradient flattens the rows of its two factors, and no axis of `[time * batch]` is the
+/// batch. Flattens such factors as `[batch * time]`, which changes only the order of the sum.
+void flattenBatchFirst(mlir::func::FuncOp entry);
+
 } // namespace nc

@@ -102,15 +102,26 @@ private:
   FailureOr<FactsList> call(Operation *op, const FactsList &in) {
     auto name =
         cast<FlatSymbolRefAttr>(*op->getInherentAttr(isa<LaunchOp>(op) ? "kernel" : "callee"));
-    FailureOr<FactsList> results = run(symbols.lookup<func::FuncOp>(name.getAttr()).front(), in);
     auto grad = dyn_cast<GradOp>(op);
+    // A sum that only serves to give each row its gradient, as for a custom backward, is no mean.
+    // What scaled the operands then scales those gradients.
+    bool isPerRow = grad && op->getResult(0).use_empty() &&
+                    llvm::all_of(grad.getWrt(), [&](int64_t i) { return in[i].axis != NoAxis; }) &&
+                    llvm::all_of(in, [](const Facts &x) { return x.degree == 0; });
+    FactsList arguments = in;
+    Facts outer;
+    for (Facts &x : arguments)
+      if (isPerRow)
+        inherit(outer, {.suspect = std::exchange(x.suspect, {})});
+    FailureOr<FactsList> results =
+        run(symbols.lookup<func::FuncOp>(name.getAttr()).front(), arguments);
     if (failed(results) || !grad)
       return results;
     Facts loss = results->front();
     if (failed(settle(loss)))
       return failure();
     for (int64_t argument : grad.getWrt()) {
-      Facts gradient{.axis = in[argument].axis};
+      Facts gradient{.axis = in[argument].axis, .suspect = outer.suspect};
       gradient.degree = loss.degree - in[argument].degree - (gradient.axis != NoAxis && loss.sum);
       // An optimizer's constants are free to meet the gradient of a mean.
       if (gradient.degree != 0)

@@ -6,6 +6,7 @@
 #include "passes/batch/BatchConstants.h"
 #include "passes/graph/FoldConstants.h"
 #include "passes/graph/Simplify.h"
+#include "passes/graph/Unflatten.h"
 
 using namespace mlir;
 
@@ -27,6 +28,7 @@ public:
 
   LogicalResult run() {
     foldConstants(module);
+    unflattenRows(module);
     auto originals = llvm::to_vector(module.getOps<func::FuncOp>());
     bool found = false;
     for (func::FuncOp entry : originals) {

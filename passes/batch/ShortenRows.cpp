@@ -6,6 +6,7 @@
 #include "passes/Passes.h"
 #include "passes/batch/Axes.h"
 #include "passes/graph/FoldConstants.h"
+#include "passes/graph/Folds.h"
 #include "passes/graph/Simplify.h"
 
 #include <map>
@@ -90,6 +91,17 @@ std::optional<AxisMap> cutAlongTime(Operation *op, unsigned operand, int64_t axi
   return std::nullopt;
 }
 
+/// A roll whose first position is then overwritten reads the end of the row only in name.
+void dropOverwritten(Block &block) {
+  for (auto slice : block.getOps<SliceOp>()) {
+    OpBuilder builder(slice);
+    Build build(builder, slice.getLoc());
+    if (Value part = slice.getInput().getDefiningOp<ConcatOp>() ? fold(build, slice) : nullptr)
+      slice.replaceAllUsesWith(part);
+  }
+  eraseUnused(block);
+}
+
 /// How a value without a time axis grows with the rows: a sum over them has power 1, and a mean 0.
 struct Growth {
   int power = 0;
@@ -111,14 +123,15 @@ public:
   FunctionShortener(Shortener &owner, Block &body, int64_t context, int64_t length)
       : owner(owner), builder(OpBuilder::atBlockEnd(&body)), context(context), length(length) {}
 
-  FailureOr<SmallVector<Layout>> run(Block &original, ArrayRef<Layout> arguments) {
+  /// The first `unread` results may depend on the length.
+  FailureOr<SmallVector<Layout>> run(Block &original, ArrayRef<Layout> arguments, size_t unread) {
     for (auto [argument, layout] : llvm::zip(original.getArguments(), arguments))
       record(argument, layout,
              builder.getBlock()->addArgument(typeFor(argument, layout), argument.getLoc()));
     for (Operation &op : original)
       if (failed(shorten(&op)))
         return failure();
-    for (Value result : original.getTerminator()->getOperands())
+    for (Value result : original.getTerminator()->getOperands().drop_front(unread))
       if (growths.lookup(result).power != 0)
         return refuse(result.getDefiningOp(), "depends on their length; divide a sum over the rows "
                                               "by a count of its terms");
@@ -179,6 +192,8 @@ public:
 
   LogicalResult run() {
     foldConstants(module);
+    for (auto function : module.getOps<func::FuncOp>())
+      dropOverwritten(function.front());
     SmallVector<std::pair<func::FuncOp, func::FuncOp>> entries;
     bool found = false;
     for (auto entry : llvm::to_vector(module.getOps<func::FuncOp>())) {
@@ -205,12 +220,14 @@ public:
   }
 
   /// A private copy of the function.
-  FailureOr<Shortened> shorten(func::FuncOp original, ArrayRef<Layout> arguments, int64_t context) {
+  FailureOr<Shortened> shorten(func::FuncOp original, ArrayRef<Layout> arguments, int64_t context,
+                               size_t unread = 0) {
     func::FuncOp function = original.cloneWithoutRegions();
     function.setPrivate();
     symbols.insert(function, original->getIterator());
     Block &body = function.getBody().emplaceBlock();
-    auto results = FunctionShortener(*this, body, context, length).run(original.front(), arguments);
+    auto results =
+        FunctionShortener(*this, body, context, length).run(original.front(), arguments, unread);
     if (failed(results))
       return failure();
     function.setType(FunctionType::get(module.getContext(), body.getArgumentTypes(),
@@ -254,8 +271,13 @@ LogicalResult FunctionShortener::shorten(Operation *op) {
   auto results = llvm::map_to_vector(op->getResults(), [](Value v) { return Layout(rankOf(v)); });
   func::FuncOp callee;
   if (auto grad = dyn_cast<GradOp>(op); grad && llvm::any_of(operands, hasTime)) {
+    // A sum's gradient by each position is the same at any length.
+    bool isPerPosition =
+        op->getResult(0).use_empty() &&
+        llvm::all_of(grad.getWrt(), [&](int64_t i) { return hasTime(operands[i]); });
     FailureOr<Shortened> shortened =
-        owner.shorten(owner.symbols.lookup<func::FuncOp>(grad.getCallee()), operands, context);
+        owner.shorten(owner.symbols.lookup<func::FuncOp>(grad.getCallee()), operands, context,
+                      isPerPosition ? 1 : 0);
     if (failed(shortened))
       return failure();
     callee = shortened->function;

@@ -218,6 +218,7 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
       BatchLoop loop(entry, rules);
       if (!entry.isPublic())
         continue;
+      flattenBatchFirst(entry);
       if (failed(loop.analyze())) {
         if (!loop.obstacle || keepsToMicroBatch(entry, loop.rows))
           continue;

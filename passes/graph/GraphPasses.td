@@ -45,6 +45,15 @@ def FoldConstantsPass : Nc_GraphPass<"nc-fold-constants"> {
   }];
 }
 
+def UnflattenRowsPass : Nc_GraphPass<"nc-unflatten-rows"> {
+  let summary = "Keeps the axes of rows apart through a linear layer";
+  let description = [{
+    A reshape to a matrix, a matmul with its bias and a reshape back become a matmul with several row
+    axes. `torch.nn.MultiheadAttention` flattens `[time, batch]` so, and no axis of the matrix would
+    then be the batch. `nc-resize-batch` does this first.
+  }];
+}
+
 def SimplifyPass : Nc_GraphPass<"nc-simplify"> {
   let summary = "Applies identities, merges equal ops and erases unused ones";
   let description = [{

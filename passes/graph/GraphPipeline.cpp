@@ -17,6 +17,7 @@ static void addInlining(PassManager &manager, const GraphPipelineOptions &option
 void addRaisePipeline(PassManager &manager, const GraphPipelineOptions &options) {
   addInlining(manager, options);
   manager.addPass(createFoldConstantsPass());
+  manager.addPass(createUnflattenRowsPass());
   manager.addPass(createSimplifyPass());
   manager.addPass(createTablesPass());
   manager.addPass(createRaisePass(ruleOptions<RaisePassOptions>(options)));

@@ -190,6 +190,7 @@ struct ShardEntries : impl::ShardEntriesBase<ShardEntries> {
       if (!entry.isPublic())
         continue;
       eraseUnused(entry.front());
+      flattenBatchFirst(entry);
       std::optional<Placement> placement = Placement::of(entry, ranks, rules);
       if (!placement)
         continue;

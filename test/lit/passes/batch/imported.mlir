@@ -1,4 +1,4 @@
-// Spellings of imported models, which must resize. Each file is checked at its own size and another.
+// Spellings of imported models, which must resize, shorten and split.
 // RUN: split-file %s %t
 // RUN: ncc-opt %t/tied-index.mlir --nc-resize-batch=rows=1 | FileCheck %s --check-prefix=INDEX
 // RUN: ncc check %t/tied-index.mlir --set batch_size=1
@@ -9,6 +9,10 @@
 // RUN:   | FileCheck %s --check-prefix=MEAN
 // RUN: ncc-opt %t/labels.mlir --nc-shorten-rows=length=3 | FileCheck %s --check-prefix=LABELS
 // RUN: ncc check %t/layer.mlir --set batch_size=5
+// RUN: ncc check %t/time-major.mlir --set batch_size=6 --set micro_batch_size=2
+// RUN: ncc-opt %t/roll.mlir --nc-shorten-rows=length=3 | FileCheck %s --check-prefix=ROLL
+// RUN: ncc-opt %t/per-row.mlir --nc-resize-batch=rows=3 --nc-shorten-rows=length=2 \
+// RUN:   | FileCheck %s --check-prefix=PER-ROW
 
 //--- tied-index.mlir
 // position_ids[arange(batch), i], and the same look-up in an input.
@@ -92,4 +96,53 @@ func.func @f(%x: !x {nc.batch_axis = 0}) -> !x {
   %mask = nc.iota axis 1 : !x
   %out = call @layer(%x, %mask) : (!x, !x) -> !x
   return %out : !x
+}
+
+//--- time-major.mlir
+// A linear layer on [time, batch] flattened, as in torch.nn.MultiheadAttention.
+func.func private @loss(%x: tensor<2x5x4xf32>, %w: tensor<4x3xf32>, %bias: tensor<3xf32>)
+    -> tensor<f32> {
+  %turned = nc.transpose %x order [1, 0, 2] : tensor<2x5x4xf32> -> tensor<5x2x4xf32>
+  %flat = nc.reshape %turned : tensor<5x2x4xf32> -> tensor<10x4xf32>
+  %product = nc.matmul %flat, %w : tensor<10x4xf32>, tensor<4x3xf32> -> tensor<10x3xf32>
+  %biases = nc.broadcast %bias axes [1] : tensor<3xf32> -> tensor<10x3xf32>
+  %sum = nc.add %product, %biases : tensor<10x3xf32>
+  %split = nc.reshape %sum : tensor<10x3xf32> -> tensor<5x2x3xf32>
+  %out = nc.tanh %split : tensor<5x2x3xf32>
+  %loss = nc.reduce sum %out axes [0, 1, 2] : tensor<5x2x3xf32> -> tensor<f32>
+  return %loss : tensor<f32>
+}
+func.func @f(%x: tensor<2x5x4xf32> {nc.batch_axis = 0}, %w: tensor<4x3xf32>, %bias: tensor<3xf32>)
+    -> (tensor<f32>, tensor<4x3xf32>) {
+  %loss, %gradient = nc.grad @loss(%x, %w, %bias) wrt [1]
+      : (tensor<2x5x4xf32>, tensor<4x3xf32>, tensor<3xf32>) -> (tensor<f32>, tensor<4x3xf32>)
+  return %loss, %gradient : tensor<f32>, tensor<4x3xf32>
+}
+
+//--- roll.mlir
+// previous = x.roll(1); previous[0] = 0
+// ROLL: nc.slice %arg0 axis 0 from 0 : tensor<3xf32> -> tensor<2xf32>
+func.func @f(%x: tensor<8xf32> {nc.time_axis = 0}) -> tensor<8xf32> {
+  %last = nc.slice %x axis 0 from 7 : tensor<8xf32> -> tensor<1xf32>
+  %early = nc.slice %x axis 0 from 0 : tensor<8xf32> -> tensor<7xf32>
+  %rolled = nc.concat %last, %early axis 0 : tensor<1xf32>, tensor<7xf32> -> tensor<8xf32>
+  %kept = nc.slice %rolled axis 0 from 1 : tensor<8xf32> -> tensor<7xf32>
+  %previous = nc.pad %kept axis 0 from 1 : tensor<7xf32> -> tensor<8xf32>
+  return %previous : tensor<8xf32>
+}
+
+//--- per-row.mlir
+// A sum that is only there to be differentiated, as for a custom backward.
+// PER-ROW: nc.grad {{.*}} -> (tensor<f32>, tensor<3x2xf32>)
+!x = tensor<2x4xf32>
+func.func private @product(%a: !x, %b: !x) -> tensor<f32> {
+  %terms = nc.mul %a, %b : !x
+  %sum = nc.reduce sum %terms axes [0, 1] : !x -> tensor<f32>
+  return %sum : tensor<f32>
+}
+func.func @f(%x: !x {nc.batch_axis = 0, nc.time_axis = 1}) -> !x {
+  %half = nc.constant dense<0.5> : !x
+  %slope = nc.mul %x, %half : !x
+  %sum, %gradient = nc.grad @product(%x, %slope) wrt [0] : (!x, !x) -> (tensor<f32>, !x)
+  return %gradient : !x
 }
