@@ -108,9 +108,18 @@ def test_a_write_reaches_every_alias_and_no_copy():
     def statistics(x, mean, variance):
         return F.batch_norm(x, mean, variance, training=True)
 
+    def counted(x, steps):
+        with torch.no_grad():
+            steps += 1
+        return x * steps * torch.tensor(4.0).sqrt().item()
+
     x = floats(3, 4)
     assert_like_pytorch(
-        (views, x), (conversions, x), (to_out, x), (statistics, x, torch.ones(4), torch.ones(4))
+        (counted, x, torch.tensor(2)),
+        (views, x),
+        (conversions, x),
+        (to_out, x),
+        (statistics, x, torch.ones(4), torch.ones(4)),
     )
 
 
@@ -156,6 +165,23 @@ def test_branches_autocast_and_complex_numbers():
 
     assert_like_pytorch(
         (branch, floats(3)), (rope, floats(2, 3, 4), floats(3, 2)), (autocast, torch.eye(2) * 3)
+    )
+
+
+def test_pytorchs_own_layers():
+    def case(layer, **keywords):
+        names, weights = zip(*layer.named_parameters())
+
+        def call(x, *weights):
+            return torch.func.functional_call(layer, dict(zip(names, weights)), x, keywords)
+
+        return call, floats(2, 3, 4), *(each.detach().requires_grad_() for each in weights)
+
+    torch.manual_seed(0)
+    assert_like_pytorch(
+        case(torch.nn.LSTM(4, 5, bidirectional=True)),
+        case(torch.nn.GRU(4, 5)),
+        case(torch.nn.TransformerEncoderLayer(4, 2, 6, batch_first=True).eval()),
     )
 
 

@@ -1,7 +1,7 @@
 """Every imported op against PyTorch's own, on its OpInfo samples, gradients included.
 
-NCC_TEST_ALL_SAMPLES=1 takes all samples, and NCC_TEST_TARGET=cpu runs kernels in place of the
-interpreter.
+NCC_TEST_ALL_SAMPLES=1 takes all samples, and NCC_TEST_TARGET=reference runs the interpreter in place
+of the CPU's kernels.
 """
 
 import gc

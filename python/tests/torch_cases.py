@@ -15,7 +15,7 @@ from ncc._programs import run_compiler
 from ncc.torch.decompose import Recorder, filled, tensors_in
 from ncc.torch.graph import normalize, tracing, translate, type_of
 
-TARGET = os.environ.get("NCC_TEST_TARGET", "reference")
+TARGET = os.environ.get("NCC_TEST_TARGET", "cpu")
 
 
 def exported(function, inputs):

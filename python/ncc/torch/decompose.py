@@ -152,7 +152,14 @@ class Recipes:
     ) -> Recipe:
         # Above autograd, ops would reach the recorder already decomposed.
         below_autograd = torch._C._AutoDispatchBelowADInplaceOrView()
-        with below_autograd, _disable_current_modes(), torch._C._DisableAutocast(), self._mode:
+        with (
+            below_autograd,
+            _disable_current_modes(),
+            torch._C._DisableAutocast(),
+            # An LSTM would become one op of that library.
+            torch.backends.mkldnn.flags(False, None, None, None),
+            self._mode,
+        ):
             blanks = [
                 torch.empty_strided(
                     x.shape,

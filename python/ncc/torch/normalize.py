@@ -20,7 +20,7 @@ from .refusals import Refusals, has_fixed_shape, refuse_leaking_gradients, refus
 
 aten = torch.ops.aten
 
-_RESHAPES = "alias view unsqueeze squeeze squeeze.dim squeeze.dims".split()
+_RESHAPES = "alias lift_fresh view unsqueeze squeeze squeeze.dim squeeze.dims".split()
 _SCATTERS = {
     "slice.Tensor": aten.slice_scatter.default,
     "select.int": aten.select_scatter.default,
@@ -62,6 +62,10 @@ class _Tensor:
     detached: "_Tensor | None" = field(default=None, repr=False)
 
 
+def _has_floats(known: Any) -> bool:
+    return any(x.is_floating_point() or x.is_complex() for x in tensors_in(known))
+
+
 def normalize(module: GraphModule) -> Program:
     """Raises one error that lists every op that cannot be imported."""
     return _Normalizer().program(module)
@@ -81,7 +85,7 @@ class _Normalizer:
         for source in module.graph.find_nodes(op="placeholder"):
             inputs.append(self._graph.placeholder(source.name))
             inputs[-1].meta = dict(source.meta)
-        self._active.update(inputs)
+        self._active.update(node for node in inputs if _has_floats(node.meta.get("val")))
         tensors = [_Tensor(node, node.meta.get("val")) for node in inputs]
         results = self._run(module, tensors)
         outputs = list(map(self._read, tensors_in(results, object)))
@@ -116,6 +120,9 @@ class _Normalizer:
             self._meta["is_bf16"] = getattr(known, "dtype", None) == torch.bfloat16
             if node.op == "get_attr":
                 values[node] = self._literal(operator.attrgetter(node.target)(module))
+            elif isinstance(known, int | float):
+                # Such as the `item` of a constant, which tracing has worked out.
+                values[node] = known
             elif isinstance(node.target, OpOverload):
                 values[node] = self._call(
                     node.target, all_arguments(node.target, args, kwargs), known
@@ -242,8 +249,7 @@ class _Normalizer:
             return unchanged
         node = self._graph.call_function(op, tuple(arguments))
         node.meta = {**self._meta, "val": known}
-        is_float = any(x.is_floating_point() or x.is_complex() for x in tensors_in(known))
-        if is_float and op is not aten.detach.default:
+        if _has_floats(known) and op is not aten.detach.default:
             if not self._active.isdisjoint(node.all_input_nodes):
                 self._active.add(node)
         return node
