@@ -67,12 +67,16 @@ def as_function(info, sample):
 
 def samples_of(info, dtype, count):
     # On some samples of these, PyTorch's own rounding in f32 passes the tolerance.
-    if info.name.endswith(("layer_norm", "normalize", "logcumsumexp")) and dtype == torch.float32:
+    if info.name.endswith(("layer_norm", "logcumsumexp")) and dtype == torch.float32:
         dtype = torch.float64
     torch.manual_seed(0)
     samples = info.sample_inputs_func(info, "cpu", dtype, dtype.is_floating_point)
 
     def fits(sample):
+        # The gradient of one normalized number is 0, and in f32 is rounding error alone.
+        if info.name.endswith("normalize") and sample.input.dim():
+            if sample.input.shape[sample.kwargs.get("dim", 1)] == 1:
+                return False
         tensors = tensors_in([sample.input, sample.args, sample.kwargs])
         sizes = range(0 if ALL else 1, MAX_ELEMENTS)
         return all(x.layout == torch.strided and x.numel() in sizes for x in tensors) and all(
