@@ -90,13 +90,17 @@ Value LinearLoss::flatten(Build &b, Value value) const {
   return b.reshape(value, join(count(), shapeOf(value).drop_front(tokens().size())));
 }
 
-SmallVector<Value> LinearLoss::build(Build &b, ValueRange operands, ValueRange flipped) const {
+SmallVector<Value> LinearLoss::build(Build &b, ValueRange operands, ValueRange flipped,
+                                     ArrayRef<Value> products) const {
   Block &body = op.getBody().front();
   TokenMap map(b, shapeOf(operands.front()).front());
   for (auto [index, argument] : llvm::enumerate(body.getArguments())) {
     Value operand = operands[heads() + index];
-    map.bind(argument,
-             index < heads() ? b.matmul(operands[index], operand, op.getReads()) : operand);
+    if (index < products.size() && products[index])
+      operand = products[index];
+    else if (index < heads())
+      operand = b.matmul(operands[index], operand, op.getReads());
+    map.bind(argument, operand);
   }
   for (Operation &inner : body.without_terminator())
     map.apply(inner);

@@ -37,9 +37,10 @@ struct LinearLoss {
   mlir::Value flatten(Build &b, mlir::Value value) const;
 
   /// The results for `operands`, in which one axis runs over any number of tokens. `flipped` has
-  /// the transpose of each weight.
+  /// the transpose of each weight, and `products` those of each head that need not be computed.
   llvm::SmallVector<mlir::Value> build(Build &b, mlir::ValueRange operands,
-                                       mlir::ValueRange flipped) const;
+                                       mlir::ValueRange flipped,
+                                       llvm::ArrayRef<mlir::Value> products = {}) const;
 };
 
 } // namespace nc

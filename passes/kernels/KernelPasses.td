@@ -109,7 +109,8 @@ def LowerLoss : Nc_KernelPass<"nc-lower-loss", [
   let description = [{
     Rule `chunk-loss` makes the loop. Rule `bounded-loss` leaves the maximum out of the softmax
     where the logit region bounds its result. Rule `skip-ignored` walks the tokens that
-    [count](loss.md#ignored-tokens) first, and marks the loop `nc.skippable`.
+    [count](loss.md#ignored-tokens) first, and marks the loop `nc.skippable`. Products that the
+    entry computes anyway, such as logits that it returns, are read and not multiplied again.
   }];
 }
 

@@ -1,4 +1,5 @@
 #include "dialect/analysis/Bounds.h"
+#include "dialect/analysis/Kernels.h"
 #include "dialect/ir/Decompose.h"
 #include "dialect/ir/LinearLoss.h"
 #include "passes/Marks.h"
@@ -16,6 +17,27 @@ namespace nc {
 
 namespace {
 
+/// The products `x @ weight` with one row for each token, if the block computes them before `loss`
+/// for another use, as a model does that returns its logits. Otherwise null.
+Value knownProducts(Build &b, Operation *loss, Value x, Value weight, Precision reads) {
+  for (Operation *user : weight.getUsers()) {
+    auto matmul = dyn_cast<MatmulOp>(user);
+    if (matmul && matmul.getRhs() == weight && matmul.getReads() == reads &&
+        stripReshapes(matmul.getLhs()) == stripReshapes(x) &&
+        matmul->getBlock() == loss->getBlock() && matmul->isBeforeInBlock(loss))
+      return b.reshape(matmul, {product(shapeOf(x).drop_back()), shapeOf(weight)[1]});
+  }
+  return nullptr;
+}
+
+/// The number of each token, by which a chunk finds its rows in whatever order it walks them.
+Value tokenNumbers(Build &b, int64_t tokens) { return b.iota({tokens}, 0, b.builder.getI32Type()); }
+
+Value rowsOf(Build &b, Value products, Value numbers) {
+  return b.op<GatherOp>(typeOf(products).clone({sizeOf(numbers), shapeOf(products)[1]}), products,
+                        numbers);
+}
+
 /// The loss of some tokens in primitives.
 struct Chunk {
   /// Only the columns that count.
@@ -27,10 +49,13 @@ struct Chunk {
   bool bounded;
 
   /// Takes x, targets and, for a gradient, dlosses. Gives the losses, or dweight, losses and dx.
+  /// With `known`, the tokens' numbers come last.
   SmallVector<Value> build(Build &b, ValueRange inputs) const {
     Value x = inputs[0];
     Value targets = inputs[1];
-    Value products = b.matmul(x, weight, reads);
+    Value products = known ? b.slice(rowsOf(b, known, inputs.back()), 1, 0, shapeOf(weight)[1])
+                           : b.matmul(x, weight, reads);
+    inputs = inputs.drop_back(known ? 1 : 0);
     SmallVector<Value> mapped = applyRegion(b, logit, products);
     ArrayRef<int64_t> shape = shapeOf(mapped[0]);
     Value rowMax = bounded ? nullptr : b.reduce(Reduction::Max, mapped[0], {1});
@@ -65,6 +90,7 @@ struct Chunk {
 
   /// Whether the weight is stored [classes, width], so that its gradient should be too.
   bool storedFlipped = false;
+  Value known = nullptr;
 };
 
 /// Builds the terms of the totals and then the other results, for some tokens of each input.
@@ -108,6 +134,9 @@ struct LowerLoss : impl::LowerLossBase<LowerLoss> {
       rules.fired(op, "bounded-loss", "the logits are bounded, so the softmax needs no maximum");
     else if (rules.enabled("bounded-loss"))
       rules.declined(op, "bounded-loss", "no softcap is known to keep the logits small");
+    chunk.known = knownProducts(b, op, op.getX(), op.getWeight(), op.getReads());
+    if (chunk.known)
+      inputs.push_back(tokenNumbers(b, tokens));
     chunk.storedFlipped = isStoredFlipped(op.getWeight());
     std::tie(chunk.weight, chunk.flippedWeight) = viewsOf(b, op.getWeight(), op.getClasses());
 
@@ -127,12 +156,16 @@ struct LowerLoss : impl::LowerLossBase<LowerLoss> {
 
   SmallVector<Value> lower(Build &b, LinearLossOp op, const Rules &rules) const {
     LinearLoss loss{op};
-    SmallVector<Value> inputs, flipped;
+    SmallVector<Value> inputs, flipped, known;
     for (auto [index, operand] : llvm::enumerate(op.getOperands()))
       if (loss.isPerToken(index))
         inputs.push_back(loss.flatten(b, operand));
     for (Value weight : op.getWeights())
       flipped.push_back(viewsOf(b, weight, shapeOf(weight)[1]).second);
+    for (auto [x, weight] : llvm::zip(op.getXs(), op.getWeights()))
+      known.push_back(knownProducts(b, op, x, weight, op.getReads()));
+    if (llvm::any_of(known, [](Value all) { return all != nullptr; }))
+      inputs.push_back(tokenNumbers(b, loss.count()));
 
     // The loop gives its totals first, and a weight's in the layout that the weight is stored in.
     auto all = llvm::seq<size_t>(op.getNumResults());
@@ -153,7 +186,9 @@ struct LowerLoss : impl::LowerLossBase<LowerLoss> {
       for (auto slice = slices.begin(); auto [index, operand] : llvm::enumerate(operands))
         if (loss.isPerToken(index))
           operand = *slice++;
-      SmallVector<Value> values = loss.build(inner, operands, flipped);
+      auto products = llvm::map_to_vector(
+          known, [&](Value all) { return all ? rowsOf(inner, all, slices.back()) : all; });
+      SmallVector<Value> values = loss.build(inner, operands, flipped, products);
       return llvm::map_to_vector(order, [&](size_t i) { return turn(inner, i, values[i]); });
     };
     SmallVector<Value> results(order.size());

@@ -142,6 +142,23 @@ def test_a_loss_is_scaled_by_its_gradient():
     compare(loss, scaled, leaf(6, 8), leaf(8, 11), torch.tensor([1, 0, -100, 10, 3, 3]))
 
 
+@pytest.mark.parametrize("both", [False, True])
+def test_a_chunked_loss_reads_the_logits_that_are_returned(both, capsys):
+    def loss(x, w, targets):
+        logits = F.linear(x, w)
+        return F.cross_entropy(logits, targets), logits
+
+    inputs = leaf(2000, 4), leaf(1100, 4), torch.randint(1100, (2000,))
+    inputs[2][::3] = -100
+    outcomes = []
+    for function in (compiled(loss, remarks=True), loss):
+        value, logits = function(*inputs)
+        total = value + logits.square().mean() if both else value
+        outcomes.append((value, logits, torch.autograd.grad(total, inputs[:2])))
+    assert_close(*outcomes, rtol=1e-4, atol=1e-5)
+    assert "chunk-loss: 2000 tokens" in capsys.readouterr().err
+
+
 def three_outputs(x, y):
     return x.sin(), (x * y).sum(), y.abs().sqrt(), x > 0
 
