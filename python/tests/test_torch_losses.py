@@ -165,9 +165,9 @@ def plan(tmp_path_factory):
     module, tokens = Model(32768, 64), batch(1, 8192, 32768)[0]
 
     def report(loss):
-        source = Import(module, tokens, loss).file()
         flags = ["--entry", "grad", "--report", folder / "report.json", "-o", folder / "model.ncx"]
-        run_compiler([source, *flags])
+        with Import(module, tokens, loss).file() as source:
+            run_compiler([source, *flags])
         return json.loads((folder / "report.json").read_text())["entries"]["grad"]
 
     unedited = report(plain)
