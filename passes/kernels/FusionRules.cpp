@@ -265,8 +265,33 @@ bool sharesRowSum(Operation *op, const Kernel &other, const State &state, unsign
   });
 }
 
+/// Whether `op` gives a term of a loss for each row of logits that the next kernel walks. Apart,
+/// the two would pass whole rows through memory.
+bool isTermOfNextKernel(const Candidate &c) {
+  auto isOfLoss = [](Operation *op) {
+    auto origin = op->getAttrOfType<StringAttr>(attr::Origin);
+    return origin && origin == "loss" && !isAnchor(op) && rankOf(op->getResult(0)) > 0;
+  };
+  if (c.state.kernels.empty() || !isOfLoss(c.op))
+    return false;
+  const Kernel &next = c.state.kernels.back();
+  int64_t rows = sizeOf(c.op->getResult(0));
+  auto walksRows = [&](Operation *op) {
+    return isOfLoss(op) && shapeOf(op->getResult(0))[0] == rows && workOf(op) == next.work;
+  };
+  auto reduce = dyn_cast<ReduceOp>(c.op);
+  bool fits = reduce ? reducesTrailing(reduce) && workOf(reduce) <= next.work &&
+                           next.reductions < MostReductions
+                     : isPointwise(c.op);
+  return fits && next.step == c.state.steps && next.step > *c.readers.step && !next.anchor &&
+         !next.closed && !next.sum && next.ops.size() < MostOps &&
+         next.work > std::max(rows, Tiny) && llvm::any_of(next.ops, walksRows);
+}
+
 Verdict fuseSibling(const Candidate &c) {
   auto sum = dyn_cast<PartialSumOp>(c.op);
+  if (isTermOfNextKernel(c))
+    return {&c.state.kernels.back(), "shares the logits of its rows with another kernel"};
   if (!sum && !isPointwise(c.op))
     return {};
   int64_t work = workOf(c.op);

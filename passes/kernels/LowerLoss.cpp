@@ -8,6 +8,7 @@
 #include "passes/batch/Slices.h"
 #include "passes/graph/Simplify.h"
 #include "passes/kernels/CountedRows.h"
+#include "passes/kernels/Groups.h"
 
 using namespace mlir;
 
@@ -95,6 +96,32 @@ struct Chunk {
 
 /// Builds the terms of the totals and then the other results, for some tokens of each input.
 using ChunkBody = function_ref<SmallVector<Value>(Build &, ValueRange)>;
+
+/// Whether any op that reads `op`, directly or through views, passes a test.
+bool isReadBy(Operation *op, function_ref<bool(Operation *)> test) {
+  return llvm::any_of(op->getUsers(), [&](Operation *user) {
+    return isFree(user) ? isReadBy(user, test) : test(user);
+  });
+}
+
+/// How many rows of `classes` the kernels of `body` would pass through memory for each token.
+double storedRows(Build &b, ValueRange inputs, int64_t classes, ChunkBody body) {
+  Block trial;
+  OpBuilder::InsertionGuard guard(b.builder);
+  b.builder.setInsertionPointToEnd(&trial);
+  b.op<YieldOp>(body(b, inputs));
+  simplify(trial);
+  int64_t logits = shapeOf(inputs.front()).front() * classes, bytes = 0;
+  for (const Group &group : groupOps(trial, Rules({}, false), {.prologues = true}))
+    for (Operation *op : group.ops) {
+      auto readsFromMemory = [&](Operation *user) {
+        return !isa<YieldOp>(user) && !llvm::is_contained(group.ops, user);
+      };
+      if (2 * sizeOf(op->getResult(0)) > logits && isReadBy(op, readsFromMemory))
+        bytes += bytesOf(op->getResult(0));
+    }
+  return static_cast<double>(bytes) / static_cast<double>(4 * logits);
+}
 
 struct LowerLoss : impl::LowerLossBase<LowerLoss> {
   using Base::Base;
@@ -212,9 +239,13 @@ struct LowerLoss : impl::LowerLossBase<LowerLoss> {
   SmallVector<Value> walk(Build &b, Operation *op, int64_t classes, ValueRange inputs,
                           TypeRange totals, const Rules &rules, ChunkBody body) const {
     int64_t tokens = shapeOf(inputs.front()).front();
-    auto general = dyn_cast<LinearLossOp>(op);
-    int64_t heads = general ? std::ssize(general.getXs()) : 1;
-    int64_t rows = rules.enabled("chunk-loss") ? chunkRows(tokens, classes, heads) : tokens;
+    // A cross-entropy stores its logits and their gradient. What stores more gets shorter chunks.
+    double share = 1;
+    if (auto general = dyn_cast<LinearLossOp>(op)) {
+      classes /= std::ssize(general.getXs());
+      share = 2 / std::max(2.0, storedRows(b, inputs, classes, body));
+    }
+    int64_t rows = rules.enabled("chunk-loss") ? chunkRows(tokens, classes, share) : tokens;
     if (rows == tokens) {
       if (rules.enabled("chunk-loss"))
         rules.declined(op, "chunk-loss", "the logits fit in one chunk");
@@ -249,8 +280,11 @@ struct LowerLoss : impl::LowerLossBase<LowerLoss> {
     return counted;
   }
 
-  int64_t chunkRows(int64_t tokens, int64_t classes, int64_t heads) const {
-    int64_t wanted = std::max<int64_t>({minRows / heads, chunkBytes / (4 * classes), 1});
+  int64_t chunkRows(int64_t tokens, int64_t classes, double share) const {
+    int64_t wanted = std::max<int64_t>({minRows, chunkBytes / (4 * classes), 1});
+    if (share < 1)
+      wanted = static_cast<int64_t>(llvm::bit_floor(
+          std::max<uint64_t>(static_cast<uint64_t>(share * static_cast<double>(wanted)), 1)));
     if (2 * tokens <= 3 * wanted)
       return tokens;
     // Equal chunks need only one set of kernels.
