@@ -1,12 +1,13 @@
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 find_library(ONIGURUMA_LIBRARY onig REQUIRED)
+find_library(GMP_LIBRARY gmp REQUIRED)
 find_package(ICU REQUIRED uc)
 find_package(LibArchive REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(utf8cpp REQUIRED)
 nc_library(NcHarness USES NcRuntime ${PCRE2_LIBRARY} LibArchive::LibArchive ZLIB::ZLIB
            CLI11::CLI11 PkgConfig::Http)
-target_link_libraries(NcHarness PRIVATE utf8cpp ${ONIGURUMA_LIBRARY} ICU::uc)
+target_link_libraries(NcHarness PRIVATE utf8cpp ${ONIGURUMA_LIBRARY} ICU::uc ${GMP_LIBRARY})
 add_subdirectory(capi)
 
 file(READ data/hf/chat_template.py script)

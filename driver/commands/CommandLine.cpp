@@ -8,6 +8,7 @@
 #include "driver/commands/CompileFlags.h"
 #include "driver/commands/Doctor.h"
 #include "driver/commands/InferCommands.h"
+#include "driver/commands/OpenCheckpoint.h"
 #include "driver/tune/TuneCommand.h"
 #include "harness/commands/FileOptions.h"
 #include "harness/commands/completion/Completion.h"
@@ -31,6 +32,7 @@ struct Arguments {
   CompileOutputs outputs;
   CheckOptions check;
   TuneOptions tune;
+  int64_t decoderRows = 0;
 };
 
 void addLengthOption(CLI::App &command, ModelRequest &request) {
@@ -44,6 +46,10 @@ CLI::App *addCompileCommand(CLI::App &app, Arguments &given) {
       app.add_subcommand("compile", "Compile MODEL to a .ncx (the default command)");
   addModelOptions(*command, given.request);
   addList(*command, "--entry", given.options.entries, "NAME", "Compile this entry; by default all");
+  command->add_option("--decoder", given.decoderRows, "Compile the entries that decode N sequences")
+      ->check(CLI::Range(int64_t{1}, MostRows).description(""))
+      ->type_name("N")
+      ->excludes("--entry");
   addLengthOption(*command, given.request);
   command->add_option("-o,--output", given.outputs.path, "By default MODEL's name with .ncx")
       ->type_name("FILE");
@@ -61,6 +67,11 @@ CLI::App *addCompileCommand(CLI::App &app, Arguments &given) {
       ->type_name("R");
   addCompileOptions(*command, given.options);
   command->callback([&given, command] {
+    if (int64_t rows = given.decoderRows) {
+      askForOneRow(given.request);
+      given.options.decoding = {
+          .rows = doublingUpTo(rows), .sequences = rows, .cacheBytes = DefaultCacheBytes};
+    }
     CompileOptions options = withRequest(given.options, given.request);
     if (command->count("--threads"))
       options.threads = given.request.threads;

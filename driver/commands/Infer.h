@@ -15,6 +15,7 @@ struct SampleOptions {
   int64_t samples = 1;
   int64_t maxTokens = 256;
   Sampling sampling;
+  EngineOptions engine;
   std::vector<std::string> stops;
   bool ignoreEos = false;
   bool slide = false;
@@ -25,6 +26,7 @@ struct SampleOptions {
 
 struct ServeOptions {
   ServerOptions server;
+  EngineOptions engine;
   int64_t batch = 16;
 };
 

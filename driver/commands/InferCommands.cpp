@@ -7,12 +7,10 @@
 namespace nc {
 namespace {
 
-constexpr int64_t MostRows = 1024;
-
 /// What the options of these commands fill in. Only one command runs.
 struct Arguments {
   InferOptions model;
-  DecodeOptions decoding{.cacheBytes = int64_t{2} << 30};
+  DecodeOptions decoding{.cacheBytes = DefaultCacheBytes};
   SampleOptions sample;
   ServeOptions serve;
   EvalOptions eval;
@@ -62,6 +60,12 @@ void addCacheOptions(CLI::App &command, DecodeOptions &options) {
       ->excludes(uncached);
 }
 
+void addCalculatorOption(CLI::App &command, EngineOptions &options) {
+  command.add_flag_callback(
+      "--no-calculator", [&options] { options.calculates = false; },
+      "Leave the model to answer its own calls");
+}
+
 void addSampleOptions(CLI::App &command, SampleOptions &options) {
   CLI::Option *prompt = addText(command, "--prompt", options.prompt, "TEXT", "What to continue");
   CLI::Option *ids =
@@ -84,6 +88,7 @@ void addSampleOptions(CLI::App &command, SampleOptions &options) {
       ->type_name("TEXT");
   command.add_flag("--ignore-eos", options.ignoreEos, "Go on past the end of a document or turn");
   command.add_flag("--slide", options.slide, "When the context is full, drop its older half");
+  addCalculatorOption(command, options.engine);
   command.add_flag("--print-ids", options.printIds, "Print only the new ids, with commas");
   command.add_flag("--stats", options.stats, "Print the speed on standard error");
   command.add_flag("--profile", options.profile, "Print the time of each kernel there")
@@ -108,6 +113,7 @@ void addServeOptions(CLI::App &command, ServeOptions &options) {
   addSize(command, "--max-body", server.http.maxBodyBytes, "Of a request (1MB)");
   command.add_flag("--shared-cache", server.sharesCache,
                    "Reuse prefixes across clients that trust each other");
+  addCalculatorOption(command, options.engine);
   addNumber(command, "--grace", server.graceSeconds, "Seconds to finish after SIGTERM (3)", 86400);
 }
 

@@ -11,19 +11,23 @@ namespace nc {
 
 static_assert(PageTokens == CachePageTokens);
 
-static LoadedModel compile(const InferOptions &options, const std::string &folder,
-                           std::vector<int64_t> rows, int64_t sequences) {
-  ModelRequest request = options.request;
+void askForOneRow(ModelRequest &request) {
   for (const Setting &setting : request.settings)
     if (setting.key.ends_with("batch_size"))
       throw UsageError(setting.key + " is for training, and has no effect here");
+  request.settings.push_back({"batch_size", "1"});
+  request.settings.push_back({"micro_batch_size", "1"});
+  request.entries = {"forward"};
+}
+
+static LoadedModel compile(const InferOptions &options, const std::string &folder,
+                           std::vector<int64_t> rows, int64_t sequences) {
+  ModelRequest request = options.request;
+  askForOneRow(request);
   if (targetOf(options.compile).exports())
     throw UsageError("--target stablehlo only exports a model; decode with cpu, cuda or reference");
   if (options.profile && targetOf(options.compile).interprets())
     throw UsageError("--profile needs --target cpu or cuda");
-  request.settings.push_back({"batch_size", "1"});
-  request.settings.push_back({"micro_batch_size", "1"});
-  request.entries = {"forward"};
   CompileOptions compile = withRequest(options.compile, request);
   if (!options.uncached) {
     compile.decoding.rows = std::move(rows);
@@ -66,9 +70,9 @@ OpenCheckpoint::OpenCheckpoint(const InferOptions &options, std::vector<int64_t>
     throw Error("--int8 needs a model that can decode with a cache");
   if (forward && !options.uncached)
     llvm::errs() << "ncc: warning: without a cache, each token runs all of forward\n";
-  created = forward ? createUncachedDecoder(*forward, tensors, load, mostRows,
-                                            options.compile.decoding.context)
-                    : createCachedDecoder(loaded.artifact, tensors, load);
+  created = createDecoder(loaded.artifact, tensors, mostRows, options.compile.decoding.context);
+  created->load(load);
+  created->dropUnpacked();
   if (modelOfCheckpoint(folder).ends_with(".json")) {
     auto entries = llvm::map_to_vector(loaded.artifact.entries, [](auto &entry) { return &entry; });
     refuseUnusedLayers(matchTensors(llvm::ArrayRef(entries), Role::Parameter, weights), weights);

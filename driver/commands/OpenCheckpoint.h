@@ -8,6 +8,10 @@
 
 namespace nc {
 
+constexpr int64_t DefaultCacheBytes = int64_t{2} << 30;
+/// The most tokens that a step can be asked to take.
+constexpr int64_t MostRows = 1024;
+
 struct InferOptions {
   /// Its model is CHECKPOINT.
   ModelRequest request;
@@ -36,6 +40,9 @@ private:
   std::optional<Session> opened;
   std::unique_ptr<Decoder> created;
 };
+
+/// Asks for what decoding is derived from: `forward`, with a batch of one.
+void askForOneRow(ModelRequest &request);
 
 /// 1, 2, 4 and so on, and then `most`. A step of any number of rows wastes under half of one.
 std::vector<int64_t> doublingUpTo(int64_t most);

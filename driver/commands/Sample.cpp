@@ -174,7 +174,7 @@ void sampleCommand(InferOptions model, const SampleOptions &options) {
   OpenCheckpoint checkpoint(model, doublingUpTo(atOnce), atOnce);
   profile.clear();
   const Tokenizer &tokenizer = checkpoint.tokenizer;
-  Engine engine(checkpoint.decoder(), tokenizer);
+  Engine engine(checkpoint.decoder(), tokenizer, options.engine);
   Sample sample(engine, options);
   if (options.chat)
     return sample.chat();

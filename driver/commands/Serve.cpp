@@ -52,7 +52,7 @@ void serveCommand(const InferOptions &model, ServeOptions options) {
 
   OpenCheckpoint checkpoint(model, doublingUpTo(options.batch), options.batch);
   checkpoint.decoder().claimMemory();
-  Engine engine(checkpoint.decoder(), checkpoint.tokenizer);
+  Engine engine(checkpoint.decoder(), checkpoint.tokenizer, options.engine);
   if (server.modelName.empty())
     server.modelName = nameOf(checkpoint.folder);
   auto announce = [&](int port) {

@@ -1,35 +1,16 @@
-// What python/ncc/tokenizer.py calls. A function hands its result to `take` and returns true, or
-// hands over a message and returns false, so the caller frees nothing but the tokenizer.
-#include "harness/data/Tokenizer.h"
+// What python/ncc/tokenizer.py calls.
+#include "harness/capi/Answer.h"
+#include "harness/serve/Prompts.h"
 
-#include <exception>
-
-using nc::Tokenizer;
-
-namespace {
-
-using Take = void (*)(const void *data, size_t bytes);
-
-template <typename Work> bool answer(Take take, const Work &work) {
-  try {
-    auto result = work();
-    take(result.data(), result.size() * sizeof result[0]);
-    return true;
-  } catch (const std::exception &error) {
-    take(error.what(), std::string_view(error.what()).size());
-    return false;
-  }
-}
-
-} // namespace
+using namespace nc;
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
 /// Gives the size, whether the file is Hugging Face's, and then three lists, each after its length:
 /// the prefix, the suffix and the ids that end generation.
-bool ncc_tokenizer_open(const char *path, Tokenizer **opened, Take take) {
-  return answer(take, [&] {
+bool ncc_tokenizer_open(const char *path, Tokenizer **opened, Answer *answer) {
+  return answer->with([&] {
     const Tokenizer &tokenizer = *(*opened = new Tokenizer(Tokenizer::load(path)));
     std::vector<uint32_t> facts = {tokenizer.size(), tokenizer.huggingFace() != nullptr};
     for (const auto &list : {tokenizer.prefix(), tokenizer.suffix(), tokenizer.endIds()}) {
@@ -42,13 +23,27 @@ bool ncc_tokenizer_open(const char *path, Tokenizer **opened, Take take) {
 
 void ncc_tokenizer_close(Tokenizer *tokenizer) { delete tokenizer; }
 
-bool ncc_tokenizer_encode(const Tokenizer *tokenizer, const char *text, size_t bytes, Take take) {
-  return answer(take, [&] { return tokenizer->encode({text, bytes}); });
+bool ncc_tokenizer_encode(const Tokenizer *tokenizer, const char *text, size_t bytes,
+                          Answer *answer) {
+  return answer->with([&] { return tokenizer->encode({text, bytes}); });
+}
+
+/// A role is 0 for the system, 1 for the user and 2 for the assistant.
+bool ncc_tokenizer_encode_chat(const Tokenizer *tokenizer, const ChatMessage::Role *roles,
+                               const char *const *contents, const size_t *sizes, size_t count,
+                               Answer *answer) {
+  return answer->with([&] {
+    std::vector<ChatMessage> messages;
+    messages.reserve(count);
+    for (size_t i = 0; i < count; ++i)
+      messages.push_back({roles[i], {contents[i], sizes[i]}});
+    return promptOfChat(*tokenizer, messages).ids;
+  });
 }
 
 bool ncc_tokenizer_decode(const Tokenizer *tokenizer, const uint32_t *ids, size_t count,
-                          bool skipsSpecial, Take take) {
-  return answer(take, [&] {
+                          bool skipsSpecial, Answer *answer) {
+  return answer->with([&] {
     std::vector<uint32_t> kept(ids, ids + count);
     std::erase_if(kept,
                   [&](uint32_t id) { return skipsSpecial && tokenizer->bytesOf(id).empty(); });

@@ -84,8 +84,8 @@ private:
 
 class CachedDecoder final : public Decoder {
 public:
-  CachedDecoder(const Artifact &artifact, Session &session, const ParameterLoader &load)
-      : session(session), onHost(isForCpu(artifact)) {
+  CachedDecoder(const Artifact &artifact, Session &session)
+      : session(session), prepare(findEntry(artifact, "prepare")), onHost(isForCpu(artifact)) {
     std::vector<const Entry *> entries;
     for (const Entry &entry : artifact.entries) {
       entries.push_back(&entry);
@@ -97,24 +97,31 @@ public:
       else
         steps.emplace(step.rows(), std::move(step));
     }
-    const StepEntry &largest = steps.rbegin()->second;
-    readLimits(largest);
+    readLimits(largest());
     session.prepare(entries);
-    load(largest.entry);
-    if (const Entry *prepare = findEntry(artifact, "prepare")) {
-      load(*prepare);
-      session.run(*prepare);
-      // A matrix that is only read in its packed form need not stay in memory.
-      for (size_t i = 0; onHost && i < prepare->arguments.size(); ++i)
-        if (!findTensor(largest.entry.arguments, prepare->arguments[i].name))
-          advise(session.argument(*prepare, i), MADV_DONTNEED);
-    }
+  }
+
+  void load(const ParameterLoader &loader) override {
+    loader(largest().entry);
+    if (!prepare)
+      return;
+    loader(*prepare);
+    session.run(*prepare);
+  }
+
+  void dropUnpacked() override {
+    for (size_t i = 0; onHost && prepare && i < prepare->arguments.size(); ++i)
+      if (!findTensor(largest().entry.arguments, prepare->arguments[i].name))
+        advise(session.argument(*prepare, i), MADV_DONTNEED);
   }
 
   void prefill(std::span<const TokenRow> rows) override {
     check(rows, sizes.prefillRows);
-    if (filler && !rows.empty())
-      filler->run(rows);
+    if (!filler || rows.empty())
+      return;
+    // For a few tokens, logits that nobody reads cost less than the idle rows of a whole chunk.
+    auto step = steps.lower_bound(std::ssize(rows));
+    (step != steps.end() && 4 * step->first <= filler->rows() ? step->second : *filler).run(rows);
   }
 
   std::span<const float> decode(std::span<const TokenRow> rows) override {
@@ -134,6 +141,8 @@ public:
   }
 
 private:
+  const StepEntry &largest() const { return steps.rbegin()->second; }
+
   void readLimits(const StepEntry &step) {
     const std::vector<TensorInfo> &results = step.entry.results;
     logits = findTensor(results, "logits").value_or(results.size());
@@ -153,6 +162,8 @@ private:
   }
 
   Session &session;
+  /// Null if nothing is packed.
+  const Entry *prepare;
   bool onHost;
   /// A model without caches has none.
   std::optional<StepEntry> filler;
@@ -164,9 +175,8 @@ private:
 /// Its pages hold the tokens themselves.
 class UncachedDecoder final : public Decoder {
 public:
-  UncachedDecoder(const Entry &entry, Session &session, const ParameterLoader &load,
-                  int64_t sequences, int64_t context)
-      : forward(session, entry, "logits"), batch(forward.rows(), forward.length()) {
+  UncachedDecoder(const Entry &entry, Session &session, int64_t sequences, int64_t context)
+      : entry(entry), forward(session, entry, "logits"), batch(forward.rows(), forward.length()) {
     if (context > forward.length())
       throw Error("a context of " + std::to_string(context) + " is beyond the model's " +
                   std::to_string(forward.length()) + " positions");
@@ -182,8 +192,9 @@ public:
              .logits = shape[2],
              .vocabulary = forward.vocabulary().value_or(shape[2])};
     tokens.resize(sizes.pages * PageTokens);
-    load(entry);
   }
+
+  void load(const ParameterLoader &loader) override { loader(entry); }
 
   void prefill(std::span<const TokenRow> rows) override {
     check(rows, sizes.prefillRows);
@@ -224,6 +235,7 @@ private:
     return forward.run(batch);
   }
 
+  const Entry &entry;
   TokenEntry forward;
   Batch batch;
   std::vector<uint32_t> tokens;
@@ -232,15 +244,11 @@ private:
 
 } // namespace
 
-std::unique_ptr<Decoder> createCachedDecoder(const Artifact &artifact, Session &session,
-                                             const ParameterLoader &load) {
-  return std::make_unique<CachedDecoder>(artifact, session, load);
-}
-
-std::unique_ptr<Decoder> createUncachedDecoder(const Entry &forward, Session &session,
-                                               const ParameterLoader &load, int64_t sequences,
-                                               int64_t context) {
-  return std::make_unique<UncachedDecoder>(forward, session, load, sequences, context);
+std::unique_ptr<Decoder> createDecoder(const Artifact &artifact, Session &session,
+                                       int64_t sequences, int64_t context) {
+  if (const Entry *forward = findEntry(artifact, "forward"))
+    return std::make_unique<UncachedDecoder>(*forward, session, sequences, context);
+  return std::make_unique<CachedDecoder>(artifact, session);
 }
 
 } // namespace nc

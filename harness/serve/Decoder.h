@@ -31,9 +31,17 @@ struct DecoderLimits {
   int64_t vocabulary = 0;
 };
 
+/// Sets the parameters that an entry takes.
+using ParameterLoader = std::function<void(const Entry &)>;
+
 class Decoder {
 public:
   virtual ~Decoder() = default;
+
+  /// Takes the weights, first and whenever they have changed. That outdates all pages.
+  virtual void load(const ParameterLoader &loader) {}
+  /// Frees the matrices that are only read in their packed form. They must be the session's own.
+  virtual void dropUnpacked() {}
 
   /// Only remembers the tokens. Like `decode`, it throws if a position is past the context.
   virtual void prefill(std::span<const TokenRow> rows) = 0;
@@ -50,15 +58,9 @@ protected:
   DecoderLimits sizes;
 };
 
-/// Sets the parameters that an entry takes.
-using ParameterLoader = std::function<void(const Entry &)>;
-
-/// Runs the entries that nc-derive-decode gives.
-std::unique_ptr<Decoder> createCachedDecoder(const Artifact &artifact, Session &session,
-                                             const ParameterLoader &load);
-/// Runs all of `forward` for each token. A context of 0 is the model's length.
-std::unique_ptr<Decoder> createUncachedDecoder(const Entry &forward, Session &session,
-                                               const ParameterLoader &load, int64_t sequences,
-                                               int64_t context);
+/// Runs the entries that nc-derive-decode gives. Where that has left `forward`, it runs all of it
+/// for each token of up to `sequences`, within `context` positions, or with 0 the model's length.
+std::unique_ptr<Decoder> createDecoder(const Artifact &artifact, Session &session,
+                                       int64_t sequences, int64_t context);
 
 } // namespace nc

@@ -7,33 +7,42 @@
 namespace nc {
 
 struct Engine::Sequence {
-  explicit Sequence(Generation given)
+  Sequence(Generation given, Calculator calculator)
       : request(std::move(given)), tokens(std::move(request.prompt)), sampler(request.sampling),
-        text(request.stops), list{.scope = request.cacheScope} {}
+        calculator(std::move(calculator)), text(request.stops), list{.scope = request.cacheScope},
+        next(request.scoresFrom > 0 ? request.scoresFrom : std::ssize(tokens)) {}
 
-  /// The last token's logits are needed, so it is left to `decode`.
-  int64_t leftToPrefill() const { return std::ssize(tokens) - 1 - cached; }
+  /// The logits after the token before `next` are needed, so it is left to `decode`.
+  int64_t leftToPrefill() const { return next - 1 - cached; }
+  int64_t leftToDecode() const { return std::ssize(tokens) - next + (request.maxTokens > 0); }
 
   /// Starts again from the last tokens.
   void keepLast(int64_t count) {
     tokens.erase(tokens.begin(), tokens.end() - count);
     cached = 0;
+    next = count;
   }
 
   Generation request;
   std::vector<uint32_t> tokens;
   Sampler sampler;
+  Calculator calculator;
   TextStream text;
   PageList list;
+  /// The position of the next token to score or to draw.
+  int64_t next;
   /// Counts of tokens.
   int64_t cached = 0, reused = 0, made = 0;
   int64_t reservedPages = 0;
   bool ended = false;
 };
 
-Engine::Engine(Decoder &decoder, Tokenizer tokenizer)
-    : limits(decoder.limits()), tokenizer(std::move(tokenizer)), decoder(decoder),
-      pool(limits.pages) {}
+Engine::Engine(Decoder &decoder, Tokenizer tokenizer, const EngineOptions &options)
+    : limits(decoder.limits()), tokenizer(std::move(tokenizer)),
+      endIds(options.endIds.value_or(this->tokenizer.endIds())),
+      calculator(options.calculates ? Calculator(this->tokenizer, limits.vocabulary)
+                                    : Calculator()),
+      isOffline(options.isOffline), decoder(decoder), pool(limits.pages) {}
 
 Engine::~Engine() = default;
 
@@ -41,7 +50,8 @@ void Engine::check(const Generation &generation) const {
   const std::vector<uint32_t> &prompt = generation.prompt;
   if (prompt.empty())
     throw Error("the prompt has no token");
-  if (std::ssize(prompt) > limits.context && !generation.slides)
+  bool onlyScores = generation.scoresFrom > 0 && generation.maxTokens <= 0;
+  if (std::ssize(prompt) - onlyScores > limits.context && !generation.slides)
     throw ContextFull("context full: the prompt has " + std::to_string(prompt.size()) +
                       " tokens, but the model holds " + std::to_string(limits.context));
   if (uint32_t largest = std::ranges::max(prompt); largest >= limits.vocabulary)
@@ -51,10 +61,14 @@ void Engine::check(const Generation &generation) const {
 
 void Engine::add(Generation generation) {
   check(generation);
-  if (generation.maxTokens <= 0)
+  if (generation.scoresFrom >= std::ssize(generation.prompt))
+    generation.scoresFrom = 0;
+  if (generation.maxTokens <= 0 && generation.scoresFrom == 0)
     return generation.take({.end = Piece::End::Length});
-  Sequence &sequence = waiting.emplace_back(std::move(generation));
-  sequence.keepLast(std::min(std::ssize(sequence.tokens), limits.context));
+  Sequence &sequence = waiting.emplace_back(std::move(generation), calculator);
+  sequence.calculator.readPrompt(sequence.tokens);
+  if (sequence.request.slides && std::ssize(sequence.tokens) > limits.context)
+    sequence.keepLast(limits.context);
 }
 
 void Engine::finish(Sequence &sequence, Piece last) {
@@ -83,8 +97,8 @@ bool Engine::step() {
     sequences->remove_if(hasEnded);
   }
   admit();
-  prefill();
-  decode();
+  if (!prefill() || !isOffline)
+    decode();
   running.remove_if(hasEnded);
   return !running.empty() || !waiting.empty();
 }
@@ -112,10 +126,10 @@ void Engine::addRow(Sequence &sequence) {
   pool.publish(sequence.list, std::span(sequence.tokens).first(sequence.cached));
 }
 
-void Engine::prefill() {
+bool Engine::prefill() {
   rows.clear();
   for (Sequence &sequence : running) {
-    std::span known = std::span(sequence.tokens).first(sequence.tokens.size() - 1);
+    std::span known = std::span(sequence.tokens).first(sequence.next - 1);
     while (pool.reuse(sequence.list, known)) {
       sequence.cached += PageTokens;
       sequence.reused += sequence.made == 0 ? PageTokens : 0;
@@ -124,33 +138,62 @@ void Engine::prefill() {
       addRow(sequence);
   }
   decoder.prefill(rows);
+  return std::ranges::any_of(running, &Sequence::leftToPrefill);
 }
 
 void Engine::decode() {
   rows.clear();
-  std::vector<Sequence *> ready;
-  for (Sequence &sequence : running)
-    if (sequence.leftToPrefill() == 0) {
+  // Each sequence gets a row, and those that score their prompts take the rest.
+  int64_t spare = limits.decodeRows - std::ranges::count(running, 0, &Sequence::leftToPrefill);
+  std::vector<Sequence *> owners;
+  for (Sequence &sequence : running) {
+    if (sequence.leftToPrefill() > 0)
+      continue;
+    int64_t more = std::min(spare, sequence.leftToDecode() - 1);
+    spare -= more;
+    for (int64_t i = 0; i <= more; ++i) {
       addRow(sequence);
-      ready.push_back(&sequence);
+      owners.push_back(&sequence);
     }
+  }
   std::span<const float> logits = decoder.decode(rows);
-  for (size_t i = 0; i < ready.size(); ++i)
-    advance(*ready[i],
-            logits.subspan(i * limits.logits, std::min(limits.logits, limits.vocabulary)));
+  for (size_t i = 0; i < owners.size(); ++i)
+    if (!owners[i]->ended)
+      advance(*owners[i], logits.subspan(i * limits.logits, limits.logits));
 }
 
 void Engine::advance(Sequence &sequence, std::span<const float> logits) {
   const Generation &request = sequence.request;
-  std::optional<uint32_t> id = sequence.sampler.draw(logits, scratch);
-  if (!id)
+  Piece piece{.isPrompt = sequence.next < std::ssize(sequence.tokens)};
+  piece.id = piece.isPrompt ? sequence.tokens[sequence.next] : sequence.calculator.takeForced();
+  piece.isForced = piece.id && !piece.isPrompt;
+  if (!piece.id)
+    piece.id =
+        sequence.sampler.draw(logits.first(std::min(limits.logits, limits.vocabulary)), scratch);
+  bool needsScore = request.scores || piece.isPrompt;
+  if (piece.id && needsScore)
+    piece.score = Sampler::score(logits, *piece.id, request.scores.value_or(0), scratch);
+  if (!piece.id || (needsScore && !piece.score))
     return finish(sequence, {.end = Piece::End::NotFinite});
-  if (request.stopsAtEnd && std::ranges::count(endIds, *id) > 0)
-    return finish(sequence, {.end = Piece::End::Stopped});
+  ++sequence.next;
 
-  sequence.tokens.push_back(*id);
-  Piece piece{
-      id, sequence.text.add(tokenizer.spellingOf(*id, request.opensText && sequence.made == 0))};
+  uint32_t id = *piece.id;
+  if (piece.isPrompt) {
+    if (sequence.leftToDecode() > 0)
+      return request.take(piece);
+    piece.end = Piece::End::Length;
+    return finish(sequence, std::move(piece));
+  }
+  if (request.stopsAtEnd && std::ranges::count(endIds, id) > 0)
+    return finish(sequence, {.end = Piece::End::Stopped, .endId = id, .score = piece.score});
+  sequence.tokens.push_back(id);
+  sequence.calculator.read(id);
+  piece.text = sequence.text.add(tokenizer.spellingOf(id, request.opensText && sequence.made == 0));
+  emit(sequence, std::move(piece));
+}
+
+void Engine::emit(Sequence &sequence, Piece piece) {
+  const Generation &request = sequence.request;
   bool isFull = std::ssize(sequence.tokens) > limits.context;
   if (sequence.text.stopped())
     piece.end = Piece::End::Stopped;

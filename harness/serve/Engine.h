@@ -3,6 +3,7 @@
 #pragma once
 
 #include "harness/data/Tokenizer.h"
+#include "harness/serve/Calculator.h"
 #include "harness/serve/PagePool.h"
 #include "harness/serve/Sampler.h"
 #include "runtime/support/Error.h"
@@ -17,6 +18,12 @@ struct Piece {
   End end = End::No;
   /// The prompt's tokens that were found in the cache.
   int64_t reused = 0;
+  /// The token that has ended it, which is no part of the answer.
+  std::optional<uint32_t> endId;
+  /// Of `id` or `endId`, if the generation asks for it.
+  std::optional<TokenScore> score;
+  /// Whether the token is the prompt's, and has no text here, or is the calculator's.
+  bool isPrompt = false, isForced = false;
 };
 
 struct Generation {
@@ -24,8 +31,13 @@ struct Generation {
   int64_t maxTokens = INT32_MAX;
   Sampling sampling;
   std::vector<std::string> stops;
-  /// Whether the end of a document or of the assistant's turn ends it.
+  /// Whether one of the engine's end ids ends it.
   bool stopsAtEnd = true;
+  /// If set, each new token has a score, which lists so many of the likeliest.
+  std::optional<size_t> scores;
+  /// If not 0, the prompt's tokens from this one on come first, each with its score. Without new
+  /// tokens the last is never read, so it may lie past the context.
+  int64_t scoresFrom = 0;
   /// Whether its text is one of its own, and not more of the prompt's.
   bool opensText = false;
   /// Whether a full context drops its older half, rather than ending it.
@@ -42,9 +54,19 @@ public:
   using Error::Error;
 };
 
+struct EngineOptions {
+  /// By default the tokenizer's: the end of a document, and of the assistant's turn.
+  std::optional<std::vector<uint32_t>> endIds;
+  /// Whether calls of the calculator are answered, if the tokenizer has its markers.
+  bool calculates = true;
+  /// Whether all prompts are read before anything decodes. That makes fewer and fuller steps, for
+  /// a caller who only waits for the end.
+  bool isOffline = false;
+};
+
 class Engine {
 public:
-  Engine(Decoder &decoder, Tokenizer tokenizer);
+  Engine(Decoder &decoder, Tokenizer tokenizer, const EngineOptions &options = {});
   ~Engine();
 
   /// Throws unless the model can continue the prompt. Safe on any thread.
@@ -65,13 +87,17 @@ private:
   using Sequences = std::list<Sequence>;
 
   void admit();
-  void prefill();
+  /// Returns whether any prompt is left to read.
+  bool prefill();
   void decode();
   void addRow(Sequence &sequence);
   void advance(Sequence &sequence, std::span<const float> logits);
+  void emit(Sequence &sequence, Piece piece);
   void finish(Sequence &sequence, Piece last);
 
-  const std::vector<uint32_t> endIds = tokenizer.endIds();
+  const std::vector<uint32_t> endIds;
+  const Calculator calculator;
+  const bool isOffline;
   Decoder &decoder;
   PagePool pool;
   /// The pages that the running sequences may come to hold.

@@ -62,4 +62,17 @@ Prompt promptOfChat(const Tokenizer &tokenizer, std::span<const ChatMessage> mes
   return prompt;
 }
 
+std::optional<uint32_t> findMarker(const Tokenizer &tokenizer, std::string_view name) {
+  if (tokenizer.huggingFace()) {
+    std::vector<uint32_t> ids = tokenizer.encode(name);
+    if (ids.size() == 1 && tokenizer.spellingOf(ids[0]) == name)
+      return ids[0];
+  } else if (tokenizer.hasSpecials()) {
+    for (uint32_t id = tokenizer.idOf(Special::Bos); id < tokenizer.size(); ++id)
+      if (tokenizer.spellingOf(id) == name)
+        return id;
+  }
+  return std::nullopt;
+}
+
 } // namespace nc

@@ -4,6 +4,7 @@
 #include "harness/data/Chat.h"
 #include "harness/data/Tokenizer.h"
 
+#include <optional>
 #include <span>
 
 namespace nc {
@@ -16,5 +17,8 @@ Prompt promptOfText(const Tokenizer &tokenizer, std::string_view text);
 /// where a system message joins the user's next turn. Byte tokens have no markers, so there a turn
 /// is a line after "User: " or "Assistant: ". Throws ChatRefused.
 Prompt promptOfChat(const Tokenizer &tokenizer, std::span<const ChatMessage> messages);
+
+/// The id of a token such as <|bos|>, which is special or added.
+std::optional<uint32_t> findMarker(const Tokenizer &tokenizer, std::string_view name);
 
 } // namespace nc

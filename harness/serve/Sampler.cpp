@@ -72,13 +72,79 @@ template <typename Weight> size_t locate(size_t count, double &left, const Weigh
   return last;
 }
 
+/// Copies the logits into whole blocks.
+void fillBlocks(std::span<const float> logits, Sampler::Scratch &scratch) {
+  scratch.blocks.resize((logits.size() + Block - 1) / Block);
+  scratch.weights.assign(logits.begin(), logits.end());
+  scratch.weights.resize(scratch.blocks.size() * Block, -INFINITY);
+}
+
+/// The largest value and the first id that has it, or nothing if it is not finite.
+std::optional<std::pair<float, uint32_t>> findPeak(Sampler::Scratch &scratch) {
+  std::vector<float> &values = scratch.weights, &blocks = scratch.blocks;
+  findPeaks(values.data(), blocks.data(), blocks.size());
+  float peak = std::accumulate(blocks.begin(), blocks.end(), -INFINITY, larger);
+  if (!std::isfinite(peak))
+    return std::nullopt;
+  auto block = values.begin() + (std::ranges::find(blocks, peak) - blocks.begin()) * long{Block};
+  return std::pair(peak, std::find(block, values.end(), peak) - values.begin());
+}
+
+auto byValueIn(const std::vector<float> &values) {
+  return [&values](uint32_t a, uint32_t b) {
+    return values[a] != values[b] ? values[a] > values[b] : a < b;
+  };
+}
+
+/// Leaves the ids of the `count` largest values as the candidates, in order.
+void findBest(size_t count, Sampler::Scratch &scratch) {
+  const std::vector<float> &values = scratch.weights;
+  std::vector<float> &peaks = scratch.peaks;
+  peaks.resize(scratch.blocks.size());
+  findPeaks(values.data(), peaks.data(), peaks.size());
+  // So many blocks reach this floor, and so at least so many values do.
+  float floor = -INFINITY;
+  if (count <= peaks.size()) {
+    auto last = peaks.begin() + static_cast<ptrdiff_t>(count - 1);
+    std::ranges::nth_element(peaks, last, std::greater());
+    floor = *last;
+  }
+  std::vector<uint32_t> &best = scratch.candidates;
+  best.clear();
+  for (uint32_t id = 0; id < values.size(); ++id)
+    if (values[id] >= floor)
+      best.push_back(id);
+  std::ranges::partial_sort(best, best.begin() + static_cast<ptrdiff_t>(count), byValueIn(values));
+  best.resize(count);
+}
+
 } // namespace
+
+std::optional<TokenScore> Sampler::score(std::span<const float> logits, uint32_t id, size_t listed,
+                                         Scratch &scratch) {
+  fillBlocks(logits, scratch);
+  auto found = findPeak(scratch);
+  if (!found)
+    return std::nullopt;
+  auto [peak, greedy] = *found;
+  scratch.candidates.clear();
+  if (listed > 0)
+    findBest(std::min(listed, logits.size()), scratch);
+  std::vector<float> &sums = scratch.blocks;
+  weigh(scratch.weights.data(), sums.data(), sums.size(), peak, 1);
+  double logSum = peak + std::log(std::accumulate(sums.begin(), sums.end(), 0.0));
+  auto logprobOf = [&](uint32_t token) {
+    return token < logits.size() ? static_cast<float>(logits[token] - logSum) : -INFINITY;
+  };
+  TokenScore result{logprobOf(id), id == greedy};
+  for (uint32_t token : scratch.candidates)
+    result.best.emplace_back(token, logprobOf(token));
+  return result;
+}
 
 std::optional<uint32_t> Sampler::draw(std::span<const float> logits, Scratch &scratch) {
   std::vector<float> &values = scratch.weights, &blocks = scratch.blocks;
-  blocks.resize((logits.size() + Block - 1) / Block);
-  values.assign(logits.begin(), logits.end());
-  values.resize(blocks.size() * Block, -INFINITY);
+  fillBlocks(logits, scratch);
   for (auto [id, bias] : options.bias)
     if (id < logits.size())
       values[id] += bias;
@@ -86,15 +152,11 @@ std::optional<uint32_t> Sampler::draw(std::span<const float> logits, Scratch &sc
     values[id] -= static_cast<float>(options.presencePenalty +
                                      options.frequencyPenalty * static_cast<double>(times));
 
-  findPeaks(values.data(), blocks.data(), blocks.size());
-  float peak = std::accumulate(blocks.begin(), blocks.end(), -INFINITY, larger);
-  if (!std::isfinite(peak))
+  auto found = findPeak(scratch);
+  if (!found)
     return std::nullopt;
-  uint32_t id = 0;
-  if (options.temperature == 0 || options.topK == 1) {
-    auto block = values.begin() + (std::ranges::find(blocks, peak) - blocks.begin()) * long{Block};
-    id = std::find(block, values.end(), peak) - values.begin();
-  } else {
+  auto [peak, id] = *found;
+  if (options.temperature != 0 && options.topK != 1) {
     weigh(values.data(), blocks.data(), blocks.size(), peak,
           static_cast<float>(std::min(1 / options.temperature, 1e30)));
     size_t count = options.topK > 0 ? std::min<size_t>(options.topK, logits.size()) : logits.size();
@@ -116,18 +178,17 @@ uint32_t Sampler::drawFromAll(const Scratch &scratch) {
 uint32_t Sampler::drawFromBest(size_t count, Scratch &scratch) {
   const std::vector<float> &weights = scratch.weights;
   std::vector<uint32_t> &best = scratch.candidates;
-  best.resize(weights.size());
-  std::iota(best.begin(), best.end(), 0);
-  auto isLikelier = [&](uint32_t a, uint32_t b) {
-    return weights[a] != weights[b] ? weights[a] > weights[b] : a < b;
-  };
+  if (options.topK > 0) {
+    findBest(count, scratch);
+  } else {
+    best.resize(weights.size());
+    std::iota(best.begin(), best.end(), 0);
+  }
   auto at = [&](size_t i) { return best.begin() + static_cast<ptrdiff_t>(i); };
   auto sumOfFirst = [&](size_t some) {
     return std::accumulate(best.begin(), at(some), 0.0,
                            [&](double sum, uint32_t id) { return sum + weights[id]; });
   };
-  if (options.topK > 0)
-    std::partial_sort(best.begin(), at(count), best.end(), isLikelier);
   double wanted = options.topP * sumOfFirst(count), total = 0;
 
   // Top-p seldom needs many tokens, so they are put in order as it goes.
@@ -136,7 +197,7 @@ uint32_t Sampler::drawFromBest(size_t count, Scratch &scratch) {
     if (kept < sorted)
       continue;
     sorted = std::min(count, std::max<size_t>(8 * sorted, 64));
-    std::partial_sort(at(kept), at(sorted), best.end(), isLikelier);
+    std::partial_sort(at(kept), at(sorted), best.end(), byValueIn(weights));
   }
   double left = random.uniform() * total;
   return best[locate(kept, left, [&](size_t i) { return weights[best[i]]; })];

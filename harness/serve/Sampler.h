@@ -27,12 +27,22 @@ struct Sampling {
   uint64_t stream = 0;
 };
 
+/// What the model thinks of one token, at temperature 1 and with no bias.
+struct TokenScore {
+  float logprob = 0;
+  /// Whether temperature 0 would take it.
+  bool isGreedy = false;
+  /// The likeliest tokens in order, with their log-probabilities.
+  std::vector<std::pair<uint32_t, float>> best;
+};
+
 class Sampler {
 public:
   /// Memory that any number of samplers can share.
   struct Scratch {
     std::vector<float> weights;
     std::vector<float> blocks;
+    std::vector<float> peaks;
     std::vector<uint32_t> candidates;
   };
 
@@ -41,6 +51,10 @@ public:
 
   /// Nothing if a logit is NaN, or the largest is not finite.
   std::optional<uint32_t> draw(std::span<const float> logits, Scratch &scratch);
+
+  /// Lists `listed` of the likeliest tokens. Nothing where `draw` gives nothing.
+  static std::optional<TokenScore> score(std::span<const float> logits, uint32_t id, size_t listed,
+                                         Scratch &scratch);
 
 private:
   uint32_t drawFromAll(const Scratch &scratch);

@@ -3,6 +3,7 @@
 from ._programs import CompileError, Error
 from ._runtime import Entry, TensorInfo, version
 from .frontends import from_torch, to_torch
+from .generation import Sample, Score
 from .model import Model, Tensors, compile, load
 from .tokenizer import Tokenizer
 
@@ -11,6 +12,8 @@ __all__ = [
     "Entry",
     "Error",
     "Model",
+    "Sample",
+    "Score",
     "TensorInfo",
     "Tensors",
     "Tokenizer",

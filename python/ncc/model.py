@@ -1,9 +1,10 @@
 """A compiled model and the tensors that it keeps between calls."""
 
+import contextlib
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from . import checkpoint
 from ._files import read_json, refuse_to_overwrite
 from ._programs import Error, StrPath, run_compiler, set_options
 from ._runtime import Array, Entry, Handle, Match, Role
+from .generation import Decoder, Ids, Sample, Sampling, Score, Weights, options_for_decoder
 
 
 class Tensors(Mapping[str, Array]):
@@ -49,8 +51,9 @@ class Tensors(Mapping[str, Array]):
 class Model:
     """Each entry is also an attribute: `model.train_step(tokens=x, targets=y)["loss"]`."""
 
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: Handle, threads: int | None = None) -> None:
         self._handle = handle
+        self._threads = threads
         self.target = handle.text("target")
         self.config: dict[str, Any] = json.loads(handle.text("config"))
         self.entries = {entry.name: entry for entry in handle.entries()}
@@ -64,6 +67,8 @@ class Model:
         self._restored_tokenizer: Path | None = None
         # A .ncx may hold edits, so only its config says what it is.
         self._match = Match.CONFIG
+        self._decoder_options: list[str] = []
+        self._decoder: Decoder | None = None
 
     def __getattr__(self, name: str) -> Entry:
         entries: dict[str, Entry] = vars(self).get("entries", {})
@@ -81,6 +86,76 @@ class Model:
     def source(self) -> str:
         """The text of the module that was compiled."""
         return self._handle.text("source")
+
+    @property
+    def context(self) -> int:
+        """The most tokens that `generate` and `score` read in one sequence."""
+        return self._open_decoder().context
+
+    def generate(
+        self,
+        prompts: Iterable[Ids],
+        max_tokens: int = 256,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int = 0,
+        samples: int = 1,
+        end_ids: Ids | None = None,
+        calculator: bool = True,
+    ) -> list[Sample]:
+        """Continues each prompt `samples` times, with the weights as they are now.
+
+        The samples of the first prompt come first. One ends after `max_tokens`, when the context is
+        full, or at one of `end_ids`, which are by default those of `self.tokenizer`.
+        """
+        with self._handle.lock:
+            weights = self._weights()
+            return self._open_decoder().generate(
+                weights,
+                prompts,
+                Sampling(max_tokens, temperature, top_k, top_p, seed),
+                samples=samples,
+                tokenizer=self.tokenizer,
+                end_ids=end_ids,
+                calculator=calculator,
+            )
+
+    def score(
+        self,
+        sequences: Iterable[Ids],
+        start: int | Iterable[int] = 1,
+        progress: Callable[[int], object] | None = None,
+    ) -> list[Score]:
+        """Scores the tokens of each sequence from `start` on, with the weights as they are now.
+
+        `start` is one position, or one for each sequence. `progress` is told how many more
+        sequences are done.
+        """
+        with self._handle.lock:
+            weights = self._weights()
+            return self._open_decoder().score(weights, sequences, start, progress)
+
+    def _weights(self) -> Weights:
+        try:
+            weights = {**self.parameters}
+        except Error as error:
+            raise Error(f"{error}; run init, or restore a checkpoint, first") from None
+        for name in self.hyperparameters:
+            # One without a value is an error only if `forward` takes it.
+            with contextlib.suppress(Error):
+                weights[name] = self.hyperparameters[name]
+        return weights
+
+    def _open_decoder(self) -> Decoder:
+        with self._handle.lock:
+            if self._decoder is None:
+                options = [f"--target={self.target}", *self._decoder_options]
+                if self._threads and self.target == "cpu":
+                    options.append(f"--threads={self._threads}")
+                self._decoder = Decoder(self.source, options, self._threads)
+            return self._decoder
 
     def update(self, tensors: Mapping[str, Any]) -> None:
         """Copies parameters, state or hyperparameters into the runtime."""
@@ -132,7 +207,7 @@ def load(path: StrPath, *, threads: int | None = None) -> Model:
     """Opens a .ncx, without the compiler."""
     if threads is not None and not 1 <= threads < 1 << 31:
         raise Error(f"threads must be a positive number, not {threads}")
-    return Model(Handle(os.fsencode(path), threads or 0))
+    return Model(Handle(os.fsencode(path), threads or 0), threads)
 
 
 def compile(
@@ -183,6 +258,7 @@ def compile(
         )
         compiled = load(output, threads=threads)
     compiled._match = _match_for(source)
+    compiled._decoder_options = options_for_decoder(options)
     if folder:
         compiled.restore(folder)
     return compiled
