@@ -1,5 +1,7 @@
 // The schedules of attention and its gradient, by blocks: no more than one block of scores exists.
-#include "codegen/cpu/AttentionTiles.h"
+#include "codegen/cpu/AttentionScores.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <cfloat>
 
@@ -20,6 +22,16 @@ Index lseRow(AttentionTask &task, const Rows &queries) {
   return (task.batch * task.plan.heads + queries.head) * task.plan.queries;
 }
 
+/// Whether `holds` for the number of any query of a block.
+Value *anyRow(Code &code, const Rows &queries, Value *numbers,
+              llvm::function_ref<Value *(Value *)> holds) {
+  return code.loop(code.number(0), queries.count, 1, {code.getFalse()},
+                   [&](Value *row, const Code::Values &found) -> Code::Values {
+                     Value *number = code.load(code.getFloatTy(), code.advance(numbers, row), 0);
+                     return {code.CreateOr(found[0], holds(number))};
+                   })[0];
+}
+
 /// The online softmax of a block of queries, over one block of keys after another.
 class Softmax {
 public:
@@ -27,27 +39,37 @@ public:
       : totals(task.phase.scratch(task.plan.queryBlock)),
         maxima(task.phase.scratch(task.plan.queryBlock)),
         factors(task.phase.scratch(task.plan.queryBlock)), task(task), code(task.code), maths(code),
-        plan(task.plan), scores(scores) {}
+        plan(task.plan), scores(scores) {
+    if (plan.function.isGated())
+      gates = task.allocate(plan.keyBlock, plan.queryBlock);
+  }
 
   void start() {
     code.zero(totals, plan.queryBlock);
     // A finite start keeps the difference of two maxima finite while all keys are hidden.
     code.forVectors(plan.queryBlock, [&](const Index &column) {
-      code.store(llvm::ConstantFP::get(code.getFloatTy(), plan.bounded() ? 0 : -FLT_MAX), maxima,
+      code.store(llvm::ConstantFP::get(code.getFloatTy(), task.bounded ? 0 : -FLT_MAX), maxima,
                  column);
     });
   }
 
-  /// Turns dot products into weights that are not yet divided by their sum.
+  /// Turns dot products into weights that are not yet divided by their sum, times their gates.
   void weigh(const Rows &queries, const Rows &keys, const Index &column, bool masks) {
-    Value *positions = task.positionsOf(queries, column);
+    ScoreColumn own(task, queries, column);
+    auto gatesOf = [&](Value *key) {
+      return task.from(gates, code.CreateSub(key, keys.begin)).base;
+    };
     auto scoreOf = [&](Value *row, Value *key, double hidden) {
-      Value *score = task.score(load(row, column), queries.head, positions, key)[0];
-      return unlessHidden(code, masks ? task.isVisible(positions, key) : nullptr, score, hidden);
+      Score score = own.at(load(row, column), key);
+      Value *visible = own.isVisible(score, key, masks);
+      if (gates.base)
+        code.store(unlessHidden(code, visible, score.yielded[plan.function.gateAt], 0),
+                   gatesOf(key), column);
+      return unlessHidden(code, visible, score.yielded[0], hidden);
     };
     Value *total = load(totals, column);
     Value *maximum = nullptr;
-    if (!plan.bounded()) {
+    if (!task.bounded) {
       Value *before = load(maxima, column);
       maximum = overKeys(keys, before, [&](Value *row, Value *key, Value *largest) {
         Value *score = scoreOf(row, key, -INFINITY);
@@ -62,7 +84,8 @@ public:
     Value *added = overKeys(keys, Maths::like(total, 0), [&](Value *row, Value *key, Value *sum) {
       Value *weight =
           maximum ? maths.exp(code.CreateFSub(load(row, column), maximum)) : scoreOf(row, key, 0);
-      code.store(weight, row, column);
+      code.store(gates.base ? code.CreateFMul(weight, load(gatesOf(key), column)) : weight, row,
+                 column);
       return code.CreateFAdd(sum, weight);
     });
     code.store(code.CreateFAdd(total, added), totals, column);
@@ -88,7 +111,7 @@ private:
   Code &code;
   Maths maths;
   const AttentionPlan &plan;
-  Matrix scores;
+  Matrix scores, gates;
 };
 
 class Forward {
@@ -107,26 +130,37 @@ public:
       task.stage(op.getQ(), queries, q);
       task.transpose(q, transposed);
       Matrix qColumns = task.pairedAcross(transposed, shapeOf(op.getQ())[3]);
-      code.zero(mixed.base, plan.queryBlock * mixed.stride);
-      softmax.start();
-      task.forKeyBlocks(queries, q, [&](const Rows &keys) {
-        task.multiplyScores(task.from(k, keys.begin), keys.count, qColumns, shapeOf(op.getQ())[3],
-                            scores);
-        task.splitByMask(queries, keys, [&](bool masks) {
-          code.forVectors(plan.queryBlock, [&](const Index &column) {
-            softmax.weigh(queries, keys, column, masks);
-          });
-        });
-        if (!plan.bounded())
-          scaleRows();
-        task.addToQueries(mixed, scores, task.from(v, keys.begin), keys.count);
-      });
+      walk(queries, q, qColumns, k, v);
+      if (plan.hasFallback())
+        code.when(
+            anyRow(code, queries, softmax.totals,
+                   [&](Value *total) { return code.CreateFCmpOEQ(total, Maths::like(total, 0)); }),
+            [&] {
+              llvm::SaveAndRestore general(task.bounded, false);
+              walk(queries, q, qColumns, k, v);
+            });
       finish(queries);
     });
   }
 
 private:
   Value *load(Value *base, const Index &index) { return code.load(code.getFloatTy(), base, index); }
+
+  void walk(const Rows &queries, Matrix q, Matrix qColumns, Matrix k, Matrix v) {
+    code.zero(mixed.base, plan.queryBlock * mixed.stride);
+    softmax.start();
+    task.forKeyBlocks(queries, q, [&](const Rows &keys) {
+      task.multiplyScores(task.from(k, keys.begin), keys.count, qColumns, shapeOf(op.getQ())[3],
+                          scores);
+      task.splitByMask(queries, keys, [&](bool masks) {
+        code.forVectors(plan.queryBlock,
+                        [&](const Index &column) { softmax.weigh(queries, keys, column, masks); });
+      });
+      if (!task.bounded)
+        scaleRows();
+      task.addToQueries(mixed, scores, task.from(v, keys.begin), keys.count);
+    });
+  }
 
   void scaleRows() {
     code.forEach(plan.queryBlock, [&](const Index &query) {
@@ -145,8 +179,10 @@ private:
       Value *seesKeys = code.CreateFCmpUNE(total, Maths::like(total, 0));
       Value *lse = code.CreateFAdd(maths.log(total), load(maxima, column));
       Value *inverse = code.CreateFDiv(Maths::like(total, 1), total);
-      code.store(unlessHidden(code, seesKeys, lse, 0), maxima, column);
-      code.store(unlessHidden(code, seesKeys, inverse, 0), factors, column);
+      code.store(unlessHidden(code, seesKeys, lse, op.getUnguarded() ? -INFINITY : 0), maxima,
+                 column);
+      code.store(unlessHidden(code, seesKeys, inverse, op.getUnguarded() ? NAN : 0), factors,
+                 column);
     });
     Value *lse =
         code.advance(code.advance(task.phase.outputs[1], lseRow(task, queries)), queries.begin);
@@ -191,8 +227,10 @@ int64_t keySumsSize(const AttentionPlan &plan) {
 
 class Backward {
 public:
-  Backward(Phase &phase, const AttentionPlan &plan, AttentionGradOp op)
+  Backward(Phase &phase, const AttentionPlan &plan, AttentionGradOp op,
+           const CaptureGradients &captures)
       : task(phase, plan), phase(phase), code(phase.code), maths(code), plan(plan), op(op),
+        captures(captures),
         p(task.allocate(plan.keyBlock + AttentionPlan::Overhang, plan.queryBlock)),
         dS(task.allocate(plan.keyBlock + AttentionPlan::Overhang, plan.queryBlock)),
         shifts(phase.scratch(plan.queryBlock)), scales(phase.scratch(plan.queryBlock)),
@@ -205,6 +243,7 @@ public:
     Value *sums =
         plan.splits == 1 ? phase.scratch(size) : code.advance(phase.workspace(), phase.task * size);
     code.zero(sums, size);
+    captures.startTask(task);
     Matrix dk{sums, plan.strideOf(plan.k)};
     Matrix dv{task.from(dk, code.number(plan.keys + AttentionPlan::Overhang)).base,
               plan.strideOf(plan.v)};
@@ -244,18 +283,34 @@ private:
       task.multiplyScores(task.from(vAlong, keys.begin), keys.count, doutTransposed,
                           shapeOf(plan.v)[3], dS);
     };
-    if (!plan.bounded())
-      code.when(hasLargeRow(queries), [&] { redoLargeRows(queries, q, multiply); });
-    task.forKeyBlocks(queries, q, [&](const Rows &keys) {
-      multiply(keys);
-      task.splitByMask(queries, keys, [&](bool masks) {
-        code.forVectors(plan.queryBlock,
-                        [&](const Index &column) { derive(queries, keys, column, masks); });
+    captures.startQueries(task, queries);
+    auto walk = [&] {
+      if (!task.bounded)
+        code.when(hasLargeRow(queries), [&] { redoLargeRows(queries, q, multiply); });
+      if (op.getDlse())
+        subtractDlse(queries);
+      task.forKeyBlocks(queries, q, [&](const Rows &keys) {
+        multiply(keys);
+        task.splitByMask(queries, keys, [&](bool masks) {
+          code.forVectors(plan.queryBlock,
+                          [&](const Index &column) { derive(queries, keys, column, masks); });
+        });
+        task.addToKeys(task.from(dv, keys.begin), p, dout, keys.count, queries.count);
+        task.addToKeys(task.from(dk, keys.begin), dS, qPaired, keys.count, queries.count);
+        task.addToQueries(dq, dS, task.from(kAcross, keys.begin), keys.count);
       });
-      task.addToKeys(task.from(dv, keys.begin), p, dout, keys.count, queries.count);
-      task.addToKeys(task.from(dk, keys.begin), dS, qPaired, keys.count, queries.count);
-      task.addToQueries(dq, dS, task.from(kAcross, keys.begin), keys.count);
-    });
+    };
+    auto walkWithMaximum = [&] {
+      llvm::SaveAndRestore general(task.bounded, false);
+      code.forVectors(plan.queryBlock, [&](const Index &column) {
+        code.store(llvm::ConstantFP::get(code.getFloatTy(), 1), scales, column);
+      });
+      walk();
+    };
+    if (plan.hasFallback())
+      code.choose(hasLargeRow(queries), walkWithMaximum, walk);
+    else
+      walk();
     task.forRows(op.getDq(), queries, [&](Value *row, const Index &first) {
       task.prefetchNext(phase.outputs[0], op.getDq(), first);
       storeGradientRow(phase, op, 0, task.from(dq, row).base, first);
@@ -276,7 +331,7 @@ private:
     });
     code.forVectors(plan.queryBlock, [&](const Index &column) {
       Value *lse = load(shifts, column);
-      code.store(plan.bounded() ? maths.exp(code.CreateFNeg(lse)) : Maths::like(lse, 1), scales,
+      code.store(task.bounded ? maths.exp(code.CreateFNeg(lse)) : Maths::like(lse, 1), scales,
                  column);
       Code::Values delta = code.loop(
           code.number(0), code.number(shapeOf(plan.v)[3]), 1, {Maths::like(lse, 0)},
@@ -288,17 +343,27 @@ private:
     });
   }
 
+  /// The gradient of the lse by a score is its weight, so it enters dS as the mean of dP does.
+  void subtractDlse(const Rows &queries) {
+    Emitter elements = phase.elements();
+    code.loop(code.number(0), queries.count, 1, [&](Value *row) {
+      Index query = code.atom(code.CreateAdd(queries.begin, row), plan.queries - 1);
+      Value *dlse = elements.get(op.getDlse(), lseRow(task, queries) + query);
+      Value *delta = code.advance(deltas, row);
+      code.store(code.CreateFSub(load(delta, 0), dlse), delta, 0);
+    });
+  }
+
   Value *isLarge(Value *lse) {
-    return code.CreateFCmpOGT(code.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, lse),
-                              Maths::like(lse, LargestLse));
+    Value *large = code.CreateFCmpOGT(code.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, lse),
+                                      Maths::like(lse, LargestLse));
+    if (!op.getUnguarded())
+      return large;
+    return code.CreateAnd(large, code.CreateFCmpONE(lse, Maths::like(lse, -INFINITY)));
   }
 
   Value *hasLargeRow(const Rows &queries) {
-    return code.loop(code.number(0), queries.count, 1, {code.getFalse()},
-                     [&](Value *row, const Code::Values &found) -> Code::Values {
-                       return {
-                           code.CreateOr(found[0], isLarge(load(code.advance(shifts, row), 0)))};
-                     })[0];
+    return anyRow(code, queries, shifts, [&](Value *lse) { return isLarge(lse); });
   }
 
   /// Takes the softmax again for the queries whose lse is too large, from the very products that
@@ -337,7 +402,7 @@ private:
 
   /// Turns dot products into P, and dP into dS.
   void derive(const Rows &queries, const Rows &keys, const Index &column, bool masks) {
-    Value *positions = task.positionsOf(queries, column);
+    ScoreColumn own(task, queries, column);
     Value *shift = load(shifts, column);
     Value *scale = load(scales, column);
     Value *delta = load(deltas, column);
@@ -345,14 +410,29 @@ private:
       Value *pRow = task.from(p, row).base;
       Value *dSRow = task.from(dS, row).base;
       Value *key = code.CreateAdd(keys.begin, row);
-      Code::Values values = task.score(load(pRow, column), queries.head, positions, key);
-      Value *visible = masks ? task.isVisible(positions, key) : nullptr;
+      Score score = own.at(load(pRow, column), key);
+      const Code::Values &values = score.yielded;
+      size_t gateAt = plan.function.gateAt;
+      Value *gate = plan.function.isGated() ? values[gateAt] : nullptr;
+      Value *visible = own.isVisible(score, key, masks);
       Value *weight = code.CreateFMul(
-          plan.bounded() ? values[0] : maths.exp(code.CreateFSub(values[0], shift)), scale);
-      Value *gradient = code.CreateFMul(code.CreateFSub(load(dSRow, column), delta), values[1]);
-      gradient = code.CreateFMul(gradient, weight);
-      code.store(unlessHidden(code, visible, weight, 0), pRow, column);
+          task.bounded ? values[0] : maths.exp(code.CreateFSub(values[0], shift)), scale);
+      Value *dP = load(dSRow, column);
+      Value *aboveMean = code.CreateFSub(gate ? code.CreateFMul(dP, gate) : dP, delta);
+      auto gradientAt = [&](size_t derivative) {
+        Value *sum = code.CreateFMul(aboveMean, values[derivative]);
+        if (gate && splatValue(plan.function.yielded()[gateAt + derivative]) != 0.0)
+          sum = maths.fma(dP, values[gateAt + derivative], sum);
+        return code.CreateFMul(sum, weight);
+      };
+      Value *gradient = gradientAt(1);
+      code.store(unlessHidden(code, visible, gate ? code.CreateFMul(weight, gate) : weight, 0),
+                 pRow, column);
       code.store(unlessHidden(code, visible, gradient, 0), dSRow, column);
+      for (size_t which : llvm::seq(plan.function.learned.size())) {
+        Value *terms = unlessHidden(code, visible, gradientAt(2 + which), 0);
+        captures.add(task, which, *score.code, unlessHidden(code, own.inUse, terms, 0));
+      }
     });
   }
 
@@ -362,6 +442,7 @@ private:
   Maths maths;
   const AttentionPlan &plan;
   AttentionGradOp op;
+  const CaptureGradients &captures;
   /// One block of each, as [key, query]. Until `derive`, they hold the dot products and dP.
   Matrix p, dS;
   /// For each query. A weight is exp(score - shift) * scale; bounded scores take no shift.
@@ -417,9 +498,11 @@ Generator scheduleAttentionGrad(const Site &site, AttentionGradOp op, Choices &c
   AttentionSchedule schedule(site, op.getQ(), op.getK(), choices);
   return [=](KernelBuilder &builder) {
     AttentionPlan plan(schedule, op);
-    builder.phase(plan.tasks(), [&](Phase &phase) { Backward(phase, plan, op).build(); });
+    CaptureGradients captures(plan, op, plan.splits > 1 ? keySumsSize(plan) * plan.tasks() : 0);
+    builder.phase(plan.tasks(), [&](Phase &phase) { Backward(phase, plan, op, captures).build(); });
     if (plan.splits > 1)
       mergeSplits(builder, plan, op);
+    captures.finish(builder);
   };
 }
 

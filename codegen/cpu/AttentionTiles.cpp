@@ -2,6 +2,7 @@
 
 #include "codegen/cpu/Packing.h"
 #include "codegen/emit/CodeMask.h"
+#include "codegen/emit/ScoreCode.h"
 
 using llvm::Value;
 
@@ -112,7 +113,14 @@ void AttentionTask::forKeyBlocks(const Rows &queries, Matrix q,
   }
   auto walk = [&](Value *from, Value *to) {
     code.loop(from, to, plan.keyBlock, [&](Value *key) {
-      body({keyHead, key, code.least(code.number(plan.keyBlock), code.CreateSub(to, key))});
+      Rows block{keyHead, key, code.least(code.number(plan.keyBlock), code.CreateSub(to, key))};
+      if (!plan.live)
+        return body(block);
+      Emitter elements = phase.elements();
+      Value *queriesEnd = code.CreateAdd(queries.begin, queries.count);
+      code.when(isAnyLive(code, elements, plan.live, batch, queries.head, queries.begin, queriesEnd,
+                          key, code.CreateAdd(key, block.count)),
+                [&] { body(block); });
     });
   };
   if (!range.window || range.leading <= 0) {
@@ -216,34 +224,6 @@ void AttentionTask::addToKeys(Matrix sums, Matrix weights, Matrix values, Value 
       code.least(code.plus(keyCount, AttentionPlan::Overhang), code.number(plan.keyBlock));
   weights = pairedAlong(weights, read, plan.keyBlock);
   multiplyInto(sums, weights.base, weights.stride, 1, values, keyCount, queryCount, true);
-}
-
-Value *AttentionTask::positionsOf(const Rows &queries, const Index &column) {
-  Value *first = code.widen(code.plus(queries.begin, plan.range.offset));
-  return code.CreateTrunc(code.CreateAdd(first, code.valueOf(column)),
-                          code.vectorOf(code.getInt32Ty()));
-}
-
-Code::Values AttentionTask::score(Value *dot, const Index &head, Value *positions, Value *key) {
-  Maths maths(code);
-  Code::Values values;
-  if (plan.curves) {
-    for (const Polynomial &curve : *plan.curves)
-      values.push_back(maths.evaluate(curve, dot));
-    return values;
-  }
-  Value *headNumber = code.CreateTrunc(code.valueOf(head), code.getInt32Ty());
-  key = code.CreateTrunc(key, code.getInt32Ty());
-  for (Value *value : maths.apply(plan.score, {dot, headNumber, positions, key}, plan.bounds))
-    values.push_back(code.widen(value));
-  if (plan.bounded())
-    values[0] = maths.exp(values[0], plan.bounds.ofResult());
-  return values;
-}
-
-Value *AttentionTask::isVisible(Value *positions, Value *key) {
-  key = code.CreateTrunc(key, code.getInt32Ty());
-  return CodeMask(plan.range, {code}).seesOneKey(positions, key).value_or(nullptr);
 }
 
 void AttentionTask::splitByMask(const Rows &queries, const Rows &keys,

@@ -10,7 +10,9 @@
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Tiles.h"
 #include "codegen/emit/ScoreCurves.h"
+#include "codegen/emit/SeenScore.h"
 #include "dialect/analysis/LogSumExp.h"
+#include "dialect/ir/Attention.h"
 #include "dialect/ir/KeyRange.h"
 
 namespace nc::cpu {
@@ -18,12 +20,17 @@ namespace nc::cpu {
 struct AttentionPlan : AttentionSchedule {
   template <typename Op>
   AttentionPlan(const AttentionSchedule &schedule, Op op)
-      : AttentionSchedule(schedule), k(op.getK()), v(op.getV()), score(op.getScore()),
-        bounds(scoreBounds(op)), range(KeyRange::of(op).trimmed(queries, keys)),
-        walked(usualRange(op).trimmed(queries, keys)), finiteMask(FiniteMask::of(op)) {
+      : AttentionSchedule(schedule), k(op.getK()), v(op.getV()), live(op.getLive()), function(op),
+        isPlain(isPlainAttention(op)), bounds(scoreBounds(op)),
+        seen(SeenScore::of(function, bounds)), range(KeyRange::of(op).trimmed(queries, keys)),
+        finiteMask(FiniteMask::of(op)) {
+    if (finiteMask && finiteMask->safeExponent == FiniteMask::Unproved)
+      finiteMask.reset();
+    walked = finiteMask ? finiteMask->range.trimmed(queries, keys) : range;
     bool even = (queries | keys | range.offset | shapeOf(k)[3] | shapeOf(v)[3]) % 2 == 0;
     perUnit = readsPairs(target, op.getReads()) && even ? 2 : 1;
-    curves = fitScoreCurves(score, bounds);
+    curves =
+        seen ? fitScoreCurves(seen->function(), *seen->bounds) : fitScoreCurves(function, bounds);
   }
 
   /// Rows past the last key that a tile may touch.
@@ -32,11 +39,15 @@ struct AttentionPlan : AttentionSchedule {
   /// A head's width in the task's own memory.
   int64_t strideOf(mlir::Value value) const { return roundUp(shapeOf(value)[3], target.lanes); }
   /// Whether the softmax can do without a maximum.
-  bool bounded() const { return bounds.ofResult() <= SafeExponent; }
+  bool bounded() const { return seen || bounds.ofResult() <= SafeExponent; }
+  /// Whether it needs one after all, for a block of queries of which one sees no key.
+  bool hasFallback() const { return seen && !seen->isInfinite; }
 
-  mlir::Value k, v;
-  mlir::Region &score;
+  mlir::Value k, v, live;
+  ScoreFunction function;
+  bool isPlain;
   Bounds bounds;
+  std::unique_ptr<SeenScore> seen;
   std::optional<ScoreCurves> curves;
   KeyRange range;
   /// The keys that are not skipped.
@@ -104,14 +115,6 @@ public:
   /// sums[key, :] += weights[key, query] * values[query, :]; may add to `Overhang` more rows.
   void addToKeys(Matrix sums, Matrix weights, Matrix values, Value *keyCount, Value *queryCount);
 
-  // One vector of queries against one key.
-
-  /// The positions of the queries in the lanes of `column`.
-  Value *positionsOf(const Rows &queries, const Index &column);
-  /// What the region yields. If the scores are bounded, the first is exp(score) instead.
-  Code::Values score(Value *dot, const Index &head, Value *positions, Value *key);
-  /// Null where the mask hides nothing.
-  Value *isVisible(Value *positions, Value *key);
   /// Runs `body` with false for a block in which every query sees every key, and else with true.
   void splitByMask(const Rows &queries, const Rows &keys, llvm::function_ref<void(bool)> body);
 
@@ -120,6 +123,8 @@ public:
   const AttentionPlan &plan;
   Index batch, keyHead, split;
   Matrix keys, values;
+  /// Whether the code that is being built does without a maximum.
+  bool bounded = plan.bounded();
 
 private:
   /// The largest size of an element in the first rows of staged queries or keys.

@@ -33,6 +33,7 @@ public:
     addBatchPipeline(manager, options,
                      {.threads = target.threads, .cacheBytes = target.cacheBytes});
     manager.addPass(createLowerLoss(options.withRules<LowerLossOptions>()));
+    manager.addPass(createLiveTiles(options.withRules<LiveTilesOptions>()));
     if (options.fp8)
       manager.addPass(createQuantizeFp8({.remarks = options.remarks}));
     // After the last clean-up, which would merge the copies again.

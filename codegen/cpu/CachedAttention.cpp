@@ -6,6 +6,7 @@
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Tiles.h"
 #include "codegen/emit/CodeMask.h"
+#include "codegen/emit/ScoreCode.h"
 
 #include <numeric>
 
@@ -34,11 +35,11 @@ Value *finiteOrZero(Code &code, Value *peak) {
 
 struct Sizes {
   Sizes(const Site &site, CachedAttentionOp op, Choices &choices)
-      : target(site.target), op(op), tokens(shapeOf(op)[0]), heads(shapeOf(op)[1]),
-        valueWidth(shapeOf(op)[2]), keyHeads(shapeOf(op.getKeys())[1]),
-        pageSize(shapeOf(op.getKeys())[2]), keyWidth(shapeOf(op.getKeys())[3]),
-        listed(shapeOf(op.getPages())[1]), peakAt(roundUp(valueWidth, target.lanes)),
-        partSize(peakAt + 16) {
+      : target(site.target), op(op), tokens(shapeOf(op.getOut())[0]),
+        heads(shapeOf(op.getOut())[1]), valueWidth(shapeOf(op.getOut())[2]),
+        keyHeads(shapeOf(op.getKeys())[1]), pageSize(shapeOf(op.getKeys())[2]),
+        keyWidth(shapeOf(op.getKeys())[3]), listed(shapeOf(op.getPages())[1]),
+        peakAt(roundUp(valueWidth, target.lanes)), partSize(peakAt + 16) {
     choices.kind("cached_attention");
     decide(choices, site.threads);
   }
@@ -91,6 +92,8 @@ public:
         lanes(code.lanes), members(heads / keyHeads), lane(code.lane(lanes)),
         scores(phase.scratch(band * members * listed * pageSize)),
         zeros(llvm::Constant::getNullValue(code.vectorOf(code.getFloatTy()))) {
+    if (ScoreFunction(op).isGated())
+      gates = phase.scratch(band * members * listed * pageSize);
     Index upper;
     std::tie(upper, part) = code.divide(phase.task, parts);
     std::tie(token, firstKeyHead) = code.divide(upper, keyHeads / band);
@@ -194,9 +197,10 @@ private:
 
   Index headOf(const Index &own) const { return firstKeyHead * members + own; }
   Value *resultOf(const Index &own) { return partOf(phase, token * heads + headOf(own), part); }
-  Value *scoresOf(const Index &own, Value *block) {
-    return code.advance(code.advance(scores, own * (listed * pageSize)), code.times(block, lanes));
+  Value *blockOf(Value *all, const Index &own, Value *block) {
+    return code.advance(code.advance(all, own * (listed * pageSize)), code.times(block, lanes));
   }
+  Value *scoresOf(const Index &own, Value *block) { return blockOf(scores, own, block); }
 
   void scoreKeys(const Visit &visit, Value *products, Value *turned) {
     Code::Values query;
@@ -215,11 +219,12 @@ private:
       sums.push_back(code.load(code.getFloatTy(), turned, lane + i * lanes));
     for (int64_t i = 0; i + 1 < std::ssize(sums); i += 2)
       sums.push_back(code.CreateFAdd(sums[i], sums[i + 1]));
-    code.store(score(sums.back(), headOf(visit.own), firstKeyOf(visit.block)),
-               scoresOf(visit.own, visit.block), lane);
+    storeScores(visit, sums.back());
   }
 
-  Value *score(Value *dots, const Index &head, Value *firstKey) {
+  void storeScores(const Visit &visit, Value *dots) {
+    Index head = headOf(visit.own);
+    Value *firstKey = firstKeyOf(visit.block);
     auto narrow = [&](Value *wide) {
       return code.CreateTrunc(wide, wide->getType()->getWithNewBitWidth(32));
     };
@@ -229,10 +234,19 @@ private:
     };
     Value *near = code.CreateNot(isBelow(seen.begin));
     Value *visible = code.CreateOr(near, isBelow(code.number(op.getLeading())));
-    Code::Values arguments{dots, narrow(code.valueOf(head)), narrow(position), keys};
-    Value *own = maths.apply(op.getScore(), arguments, Bounds(op.getScore(), std::nullopt))[0];
-    return code.CreateSelect(code.CreateAnd(visible, isBelow(seen.end)), code.widen(own),
-                             Maths::like(zeros, -INFINITY));
+    ScoreFunction function(op);
+    Index key = code.atom(over(firstKey, lanes), listed * pageSize / lanes - 1) * lanes + lane;
+    ScoreCode values(
+        code, elements, function, Bounds(op.getScore(), std::nullopt),
+        {0, head, token, key, {dots, narrow(code.valueOf(head)), narrow(position), keys}});
+    Value *hidden = Maths::like(zeros, -INFINITY);
+    Value *own = code.CreateSelect(code.CreateAnd(visible, isBelow(seen.end)),
+                                   code.widen(values[function.yielded()[0]]), hidden);
+    code.store(own, scoresOf(visit.own, visit.block), lane);
+    if (gates)
+      code.store(code.CreateSelect(code.CreateFCmpUNE(own, hidden),
+                                   code.widen(values[function.yielded()[1]]), zeros),
+                 blockOf(gates, visit.own, visit.block), lane);
   }
 
   /// Turns a head's scores into weights, and starts its result.
@@ -249,7 +263,11 @@ private:
     Code::Values total =
         code.loop(from, to, 1, {zeros}, [&](Value *block, const Code::Values &old) {
           Value *weights = maths.exp(code.CreateFSub(scoresAt(block), shift));
-          code.store(weights, scoresOf(own, block), lane);
+          Value *gated = weights;
+          if (gates)
+            gated = code.CreateFMul(gated,
+                                    code.load(code.getFloatTy(), blockOf(gates, own, block), lane));
+          code.store(gated, scoresOf(own, block), lane);
           return Code::Values{code.CreateFAdd(old[0], weights)};
         });
     Value *result = resultOf(own);
@@ -289,7 +307,7 @@ private:
   int64_t members;
   Index lane, token, firstKeyHead, part;
   Value *scores, *zeros;
-  Value *position = nullptr;
+  Value *gates = nullptr, *position = nullptr;
   CodeMask::Keys seen{};
   /// Blocks are numbered without the `skipped` ones that follow the leading ones.
   Value *leadingBlocks = nullptr, *skipped = nullptr;
@@ -313,8 +331,12 @@ void mergeParts(const Sizes &sizes, Phase &phase, const Index &tokenHead) {
     factors.push_back(maths.exp(code.CreateFSub(code.load(f32, part, sizes.peakAt), peak)));
     total = maths.fma(factors.back(), code.load(f32, part, sizes.peakAt + 1), total);
   }
-  total = code.CreateSelect(code.CreateFCmpOEQ(total, Maths::like(total, 0)), Maths::like(total, 1),
-                            total);
+  CachedAttentionOp op = sizes.op;
+  if (!op.getUnguarded())
+    total = code.CreateSelect(code.CreateFCmpOEQ(total, Maths::like(total, 0)),
+                              Maths::like(total, 1), total);
+  if (op.getLse())
+    code.store(code.CreateFAdd(peak, maths.log(total)), phase.outputs[1], tokenHead);
   for (Value *&factor : factors)
     factor = code.CreateFDiv(factor, total);
   code.forVectors(sizes.valueWidth, [&](const Index &channel) {

@@ -73,6 +73,10 @@ bool Maths::servesComposite(Operation *op) {
 }
 
 Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
+  // One key serves all lanes.
+  if (isa<RandomAtOp>(op) && !inputs[0]->getType()->isVectorTy() &&
+      !inputs[1]->getType()->isVectorTy())
+    return random(inputs[0], inputs[1], inputs[2]);
   llvm::SmallVector<Value *, 3> in(inputs);
   if (llvm::any_of(in, [](Value *input) { return input->getType()->isVectorTy(); }))
     for (Value *&input : in)
@@ -82,6 +86,8 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
 
   if (Value *own = code.native(op, in, bound))
     return own;
+  if (isa<RandomAtOp>(op))
+    return random(x, y, in[2]);
   if (isa<SelectOp>(op))
     return code.CreateSelect(x, y, in[2]);
   if (auto comparison = llvm::dyn_cast<CompareOp>(op))

@@ -1,6 +1,8 @@
 #include "codegen/emit/ScoreCurves.h"
 
 #include "dialect/interpreter/Interpreter.h"
+#include "dialect/ir/Attention.h"
+#include "mlir/IR/IRMapping.h"
 
 #include <cmath>
 #include <map>
@@ -46,6 +48,19 @@ std::optional<ScoreCurves> fitScoreCurves(mlir::Region &score, const Bounds &bou
       return std::nullopt;
   }
   return curves;
+}
+
+std::optional<ScoreCurves> fitScoreCurves(const ScoreFunction &function, const Bounds &bounds) {
+  mlir::Region part;
+  mlir::IRMapping mapping;
+  function.region.cloneInto(&part, mapping);
+  mlir::Block &block = part.front();
+  block.back().setOperands(
+      llvm::to_vector(block.back().getOperands().take_front(std::min<size_t>(function.gateAt, 2))));
+  for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (op.getNumResults() > 0 && op.use_empty())
+      op.erase();
+  return fitScoreCurves(part, Bounds(part, bounds.of(function.region.getArgument(0))));
 }
 
 } // namespace nc

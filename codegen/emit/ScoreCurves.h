@@ -13,4 +13,9 @@ using ScoreCurves = llvm::SmallVector<Polynomial, 2>;
 /// polynomials match it to the precision of f32.
 std::optional<ScoreCurves> fitScoreCurves(mlir::Region &score, const Bounds &bounds);
 
+struct ScoreFunction;
+
+/// The same for just the score and its derivative by the dot product, whatever else is yielded.
+std::optional<ScoreCurves> fitScoreCurves(const ScoreFunction &function, const Bounds &bounds);
+
 } // namespace nc

@@ -185,14 +185,22 @@ private:
     return binary("xor", x, shiftRight(x, 16));
   }
 
+  Named keyOf(const Named &seed, const Named &stream) {
+    return mix(binary("add", mix(seed), stream));
+  }
+
+  Named randomAt(const Named &key, const Named &position) {
+    Named hash = mix(binary("xor", mix(binary("add", position, key)), key));
+    Named whole = emit("convert", shiftRight(hash, 9),
+                       RankedTensorType::get(key.type.getShape(), builder.getF32Type()));
+    Named middle = binary("add", whole, splat(whole.type, 0.5));
+    return binary("multiply", middle, splat(whole.type, 0x1p-23));
+  }
+
   Named random(const Named &seed, const Named &stream, RankedTensorType type) {
     auto flat = RankedTensorType::get({type.getNumElements()}, builder.getI32Type());
-    Named key =
-        emit("broadcast_in_dim", mix(binary("add", mix(seed), stream)), flat, ", dims = []");
-    Named hash = mix(binary("xor", mix(binary("add", iota(flat, 0), key)), key));
-    Named whole = emit("convert", shiftRight(hash, 9), flat.clone(builder.getF32Type()));
-    Named middle = binary("add", whole, splat(whole.type, 0.5));
-    return emit("reshape", binary("multiply", middle, splat(whole.type, 0x1p-23)), type);
+    Named key = emit("broadcast_in_dim", keyOf(seed, stream), flat, ", dims = []");
+    return emit("reshape", randomAt(key, iota(flat, 0)), type);
   }
 
   Named slice(const Named &x, int64_t along, int64_t from, RankedTensorType type) {
@@ -376,6 +384,7 @@ private:
         .Case([&](ConstantOp o) { return constant(cast<DenseElementsAttr>(o.getValue())); })
         .Case([&](IotaOp o) { return iota(type, o.getAxis()); })
         .Case([&](RandomOp) { return random(in[0], in[1], type); })
+        .Case([&](RandomAtOp) { return randomAt(keyOf(in[0], in[1]), in[2]); })
         .Case([&](CompareOp o) {
           return compare(stringifyPredicate(o.getPredicate()).upper(), in[0], in[1]);
         })

@@ -164,6 +164,12 @@ static Elements convert(const Elements &x, Type element) {
   });
 }
 
+static double randomAt(double seed, double stream, int64_t position) {
+  auto bits = [](double x) { return static_cast<uint32_t>(static_cast<int32_t>(x)); };
+  uint32_t key = mix(mix(bits(seed)) + bits(stream));
+  return ((mix(mix(static_cast<uint32_t>(position) + key) ^ key) >> 9) + 0.5) * 0x1p-23;
+}
+
 static Elements pointwise(Operation *op, Operands in) {
   Type element = typeOf(op->getResult(0)).getElementType();
   const Elements &x = *in.front(), &y = *in.back();
@@ -209,6 +215,12 @@ static Elements pointwise(Operation *op, Operands in) {
         Elements result(x.size());
         for (size_t i = 0; i < x.size(); ++i)
           result[i] = x[i] != 0 ? (*in[1])[i] : y[i];
+        return result;
+      })
+      .Case([&](RandomAtOp) {
+        Elements result(x.size());
+        for (size_t i = 0; i < x.size(); ++i)
+          result[i] = randomAt(x[i], (*in[1])[i], static_cast<int64_t>(y[i]));
         return result;
       })
       .DefaultUnreachable("unknown pointwise op");
@@ -388,11 +400,9 @@ static Elements iota(IotaOp op) {
 }
 
 static Elements random(int64_t size, double seed, double stream) {
-  auto bits = [](double x) { return static_cast<uint32_t>(static_cast<int32_t>(x)); };
-  uint32_t key = mix(mix(bits(seed)) + bits(stream));
   Elements result(size);
   for (int64_t i = 0; i < size; ++i)
-    result[i] = ((mix(mix(static_cast<uint32_t>(i) + key) ^ key) >> 9) + 0.5) * 0x1p-23;
+    result[i] = randomAt(seed, stream, i);
   return result;
 }
 

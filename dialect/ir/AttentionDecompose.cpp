@@ -1,5 +1,6 @@
 // Attention and its gradient, in primitives.
 #include "dialect/analysis/LogSumExp.h"
+#include "dialect/ir/Attention.h"
 #include "dialect/ir/KeyMask.h"
 #include "dialect/ir/Rows.h"
 
@@ -95,9 +96,12 @@ template <typename Op> static Values peel(Build &b, Op op) {
   plain.removeNormAttr();
   plain.removeEpsAttr();
   plain.removeRopeFirstAttr();
-  if constexpr (std::is_same_v<Op, AttentionGradOp>)
-    return {q.gradient(plain.getDq()), k.gradient(plain.getDk()), plain.getDv()};
-  return plain->getResults();
+  Values results = plain->getResults();
+  if constexpr (std::is_same_v<Op, AttentionGradOp>) {
+    results[0] = q.gradient(plain.getDq());
+    results[1] = k.gradient(plain.getDk());
+  }
+  return results;
 }
 
 Values peelNormAndRope(Build &build, Operation *op) {
@@ -147,63 +151,88 @@ template <typename Op> static Value visibleKeys(Build &b, Op op, ArrayRef<int64_
   return b.broadcast(buildMask(b, range, p, j), shape, {2, 3});
 }
 
-template <typename Op> static Values score(Build &b, Op op, Value dots) {
-  Region &region = op.getScore();
-  Values arguments{dots, nullptr, nullptr, nullptr};
-  for (int64_t axis : {1, 2, 3})
-    if (!region.getArgument(axis).use_empty())
-      arguments[axis] = axis == 2 ? positions(b, op, shapeOf(dots), axis)
-                                  : b.iota(shapeOf(dots), axis, b.builder.getI32Type());
-  return applyRegion(b, region, arguments);
+template <typename Op> static ScoreTensors score(Build &b, Op op, Value dots) {
+  return {b, ScoreFunction(op), dots, [&] { return positions(b, op, shapeOf(dots), QueryAxis); }};
 }
 
 static Value hide(Build &b, Value visible, Value scores) {
   return visible ? b.select(visible, scores, b.like(scores, -INFINITY)) : scores;
 }
 
-static Values attention(Build &b, AttentionOp op) {
-  Value q = Prologue(b, op, op.getQ()).result(), k = Prologue(b, op, op.getK()).result();
-  Heads heads(b, q, k, op.getReads());
-  Value scores = score(b, op, heads.dots(q, k)).front();
-  scores = hide(b, visibleKeys(b, op, shapeOf(scores)), scores);
+static Value isSeen(Build &b, Value scores) {
+  return b.compare(Predicate::Ne, scores, b.like(scores, -INFINITY));
+}
 
-  // A row that sees no key takes 0 as its maximum and 1 as its sum.
+std::pair<Value, Value> softmaxOfKeys(Build &b, Value scores, bool unguarded) {
+  // A row that sees no key takes 0 as its maximum, and under a guard 1 as its sum.
   Value rowMax = maxLast(b, scores);
-  Value seesKeys = b.compare(Predicate::Ne, rowMax, b.like(rowMax, -INFINITY));
+  Value seesKeys = isSeen(b, rowMax);
   rowMax = orZero(b, seesKeys, rowMax);
   Value weights = b.op<ExpOp>(subtractFromRows(b, scores, rowMax));
   Value sums = b.sumLast(weights);
-  sums = b.select(seesKeys, sums, b.like(sums, 1));
-  return {heads.sumKeys(scaleRows(b, weights, reciprocal(b, sums)), op.getV()),
-          b.add(rowMax, b.op<LogOp>(sums))};
+  if (!unguarded)
+    sums = b.select(seesKeys, sums, b.like(sums, 1));
+  return {scaleRows(b, weights, reciprocal(b, sums)), b.add(rowMax, b.op<LogOp>(sums))};
+}
+
+static Values attention(Build &b, AttentionOp op) {
+  Value q = Prologue(b, op, op.getQ()).result(), k = Prologue(b, op, op.getK()).result();
+  Heads heads(b, q, k, op.getReads());
+  ScoreTensors yielded = score(b, op, heads.dots(q, k));
+  Value scores = hide(b, visibleKeys(b, op, shapeOf(yielded[0])), yielded[0]);
+  auto [weights, lse] = softmaxOfKeys(b, scores, op.getUnguarded());
+  if (ScoreFunction(op).isGated())
+    weights = b.mul(weights, orZero(b, isSeen(b, scores), yielded[1]));
+  return {heads.sumKeys(weights, op.getV()), lse};
 }
 
 static Values attentionGrad(Build &b, AttentionGradOp op) {
   Prologue q(b, op, op.getQ()), k(b, op, op.getK());
   Heads heads(b, op.getQ(), op.getK(), op.getReads());
-  Values scores = score(b, op, heads.dots(q.result(), k.result()));
-  Value mask = visibleKeys(b, op, shapeOf(scores[0]));
-  Value dweights = heads.dots(op.getDout(), op.getV());
+  ScoreFunction function(op);
+  ScoreTensors yielded = score(b, op, heads.dots(q.result(), k.result()));
+  Value mask = visibleKeys(b, op, shapeOf(yielded[0]));
+  if (!isPlainAttention(op))
+    mask = isSeen(b, hide(b, mask, yielded[0]));
+  Value gate = function.isGated() ? orZero(b, mask, yielded[function.gateAt]) : nullptr;
+  auto gated = [&](Value x) { return gate ? b.mul(x, gate) : x; };
+  Value dgated = heads.dots(op.getDout(), op.getV());
+  Value dweights = gated(dgated);
   Value mean = b.transpose(b.sumLast(b.mul(op.getDout(), op.getOut())), {0, 2, 1});
   auto powersAbove = [&](Value shift) {
-    return orZero(b, mask, b.op<ExpOp>(subtractFromRows(b, scores[0], shift)));
+    return orZero(b, mask, b.op<ExpOp>(subtractFromRows(b, yielded[0], shift)));
   };
   Value lse = op.getLse(), weights;
   if (scoreBounds(op).ofResult() <= SafeExponent) {
     weights = powersAbove(lse);
   } else {
     Value isLarge = b.compare(Predicate::Gt, b.op<AbsOp>(lse), b.like(lse, LargestLse));
-    Value rowMax = maxLast(b, hide(b, mask, scores[0]));
+    if (op.getUnguarded())
+      isLarge = b.op<AndOp>(isLarge, isSeen(b, lse));
+    Value rowMax = maxLast(b, hide(b, mask, yielded[0]));
     Value powers = powersAbove(b.select(isLarge, rowMax, lse));
     weights =
         scaleRows(b, powers, b.select(isLarge, reciprocal(b, b.sumLast(powers)), b.like(lse, 1)));
     mean = b.select(isLarge, b.sumLast(b.mul(weights, dweights)), mean);
   }
+  if (op.getDlse())
+    mean = b.sub(mean, op.getDlse());
   Value dscores = b.mul(weights, subtractFromRows(b, dweights, mean));
-  // The derivative of a hidden score need not be finite.
-  Value ddots = orZero(b, mask, b.mul(dscores, scores[1]));
-  return {q.gradient(heads.sumKeys(ddots, k.result())),
-          k.gradient(heads.sumQueries(ddots, q.result())), heads.sumQueries(weights, op.getDout())};
+  Value dgates = gate ? b.mul(weights, dgated) : nullptr;
+  auto gradientAt = [&](size_t derivative) {
+    Value sum = b.mul(dscores, yielded[derivative]);
+    if (gate)
+      sum = b.add(sum, b.mul(dgates, yielded[function.gateAt + derivative]));
+    // The derivative of a hidden score need not be finite.
+    return orZero(b, mask, sum);
+  };
+  Value ddots = gradientAt(1);
+  Values results{q.gradient(heads.sumKeys(ddots, k.result())),
+                 k.gradient(heads.sumQueries(ddots, q.result())),
+                 heads.sumQueries(gated(weights), op.getDout())};
+  for (auto [index, capture] : llvm::enumerate(function.learned))
+    results.push_back(yielded.sumInto(capture, gradientAt(2 + index)));
+  return results;
 }
 
 Values decomposeAttention(Build &b, Operation *op) {

@@ -1,10 +1,79 @@
 // The verifiers of attention and of its cache.
+#include "dialect/ir/Attention.h"
 #include "dialect/ir/Decoding.h"
 #include "dialect/ir/Expect.h"
 
 using namespace mlir;
 
 namespace nc {
+
+/// `value` has the axes of `whole`, any of which may have size 1, and perhaps more.
+static bool expectAxes(Expect &expect, StringRef what, Value value, Sizes whole, int64_t mostRank) {
+  if (!expect.within("the rank of " + what, rankOf(value), std::ssize(whole), mostRank))
+    return false;
+  bool fits = llvm::all_of(llvm::zip(shapeOf(value), whole), [](auto sizes) {
+    return std::get<0>(sizes) == 1 || std::get<0>(sizes) == std::get<1>(sizes);
+  });
+  return expect.that(fits, what + " that broadcasts to " + show(whole), show(shapeOf(value)));
+}
+
+static bool expectScoreFunction(Expect &expect, const ScoreFunction &function, Sizes scores) {
+  Builder builder(function.region.getContext());
+  Type number = RankedTensorType::get({}, builder.getF32Type());
+  SmallVector<Type> arguments{number};
+  arguments.append(FirstCapture - 1, RankedTensorType::get({}, builder.getI32Type()));
+  for (Value capture : function.captures) {
+    if (!expectAxes(expect, "a capture", capture, scores, RowAxis + 1))
+      return false;
+    arguments.push_back(typeOf(capture).clone(shapeOf(capture).drop_front(RowAxis)));
+  }
+  Block &block = function.region.front();
+  bool isGated = !block.empty() && block.back().getNumOperands() == 2 * function.gateAt;
+  auto isScalar = [](Type type) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    return tensor && tensor.getRank() == 0;
+  };
+  auto isAllowed = [&](Operation &op) {
+    bool looksUp = isa<GatherOp>(op) && op.getNumOperands() == 2 &&
+                   isa<BlockArgument>(op.getOperand(0)) && op.getOperand(0).hasOneUse();
+    return (looksUp || op.hasTrait<Pointwise>() || isa<ConstantOp, SoftcapOp>(op)) &&
+           llvm::all_of(op.getResultTypes(), isScalar);
+  };
+  return expect.region(function.region, arguments,
+                       SmallVector<Type>(function.gateAt * (isGated ? 2 : 1), number)) &&
+         expect.contents(function.region,
+                         function.captures.empty()
+                             ? "pointwise ops and constants of rank 0"
+                             : "pointwise ops and constants of rank 0, and one gather of each row,",
+                         isAllowed);
+}
+
+static bool expectElements(Expect &expect, StringRef what, Value value, bool holds) {
+  return expect.that(holds, what, value.getType());
+}
+
+static bool expectFloats(Expect &expect, StringRef what, ValueRange values) {
+  return llvm::all_of(values, [&](Value value) {
+    return expectElements(expect, what, value, typeOf(value).getElementType().isF32());
+  });
+}
+
+template <typename Op> static bool expectExtras(Expect &expect, Op op) {
+  int64_t room = std::ssize(op.getExtras()) - op.getHasDlse() - op.getHasLive();
+  if (!expect.within("a number of captures", op.getCaptured().value_or(0), 0, room) ||
+      !expectFloats(expect, "RoPE tables of f32", op.getTables()))
+    return false;
+  if (Value dlse = op.getDlse(); dlse && !(expectFloats(expect, "a dlse of f32", dlse) &&
+                                           expect.shape("dlse", dlse, shapeOf(op.getLse()))))
+    return false;
+  Shape tiles = scoreShape(op);
+  for (int64_t axis : {QueryAxis, KeyAxis})
+    tiles[axis] = ceilDiv(tiles[axis], LiveTile);
+  Value live = op.getLive();
+  return !live || (expectElements(expect, "live tiles of i1", live,
+                                  typeOf(live).getElementType().isInteger(1)) &&
+                   expectAxes(expect, "a mask of live tiles", live, tiles, RowAxis));
+}
 
 template <typename Op> static bool expectAttentionSettings(Expect &expect, Op op) {
   int64_t queries = shapeOf(op.getQ())[1], keys = shapeOf(op.getK())[1];
@@ -27,7 +96,7 @@ template <typename Op> static bool expectAttentionSettings(Expect &expect, Op op
          (!bound || expect.notNegative("dot_bound", *bound));
 }
 
-template <typename Op> static bool expectAttention(Expect &expect, Op op, int yields) {
+template <typename Op> static bool expectAttention(Expect &expect, Op op) {
   if (!expect.rank("q", op.getQ(), 4) || !expect.rank("k", op.getK(), 4) ||
       !expect.rank("v", op.getV(), 4))
     return false;
@@ -40,21 +109,41 @@ template <typename Op> static bool expectAttention(Expect &expect, Op op, int yi
          expect.shape("v", op.getV(), {q[0], k[1], k[2], v[3]}) &&
          expect.shape("out", op.getOut(), {q[0], q[1], q[2], v[3]}) &&
          expect.shape("lse", op.getLse(), {q[0], q[2], q[1]}) &&
-         expect.room("scores", {q[0], q[2], q[1], k[1]}) && expectAttentionSettings(expect, op) &&
-         expect.scalarRegion(op.getScore(), 3, yields);
+         expect.room("scores", {q[0], q[2], q[1], k[1]}) && expectExtras(expect, op) &&
+         expectAttentionSettings(expect, op) &&
+         expectScoreFunction(expect, ScoreFunction(op), scoreShape(op));
+}
+
+static bool expectLearned(Expect &expect, AttentionGradOp op) {
+  ScoreFunction function(op);
+  if (!expect.that(function.learned.size() == op.getDcaptures().size(),
+                   "a result for each learned capture", op.getDcaptures().size()))
+    return false;
+  for (auto [capture, gradient] : llvm::zip(function.learned, op.getDcaptures())) {
+    if (!expect.within("a learned capture", capture, 0, std::ssize(function.captures) - 1))
+      return false;
+    Value row = function.argumentOf(capture);
+    bool isRead = rankOf(row) == 0 || (row.hasOneUse() && isa<GatherOp>(*row.user_begin()));
+    if (!expect.that(isRead, "a gather of each learned row", "none") ||
+        !expect.shape("a capture's gradient", gradient,
+                      function.gradientShape(capture, scoreShape(op))))
+      return false;
+  }
+  return true;
 }
 
 LogicalResult AttentionOp::verify() {
   Expect expect(*this);
-  return success(expectAttention(expect, *this, 1));
+  return success(expectAttention(expect, *this));
 }
 
 LogicalResult AttentionGradOp::verify() {
   Expect expect(*this);
-  return success(
-      expectAttention(expect, *this, 2) && expect.shape("dout", getDout(), shapeOf(getOut())) &&
-      expect.shape("dq", getDq(), shapeOf(getQ())) &&
-      expect.shape("dk", getDk(), shapeOf(getK())) && expect.shape("dv", getDv(), shapeOf(getV())));
+  return success(expectAttention(expect, *this) && expectLearned(expect, *this) &&
+                 expect.shape("dout", getDout(), shapeOf(getOut())) &&
+                 expect.shape("dq", getDq(), shapeOf(getQ())) &&
+                 expect.shape("dk", getDk(), shapeOf(getK())) &&
+                 expect.shape("dv", getDv(), shapeOf(getV())));
 }
 
 LogicalResult CacheWriteOp::verify() {
@@ -84,7 +173,8 @@ LogicalResult CachedAttentionOp::verify() {
       expect.room("elements of keys or values", {q[0], q[1], listed, k[2], std::max(q[2], v[3])}) &&
       expect.within("a window", getWindow().value_or(1), 1, INT32_MAX) &&
       expect.within("a number of leading keys", getLeading(), 0, INT32_MAX) &&
-      expect.scalarRegion(getScore(), 3, 1));
+      (!getLse() || expect.shape("lse", getLse(), {q[0], q[1]})) &&
+      expectScoreFunction(expect, ScoreFunction(*this), {1, q[1], q[0], listed * k[2]}));
 }
 
 } // namespace nc

@@ -93,11 +93,13 @@ void MatmulOp::forEachCut(int64_t length, CutVisitor visit) {
 
 void RopeOp::forEachCut(int64_t length, CutVisitor visit) { visit({{0, NoAxis, NoAxis}, {0}}); }
 
-/// Along the batch, which all but RoPE's tables have.
+/// Along the batch, which RoPE's tables lack, and perhaps a capture or the live tiles.
 template <typename Op> static AxisMap cutAttention(Op op) {
-  AxisMap map{Shape(op->getNumOperands() - op.getTables().size(), 0),
+  AxisMap map{Shape(op->getNumOperands() - op.getExtras().size(), 0),
               Shape(op->getNumResults(), 0)};
-  map.operands.resize(op->getNumOperands(), NoAxis);
+  map.operands.append(op.getTables().size(), NoAxis);
+  for (Value extra : op.getExtras().drop_front(op.getTables().size()))
+    map.operands.push_back(shapeOf(extra)[0] > 1 || extra == op.getDlse() ? 0 : NoAxis);
   return map;
 }
 

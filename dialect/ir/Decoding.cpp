@@ -1,5 +1,6 @@
 #include "dialect/ir/Decoding.h"
 
+#include "dialect/ir/Attention.h"
 #include "dialect/ir/Decompose.h"
 #include "dialect/ir/KeyRange.h"
 
@@ -12,7 +13,7 @@ using namespace mlir;
 
 namespace nc {
 
-Value decomposeCachedAttention(Build &b, CachedAttentionOp op) {
+SmallVector<Value> decomposeCachedAttention(Build &b, CachedAttentionOp op) {
   ArrayRef<int64_t> cache = shapeOf(op.getKeys());
   int64_t tokens = shapeOf(op.getQ())[0], heads = shapeOf(op.getQ())[1];
   int64_t keyHeads = cache[1], keys = shapeOf(op.getPages())[1] * cache[2];
@@ -29,25 +30,33 @@ Value decomposeCachedAttention(Build &b, CachedAttentionOp op) {
     return b.reshape(b.matmul(grouped, y), {tokens, heads, shapeOf(y).back()});
   };
 
+  // The region reads the scores as [1, head, token, key].
   Value dots = times(op.getQ(), b.flip(sequences(op.getKeys())));
-  ArrayRef<int64_t> shape = shapeOf(dots);
-  Value head = b.iota(shape, 1, i32), p = b.spread(op.getPositions(), shape);
-  Value j = b.iota(shape, 2, i32);
-  Value scores = applyRegion(b, op.getScore(), {dots, head, p, j}).front();
-  Value visible = buildMask(b, KeyRange::of(op), p, j);
-  scores = b.select(visible, scores, b.like(scores, -INFINITY));
-
-  // A token that sees no key takes 0 as its maximum and 1 as its sum.
-  Value rowMax = b.reduce(Reduction::Max, scores, {2});
-  Value seesKeys = b.compare(Predicate::Ne, rowMax, b.like(rowMax, -INFINITY));
-  rowMax = b.select(seesKeys, rowMax, b.like(rowMax, 0));
-  Value weights = b.op<ExpOp>(b.sub(scores, b.spread(rowMax, shape)));
-  Value sums = b.sumLast(weights);
-  weights = b.div(weights, b.spread(b.select(seesKeys, sums, b.like(sums, 1)), shape));
+  dots = b.reshape(b.transpose(dots, {1, 0, 2}), {1, heads, tokens, keys});
+  auto byToken = [&](Value x) {
+    return b.transpose(b.reshape(x, shapeOf(x).drop_front()), {1, 0, 2});
+  };
+  ScoreFunction function(op);
+  ScoreTensors yielded(b, function, dots,
+                       [&] { return b.broadcast(op.getPositions(), shapeOf(dots), {QueryAxis}); });
+  Value scores = byToken(yielded[0]);
+  Value p = b.spread(op.getPositions(), shapeOf(scores));
+  Value visible = buildMask(b, KeyRange::of(op), p, b.iota(shapeOf(scores), 2, i32));
+  Value hidden = b.like(scores, -INFINITY);
+  scores = b.select(visible, scores, hidden);
+  auto [weights, lse] = softmaxOfKeys(b, scores, op.getUnguarded());
+  if (function.isGated()) {
+    Value isSeen = b.compare(Predicate::Ne, scores, hidden);
+    Value gate = byToken(yielded[1]);
+    weights = b.mul(weights, b.select(isSeen, gate, b.like(gate, 0)));
+  }
   Value values = sequences(op.getValues());
   Value written = buildMask(b, {.causal = true}, b.spread(op.getPositions(), shapeOf(values)),
                             b.iota(shapeOf(values), 2, i32));
-  return times(weights, b.select(written, values, b.like(values, 0)));
+  SmallVector<Value> results{times(weights, b.select(written, values, b.like(values, 0)))};
+  if (op.getLse())
+    results.push_back(lse);
+  return results;
 }
 
 } // namespace nc

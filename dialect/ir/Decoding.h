@@ -17,6 +17,6 @@ constexpr llvm::StringLiteral Streamed = "nc.streamed";
 constexpr int64_t PageMultiple = 16;
 
 /// The definition of `nc.cached_attention`, in primitives.
-mlir::Value decomposeCachedAttention(Build &build, CachedAttentionOp op);
+llvm::SmallVector<mlir::Value> decomposeCachedAttention(Build &build, CachedAttentionOp op);
 
 } // namespace nc

@@ -29,14 +29,19 @@ def Nc_CachedAttentionOp : Nc_Op<"cached_attention", Nc_Aggregate, Nc_NoAxis,
     is place `j % page_size` of page `pages[i, j / page_size]`, clamped into the cache. The mask,
     the groups of heads and the region are those of a `causal` `nc.attention`, so a negative position
     gives 0. Whatever lies in the places after a token's position has no effect, not even a NaN.
+
+    A capture has the axes `[1, heads, tokens, keys]`, with a key for each place of the listed
+    pages. The second result, if there is one, is the `lse`, as `[tokens, heads]`.
   }];
   let arguments = (ins Nc_Float:$q, Nc_Float:$keys, Nc_Float:$values, Nc_Int:$pages,
-                       Nc_Int:$positions, OptionalAttr<Nc_Index>:$window,
-                       DefaultValuedAttr<Nc_Index, "0">:$leading);
-  let results = (outs Nc_Float:$out);
+                       Nc_Int:$positions, Variadic<Nc_Tensor>:$captures,
+                       OptionalAttr<Nc_Index>:$window, DefaultValuedAttr<Nc_Index, "0">:$leading,
+                       UnitAttr:$unguarded);
+  let results = (outs Nc_Float:$out, Optional<Nc_Float>:$lse);
   let regions = (region SizedRegion<1>:$score);
   let assemblyFormat = [{
-    $q `,` $keys `,` $values `,` $pages `,` $positions oilist(`window` $window | `leading` $leading)
+    $q `,` $keys `,` $values `,` $pages `,` $positions (`captures` `(` $captures^ `)`)?
+    oilist(`window` $window | `leading` $leading | `unguarded` $unguarded)
     attr-dict `:` functional-type(operands, results) `score` $score
   }];
   let hasVerifier = 1;

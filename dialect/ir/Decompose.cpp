@@ -178,7 +178,7 @@ Values decompose(Build &b, Operation *composite) {
         return Values{rotate(b, op.getInput(), op.getCos(), op.getSin(), /*backward=*/false)};
       })
       .Case<AttentionOp, AttentionGradOp>([&](auto op) { return decomposeAttention(b, op); })
-      .Case([&](CachedAttentionOp op) { return Values{decomposeCachedAttention(b, op)}; })
+      .Case([&](CachedAttentionOp op) { return decomposeCachedAttention(b, op); })
       .Case<LinearCrossEntropyOp, LinearCrossEntropyGradOp, LinearLossOp>(
           [&](auto op) { return decomposeLoss(b, op); })
       .DefaultUnreachable("not a composite");

@@ -1,5 +1,6 @@
 // Registers the dialect and holds the code that TableGen writes for its ops.
 #include "dialect/Ops.h"
+#include "dialect/ir/Attention.h"
 #include "dialect/ir/Decoding.h"
 
 using namespace mlir;

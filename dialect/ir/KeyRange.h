@@ -37,6 +37,8 @@ struct KeyRange {
 /// while no dot product is larger than 2^safeExponent, so a kernel that checks this may skip them.
 struct FiniteMask {
   static constexpr llvm::StringLiteral Name = "nc.finite_mask";
+  /// The exponent where a row may see no key. The range then serves only to count FLOPs.
+  static constexpr int Unproved = 0;
 
   static std::optional<FiniteMask> of(mlir::Operation *op) {
     auto numbers = op->getAttrOfType<mlir::DenseI64ArrayAttr>(Name);

@@ -1,5 +1,6 @@
 #include "driver/rules/Match.h"
 
+#include "dialect/ir/Attention.h"
 #include "driver/rules/Natives.h"
 #include "driver/rules/OpAttributes.h"
 
@@ -43,6 +44,9 @@ bool unifyOp(Bindings &bindings, pdl::OperationOp pattern, Operation *op) {
   if ((name && *name != op->getName().getStringRef()) ||
       !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>) ||
       !llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
+    return false;
+  // A rule that rebuilt such an op from its tables and its score would lose the rest.
+  if (name && isa<AttentionOp>(op) && !isPlainAttention(op))
     return false;
   for (auto [key, variable] :
        llvm::zip(pattern.getAttributeValueNames().getAsValueRange<StringAttr>(),

@@ -61,6 +61,22 @@ std::optional<Layout> reshaped(const Layout &layout, ArrayRef<int64_t> from, Arr
   return result;
 }
 
+/// Along the queries or along the keys. RoPE's tables run along both.
+std::optional<AxisMap> cutAttention(AttentionOp op, unsigned operand, int64_t axis) {
+  size_t firstCapture = 3 + op.getTables().size();
+  bool isCapture = operand >= firstCapture, isTable = operand >= 3 && !isCapture;
+  bool ofQueries = isCapture ? axis == 2 : isTable ? axis == 0 : operand == 0 && axis == 1;
+  bool ofKeys = isCapture ? axis == 3 : isTable ? axis == 0 : operand > 0 && axis == 1;
+  if (op.getLive() || (!ofQueries && !ofKeys))
+    return std::nullopt;
+  Shape operands{ofQueries ? 1 : NoAxis, ofKeys ? 1 : NoAxis, ofKeys ? 1 : NoAxis};
+  operands.resize(firstCapture, 0);
+  int64_t along = ofQueries ? 2 : 3;
+  for (Value capture : op.getCaptures())
+    operands.push_back(shapeOf(capture)[along] > 1 ? along : NoAxis);
+  return AxisMap{operands, ofQueries ? Shape{1, 2} : Shape{NoAxis, NoAxis}};
+}
+
 /// The axis along which `op` reads other positions than its own, where shortening is still exact.
 std::optional<AxisMap> cutAlongTime(Operation *op, unsigned operand, int64_t axis) {
   Shape operands(op->getNumOperands(), NoAxis);
@@ -68,14 +84,8 @@ std::optional<AxisMap> cutAlongTime(Operation *op, unsigned operand, int64_t axi
     operands[operand] = axis;
     return holds ? std::optional(AxisMap{operands, {axis}}) : std::nullopt;
   };
-  if (isa<AttentionOp>(op) && axis == (operand < 3 ? 1 : 0)) {
-    std::fill(operands.begin() + 3, operands.end(), 0);
-    if (operand == 0 || operand >= 3)
-      operands[0] = 1;
-    if (operand > 0)
-      operands[1] = operands[2] = 1;
-    return AxisMap{operands, operands[0] == 1 ? Shape{1, 2} : Shape{NoAxis, NoAxis}};
-  }
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return cutAttention(attention, operand, axis);
   if (isa<RopeOp>(op) && axis == (operand == 0 ? 1 : 0))
     return AxisMap{{1, 0, 0}, {1}};
   if (isa<SoftmaxOp, ShiftOp, SliceOp, PadOp>(op))

@@ -1,6 +1,7 @@
 // Builds `forward` again with other tokens along its time axis: any tokens, of any sequences. Each
 // writes to the caches before any reads them, so a step may hold neighbours of one sequence.
 #include "dialect/Attributes.h"
+#include "dialect/ir/Attention.h"
 #include "dialect/ir/Decoding.h"
 #include "dialect/ir/Verify.h"
 #include "passes/decode/Entries.h"
@@ -146,12 +147,44 @@ private:
     Value keys = remember("keys", rowsOf(op.getK()), headsOf(op.getK()));
     Value values = remember("values", rowsOf(op.getV()), headsOf(op.getV()));
     Value q = b.reshape(rowsOf(op.getQ()), {rows, heads, shapeOf(op.getQ())[3]});
-    auto cached =
-        b.op<CachedAttentionOp>(typeOf(q).clone({rows, heads, shapeOf(values)[3]}), q, keys, values,
-                                pages, positions, op.getWindowAttr(), op.getLeading());
+    auto captures =
+        llvm::map_to_vector(op.getCaptures(), [&](Value x) { return captureOf(op, x); });
+    Type lse = op.getLse().use_empty() ? Type() : typeOf(q).clone({rows, heads});
+    auto cached = b.op<CachedAttentionOp>(typeOf(q).clone({rows, heads, shapeOf(values)[3]}), lse,
+                                          q, keys, values, pages, positions, captures,
+                                          op.getWindowAttr(), op.getLeading(), op.getUnguarded());
     IRMapping mapping;
     op.getScore().cloneInto(&cached.getScore(), mapping);
-    mapFromRows(op.getOut(), 1, cached);
+    mapFromRows(op.getOut(), 1, cached.getOut());
+    if (lse)
+      mapFromRows(op.getLse(), 2, cached.getLse());
+  }
+
+  /// As `[1, heads, tokens, keys]`. What the inputs give for each key comes from a cache.
+  Value captureOf(AttentionOp op, Value capture) {
+    int64_t keys = shapeOf(pages)[1] * CachePageTokens;
+    Shape shape(shapeOf(capture));
+    Value x = capture;
+    if (shape[QueryAxis] > 1) {
+      x = resizer.operand(capture, QueryAxis);
+    } else if (timeline.axes.contains(capture)) {
+      int64_t outer = shape[BatchAxis] * shape[HeadAxis];
+      x = recall(capture, b.iota({rows, keys}, 1, builder.getI32Type()));
+      x = b.reshape(x, {rows * keys, outer, shapeOf(x).back() / outer});
+      shape[QueryAxis] = rows;
+      shape[KeyAxis] = keys;
+      x = b.reshape(b.transpose(x, {1, 0, 2}), shape);
+    }
+    if (int64_t own = shapeOf(x)[KeyAxis]; own > 1)
+      x = own > keys ? b.slice(x, KeyAxis, 0, keys) : b.pad(x, KeyAxis, 0, keys);
+    shape = Shape(shapeOf(x));
+    if (shape[BatchAxis] * shape[HeadAxis] == 1)
+      return x;
+    shape[BatchAxis] = shapeOf(op.getQ())[0];
+    shape[HeadAxis] = shapeOf(op.getQ())[2];
+    x = b.spread(x, shape);
+    shape[HeadAxis] *= std::exchange(shape[BatchAxis], 1);
+    return b.reshape(x, shape);
   }
 
   /// The rows of `source` at the positions `at`, whose first axis runs over the tokens; zeros for a

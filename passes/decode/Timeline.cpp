@@ -1,6 +1,7 @@
 #include "passes/decode/Timeline.h"
 
 #include "dialect/Attributes.h"
+#include "dialect/ir/Attention.h"
 #include "passes/graph/Mask.h"
 
 using namespace mlir;
@@ -92,16 +93,26 @@ LogicalResult Timeline::follow(Operation *op, OpOperand &followed) {
 LogicalResult Timeline::followAttention(AttentionOp op) {
   ArrayRef<int64_t> q = shapeOf(op.getQ());
   // A finite mask may have stayed in the region. No step can see the keys that come after it.
-  ScoreMask mask(op);
-  bool causal = op.getCausal() || (mask.isRange() && mask.range.causal && mask.range.offset == 0);
+  KeyRange likely = likelyKeys(op);
+  bool causal = likely.causal && likely.offset == 0;
   if (!causal || op.getOffset() != 0 || q[1] != length || shapeOf(op.getK())[1] != length)
     return decline(op, "is not causal attention of a sequence to itself");
-  if (!op.getLse().use_empty())
-    return decline(op, "has its lse in use");
+  if (op.getLive())
+    return decline(op, "has its live tiles already");
   if (q[0] > 1 && !op.getScore().getArgument(1).use_empty())
     return decline(op, "has several rows and a score that depends on the head");
   bytesPerToken += (bytesOf(op.getK()) + bytesOf(op.getV())) / length;
-  return add(op, {{1, 1, 1}, {1, 2}});
+  AxisMap cut{{1, 1, 1}, {1, 2}};
+  for (Value capture : op.getCaptures()) {
+    bool byKey = shapeOf(capture)[KeyAxis] > 1 && axes.contains(capture);
+    int64_t axis = shapeOf(capture)[QueryAxis] > 1 ? int64_t{QueryAxis}
+                   : byKey                         ? int64_t{KeyAxis}
+                                                   : NoAxis;
+    if (axis == KeyAxis)
+      keep(capture);
+    cut.operands.push_back(axis);
+  }
+  return add(op, cut);
 }
 
 LogicalResult Timeline::add(Operation *op, const AxisMap &cut) {

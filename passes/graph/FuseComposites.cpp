@@ -1,4 +1,5 @@
 // The pass nc-fuse-composites.
+#include "dialect/ir/Attention.h"
 #include "dialect/ir/Decompose.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
@@ -159,6 +160,12 @@ private:
 
   static bool isNorm(const Term &term) { return term.as<RmsNormOp>() || term.as<L2NormOp>(); }
 
+  static bool isNormWithGain(const Term &term) {
+    return term.as<MulOp>() && llvm::any_of(llvm::seq(2U), [&](unsigned side) {
+             return isNorm(term.operand(side)) && !term.operand(1 - side).splat();
+           });
+  }
+
   bool decline(StringRef name, const Twine &why) {
     rules.declined(op, name, why);
     return false;
@@ -167,7 +174,12 @@ private:
   bool fuseNorm() {
     Term q(op.getQ());
     Term k(op.getK());
-    if (op.getNorm() || !rules.enabled(rule::FuseQkNorm) || (!isNorm(q) && !isNorm(k)))
+    if (op.getNorm() || !rules.enabled(rule::FuseQkNorm))
+      return false;
+    if (isNormWithGain(q) || isNormWithGain(k))
+      return decline(rule::FuseQkNorm, "the op holds no learned gain; on a CPU, fuse-qk-prologue "
+                                       "puts the norm and its gain in attention's kernel");
+    if (!isNorm(q) && !isNorm(k))
       return false;
     if (!isNorm(q) || !isNorm(k))
       return decline(rule::FuseQkNorm, "only one of q and k is normed");
@@ -222,6 +234,9 @@ private:
 
   void skipHiddenKeys() {
     ScoreMask mask(op);
+    if (!mask.isComplete && !isPlainAttention(op) && !KeyRange::of(op).hidesKeys() &&
+        likelyKeys(op).hidesKeys())
+      FiniteMask{likelyKeys(op), FiniteMask::Unproved}.noteOn(op);
     if (!rules.enabled(rule::BoundDot) || !mask.isRange() || mask.harden(op))
       return;
     std::optional<FiniteMask> finite = mask.asFiniteMask();

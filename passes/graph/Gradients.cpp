@@ -4,7 +4,7 @@
 #include "dialect/Attributes.h"
 #include "dialect/ir/Decoding.h"
 #include "dialect/ir/Decompose.h"
-#include "dialect/ir/KeyRange.h"
+#include "passes/graph/AttentionGradient.h"
 #include "passes/graph/LossGradient.h"
 #include "passes/graph/SliceGradients.h"
 
@@ -40,7 +40,8 @@ public:
     for (Operation *op : llvm::reverse(activeOps))
       if (isa<LinearCrossEntropyOp, LinearLossOp>(op)) {
         lossRule(op);
-      } else if (Value g = gradientOf(op->getResult(0))) {
+      } else if (Value g = gradientOf(op->getResult(0));
+                 g || (isa<AttentionOp>(op) && gradientOf(op->getResult(1)))) {
         b.loc = op->getLoc();
         applyRule(op, g);
       }
@@ -89,7 +90,6 @@ private:
     };
     bool peels = attention && anyActive(attention.getTables());
     bool decomposes = isa<AttentionGradOp>(op) || isLossGradient(op) ||
-                      (attention && !attention.getLse().use_empty()) ||
                       (isa<RopeOp>(op) && anyActive(op->getOperands().drop_front()));
     if (!peels && !decomposes)
       return false;
@@ -127,8 +127,8 @@ private:
                  << op->getName() << " has no gradient; keep it out of what nc.grad differentiates";
         if (restate(op))
           continue;
-        for (Value result :
-             op->getResults().take_front(isa<LinearLossOp>(op) ? op->getNumResults() : 1))
+        for (Value result : op->getResults().take_front(
+                 isa<LinearLossOp, AttentionOp>(op) ? op->getNumResults() : 1))
           if (isa<FloatType>(typeOf(result).getElementType()))
             active.insert(result);
         activeOps.push_back(op);
@@ -444,17 +444,10 @@ private:
     (void)appendGradients(target.front(), target.getArgument(0));
   }
 
+  /// `g` is null if only the lse has a gradient.
   void rule(AttentionOp op, Value g) {
-    SmallVector<Value> operands{op.getQ(), op.getK(), op.getV(), op.getOut(), op.getLse(), g};
-    llvm::append_range(operands, op.getTables());
-    ValueRange inputs = op.getOperands().take_front(3);
-    auto settings = cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute());
-    auto grad = b.op<AttentionGradOp>(TypeRange(inputs), operands,
-                                      settings ? settings.getValue() : ArrayRef<NamedAttribute>());
-    differentiateRegion(op.getScore(), grad.getScore());
-    if (std::optional<FiniteMask> mask = FiniteMask::of(op))
-      mask->noteOn(grad);
-    for (auto [input, gradient] : llvm::zip(inputs, grad.getResults()))
+    for (auto [input, gradient] : differentiateAttention(b, op, g, gradientOf(op.getLse()),
+                                                         [&](Value x) { return isActive(x); }))
       giveValue(input, gradient);
   }
 

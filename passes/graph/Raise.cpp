@@ -58,6 +58,8 @@ Value ScalarCopy::copyOnce(const Term &term) {
   RankedTensorType type = typeOf(term.value()).clone(ArrayRef<int64_t>());
   if (std::optional<double> number = term.splat())
     return scalars.splat(type, *number);
+  if (Value scalar = shortcut ? shortcut(term) : nullptr)
+    return scalar;
   if (std::optional<Term> inside = term.tableBody())
     return copy(*inside);
   Operation *op = term.op();
@@ -101,7 +103,9 @@ static bool raiseBlock(Block &block, const Rules &rules) {
     if (auto loop = dyn_cast<LoopOp>(op))
       changed |= raiseBlock(loop.getBody().front(), rules);
     else if (auto softmax = dyn_cast<SoftmaxOp>(op); softmax && rules.enabled(rule::RaiseAttention))
-      changed |= raiseAttention(softmax, rules);
+      explainSoftmax(softmax, rules);
+    else if (auto mixer = dyn_cast<MatmulOp>(op); mixer && rules.enabled(rule::RaiseAttention))
+      changed |= raiseAttention(mixer, rules);
   }
   return changed;
 }

@@ -21,8 +21,10 @@ bool raiseEach(mlir::Block &block, llvm::function_ref<void(mlir::Operation *)> r
 /// This rule looks at all that reads a matmul, and returns whether it changed anything.
 bool raiseLosses(mlir::Block &block, const Rules &rules);
 
-/// This rule starts in the middle of its pattern, and returns whether it matched.
-bool raiseAttention(SoftmaxOp softmax, const Rules &rules);
+/// This rule starts at the matmul of weights and values, and returns whether it matched.
+bool raiseAttention(MatmulOp mixer, const Rules &rules);
+/// Says why, if the softmax of some dot products is not to become an attention.
+void explainSoftmax(SoftmaxOp softmax, const Rules &rules);
 
 /// Gives the uses of `op` what `make` builds just before it, reshaped to fit.
 void replaceWith(mlir::Operation *op, llvm::function_ref<mlir::Value(Build &)> make);
@@ -62,6 +64,9 @@ public:
 
   mlir::Region &region() { return body; }
   Build &build() { return scalars; }
+
+  /// If set, this sees each term but a splat first, and gives null to have it copied as usual.
+  Leaf shortcut;
 
 private:
   mlir::Value copyOnce(const Term &term);

@@ -1,134 +1,55 @@
-// The rule that raises `softmax(score(q @ k^T)) @ v`.
+// The rule that raises `f(softmax(score(q @ k^T))) @ v`.
 //
 // The rule does not match the views around the two matmuls. It reads their operands as
 // `[batch, heads, time, width]`, which the order of their elements allows, and leaves it to
 // nc-simplify to cancel its own views against the model's.
+//
+//   f(w)                            becomes
+//   w * g(query, key)               the op's gate, as for dropout
+//   w * g(query)                    a factor on `out`; a sink is sigmoid(lse - logit)
+//   a sum of those                  a sum of ops
+//   anything else                   the gate of an even softmax, with w = exp(score - lse)
 #include "dialect/analysis/Kernels.h"
-#include "passes/graph/Mask.h"
-#include "passes/graph/Raise.h"
-
 #include "dialect/ir/Verify.h"
+#include "passes/graph/Mask.h"
+#include "passes/graph/ScoreBuilder.h"
+#include "passes/graph/Weights.h"
 
+#include <deque>
 #include <numeric>
 
 using namespace mlir;
 
 namespace nc {
 
-/// The longest list of numbers, one for each head, that a score function may hold.
-static constexpr int64_t MaxListed = 64;
-
-/// The matmul that takes the weights as its left operand, if nothing else uses them.
-static MatmulOp findMixer(Value weights) {
-  while (weights.hasOneUse()) {
-    Operation *user = *weights.user_begin();
-    if (auto matmul = dyn_cast<MatmulOp>(user))
-      return matmul.getLhs() == weights ? matmul : nullptr;
-    if (!isa<ReshapeOp>(user))
-      break;
-    weights = user->getResult(0);
-  }
-  return nullptr;
-}
+/// Between `[batch, heads, time, width]` and `[batch, time, heads, width]`.
+static const std::array<int64_t, 4> Swap{0, 2, 1, 3};
 
 namespace {
 
-/// The score function, with the scores read as `[batch, heads, queries, keys]`.
-class Score {
-public:
-  Score(SoftmaxOp softmax, int64_t batch)
-      : keys(shapeOf(softmax).back()), queries(shapeOf(softmax).drop_back().back()), batch(batch),
-        heads(sizeOf(softmax) / (batch * queries * keys)),
-        function(softmax.getLoc(), 3, [this](const Term &term) { return leaf(term); }) {
-    function.yield(Term(softmax.getInput()));
-  }
+/// A region that is being built, with the score in it.
+struct Score : ScoreBuilder {
+  Score(const Weights &weights, const ScoreAxes &axes)
+      : ScoreBuilder(weights.op->getLoc(), axes), score(copy(weights.scores)),
+        readsDots(!dots.empty()) {}
 
-  int64_t keys, queries, batch, heads;
-  MatmulOp dot;
-  ScalarCopy function;
-
-private:
-  Value leaf(const Term &term) {
-    if (auto iota = term.as<IotaOp>())
-      return position(iota, term.layout());
-    if (auto constant = term.as<ConstantOp>(); constant && isPerHead(term))
-      return lookUp(constant, term.layout());
-    auto matmul = term.as<MatmulOp>();
-    if (!matmul || (dot && dot != matmul))
-      return function.refuse("the scores depend on a tensor other than the dot products");
-    dot = matmul;
-    if (!term.inOrder() || shapeOf(dot).back() != keys)
-      return function.refuse("the dot products are transposed or repeated before the softmax");
-    return function.region().getArgument(0);
-  }
-
-  Value position(IotaOp iota, const Layout &layout) {
-    Layout own;
-    for (auto [axis, size] : llvm::enumerate(shapeOf(iota)))
-      own.push_back({size, static_cast<int64_t>(axis) == iota.getAxis() ? 1 : 0});
-    Value index = indexOf(compose(layout, normalized(own)));
-    return index ? function.build().convert(index, iota.getType().getElementType()) : nullptr;
-  }
-
-  bool isPerHead(const Term &term) const {
-    std::optional<Layout> within = compose({{queries * keys, 1}}, term.layout());
-    return within && isRepeated(*within) && sizeOf(term.value()) <= MaxListed &&
-           typeOf(term.value()).getElementType().isF32();
-  }
-
-  /// A list of numbers, such as ALiBi's slopes, becomes a chain of selects.
-  Value lookUp(ConstantOp constant, const Layout &layout) {
-    Value index = indexOf(layout);
-    if (!index)
-      return nullptr;
-    Build &b = function.build();
-    Value result;
-    for (auto [place, number] : llvm::enumerate(constant.getValue().getValues<float>())) {
-      Value entry = b.like(function.region().getArgument(0), number);
-      Value here = b.compare(Predicate::Eq, index, b.like(index, static_cast<double>(place)));
-      result = result ? b.select(here, entry, result) : entry;
-    }
-    return result;
-  }
-
-  /// Which element a score reads under `layout`: a sum of digits of the head, the query and the
-  /// key.
-  Value indexOf(const std::optional<Layout> &layout) {
-    Layout axes = rowMajor({batch, heads, queries, keys});
-    Build &b = function.build();
-    Value sum = b.like(function.region().getArgument(1), 0);
-    for (unsigned axis : llvm::seq(4)) {
-      std::optional<Layout> digits = layout ? compose(axes[axis], *layout) : std::nullopt;
-      if (!digits || (axis == 0 && !isRepeated(*digits)))
-        return function.refuse("the scores depend on a position other than head, query and key");
-      int64_t place = axes[axis].size;
-      for (Digit digit : *digits) {
-        place /= digit.size;
-        if (digit.stride != 0)
-          sum = b.add(sum, b.mul(digitOf(axis, axes[axis].size, place, digit.size),
-                                 static_cast<double>(digit.stride)));
-      }
-    }
-    return sum;
-  }
-
-  /// `argument / place % size`, for an argument below `limit`.
-  Value digitOf(unsigned argument, int64_t limit, int64_t place, int64_t size) {
-    Build &b = function.build();
-    auto over = [&](Value x, int64_t n) {
-      return n == 1 ? x : b.div(x, b.like(x, static_cast<double>(n)));
-    };
-    Value x = over(function.region().getArgument(argument), place);
-    return place * size == limit ? x : b.sub(x, b.mul(over(x, size), static_cast<double>(size)));
-  }
+  Value score;
+  bool readsDots;
+  Value gate;
 };
 
 } // namespace
 
-/// The batch size that the shape of the scores suggests.
-static int64_t likelyBatch(SoftmaxOp softmax, MatmulOp mixer) {
-  int64_t batches = mixer ? batchesOf(mixer) : 1;
-  return rankOf(softmax) > 2 ? std::gcd(shapeOf(softmax).front(), batches) : 1;
+static std::unique_ptr<Score> readScore(const Weights &weights, int64_t batches) {
+  ArrayRef<int64_t> shape = weights.shape();
+  auto withBatch = [&](int64_t batch) {
+    int64_t heads = product(shape.drop_back(2)) / batch;
+    return std::make_unique<Score>(
+        weights, ScoreAxes{{batch, heads, shape.drop_back().back(), shape.back()}});
+  };
+  std::unique_ptr<Score> score = withBatch(shape.size() > 2 ? std::gcd(shape.front(), batches) : 1);
+  // A first axis of three that the score function tells apart more likely counts heads.
+  return shape.size() == 3 && score->tellsRowsApart ? withBatch(1) : std::move(score);
 }
 
 /// How many neighbouring heads of `x` are copies of one, as where a model repeats its key heads.
@@ -159,28 +80,54 @@ static Value buildOperand(Build &b, Value x, ArrayRef<int64_t> shape, ArrayRef<i
       b.reshape(b.slice(runs, 2, 0, 1), {shape[0], shape[1] / copies, shape[2], shape[3]}), order);
 }
 
-static Value buildAttention(Build &b, Score &score, MatmulOp mixer, ScoreMask &mask) {
-  int64_t width = shapeOf(score.dot.getLhs()).back();
-  int64_t valueWidth = shapeOf(mixer).back();
-  int64_t keyHeads = batchesOf(mixer) / score.batch;
-  Shape keyShape{score.batch, keyHeads, width, score.keys};
-  Shape valueShape{score.batch, keyHeads, score.keys, valueWidth};
-  int64_t copies = std::gcd(copiesOfHeads(Term(score.dot.getRhs()), rowMajor(keyShape)[1]),
-                            copiesOfHeads(Term(mixer.getRhs()), rowMajor(valueShape)[1]));
-  const Shape swap{0, 2, 1, 3};
-  Value q = buildOperand(b, score.dot.getLhs(), {score.batch, score.heads, score.queries, width},
-                         swap, 1);
-  Value k = buildOperand(b, score.dot.getRhs(), keyShape, {0, 3, 1, 2}, copies);
-  Value v = buildOperand(b, mixer.getRhs(), valueShape, swap, copies);
+/// The op has no range yet. Without a mixer, only its `lse` is of use.
+static AttentionOp buildAttention(Build &b, Score &score, MatmulOp mixer) {
+  const Shape &sizes = score.axes.sizes;
+  int64_t batch = sizes[BatchAxis], heads = sizes[HeadAxis], queries = sizes[QueryAxis];
+  auto joined = [&](unsigned side) {
+    auto parts =
+        llvm::map_to_vector(score.dots, [&](MatmulOp dot) { return dot.getOperand(side); });
+    return b.concat(parts, rankOf(parts.front()) - 1 - side);
+  };
+  Value lhs = joined(0), rhs = joined(1);
+  int64_t width = shapeOf(lhs).back(), keyHeads = batchesOf(score.dots.front()) / batch;
+  Shape keyShape{batch, keyHeads, width, sizes[KeyAxis]};
+  Shape valueShape{batch, keyHeads, sizes[KeyAxis], mixer ? shapeOf(mixer).back() : 1};
+  int64_t copies = copiesOfHeads(Term(rhs), rowMajor(keyShape)[1]);
+  if (mixer)
+    copies = std::gcd(copies, copiesOfHeads(Term(mixer.getRhs()), rowMajor(valueShape)[1]));
+  Value q = buildOperand(b, lhs, {batch, heads, queries, width}, Swap, 1);
+  Value k = buildOperand(b, rhs, keyShape, {0, 3, 1, 2}, copies);
+  Value v = mixer ? buildOperand(b, mixer.getRhs(), valueShape, Swap, copies) : b.slice(k, 3, 0, 1);
 
-  Type out = typeOf(q).clone({score.batch, score.queries, score.heads, valueWidth});
-  Type lse = typeOf(q).clone({score.batch, score.heads, score.queries});
-  auto op = b.op<AttentionOp>(TypeRange{out, lse}, ValueRange{q, k, v});
-  op.setReads(mixer.getReads());
+  SmallVector<Value> operands{q, k, v}, captures = score.buildCaptures(b);
+  operands.append(captures);
+  Type out = typeOf(q).clone({batch, queries, heads, valueShape.back()});
+  Type lse = typeOf(q).clone({batch, heads, queries});
+  auto op = b.op<AttentionOp>(TypeRange{out, lse}, operands);
+  if (!captures.empty())
+    op.setCaptured(std::ssize(captures));
+  op.setReads(score.dots.front().getReads());
+  SmallVector<Value> yielded{score.score};
+  if (score.gate)
+    yielded.push_back(score.gate);
+  score.function.build().op<YieldOp>(yielded);
   op.getScore().takeBody(score.function.region());
-  // A finite mask may have to wait for the bound that nc-fuse-composites finds.
-  mask.harden(op);
-  return b.transpose(op.getOut(), swap);
+  lookUpByDistance(op);
+  return op;
+}
+
+/// Moves what it can of the masks to the op's range. Returns the keys that count as a rule.
+static KeyRange settleMasks(AttentionOp op, bool isGuarded) {
+  ScoreMask mask(op);
+  if (mask.isComplete) {
+    // A finite mask may have to wait for the bound that nc-fuse-composites finds.
+    mask.harden(op);
+    return mask.range;
+  }
+  narrowKeys(op);
+  op.setUnguarded(!isGuarded);
+  return likelyKeys(op);
 }
 
 static std::string describe(const KeyRange &range) {
@@ -194,49 +141,250 @@ static std::string describe(const KeyRange &range) {
   return text;
 }
 
-/// Why the two matmuls are not those of one attention, or an empty string.
+/// Why the scores and the mixer are not those of one attention, or an empty string.
 static StringRef checkMatmuls(Score &score, MatmulOp mixer) {
-  if (!mixer || shapeOf(mixer.getLhs()).back() != score.keys)
-    return "the weights are not used just once, as the left operand of a matmul";
+  const Shape &sizes = score.axes.sizes;
+  if (shapeOf(mixer.getLhs()).back() != sizes[KeyAxis])
+    return "the weights are not summed along the keys";
   int64_t batches = batchesOf(mixer);
-  if (batchesOf(score.dot) != batches || (score.batch * score.heads) % batches != 0)
+  if (batchesOf(score.dots.front()) != batches || sizes[BatchAxis] * sizes[HeadAxis] % batches != 0)
     return "the two matmuls do not group the heads alike";
-  if (score.dot.getReads() != mixer.getReads())
+  if (score.dots.front().getReads() != mixer.getReads())
     return "the two matmuls read different types";
-  if (std::max({score.heads, score.queries, score.keys}) > MaxPosition)
+  if (*llvm::max_element(sizes) > MaxPosition)
     return "it is too long for positions of i32";
-  return "";
+  return score.function.refusal();
 }
 
-bool raiseAttention(SoftmaxOp softmax, const Rules &rules) {
-  if (rankOf(softmax) < 2 || softmax->use_empty())
-    return false;
-  MatmulOp mixer = findMixer(softmax);
-  auto score = std::make_unique<Score>(softmax, likelyBatch(softmax, mixer));
-  // Without a second matmul, only a softmax of batched products is a near miss.
-  if (!score->dot || (!mixer && rankOf(score->dot.getRhs()) == 2))
-    return false;
-  // A score function may tell the first axis apart only if that counts heads.
-  if (rankOf(softmax) == 3 && !score->function.refusal().empty())
-    score = std::make_unique<Score>(softmax, 1);
-
-  std::optional<ScoreMask> mask;
-  StringRef why = checkMatmuls(*score, mixer);
-  if (why.empty())
-    why = score->function.refusal();
-  if (why.empty())
-    why = mask.emplace(score->function.region(), score->queries, score->keys).refusal;
-  if (!why.empty()) {
-    rules.declined(softmax, rule::RaiseAttention, why);
-    return false;
+/// The ops from `sources` up to `end` that are among them or depend on one, in order.
+static SetVector<Operation *> dependentsOf(ArrayRef<Operation *> sources, Operation *end) {
+  SetVector<Operation *> found;
+  if (sources.empty() || end->isBeforeInBlock(sources.front()))
+    return found;
+  for (Operation *op = sources.front(); op != end; op = op->getNextNode()) {
+    bool depends = llvm::is_contained(sources, op);
+    op->walk([&](Operation *inner) {
+      for (Value operand : inner->getOperands())
+        depends |= found.contains(operand.getDefiningOp());
+    });
+    if (depends)
+      found.insert(op);
   }
-  if (rules.wantsRemarks())
-    rules.fired(softmax, rule::RaiseAttention, describe(mask->range));
+  return found;
+}
+
+namespace {
+
+/// Raises one summand of a mixer's left operand. Nothing is changed before `build`.
+class SummandRaiser {
+public:
+  SummandRaiser(const Summand &summand, bool isLinear, MatmulOp mixer)
+      : weights(summand.weights), score(readScore(weights, batchesOf(mixer))), summand(summand),
+        isLinear(isLinear), mixer(mixer), builder(mixer), b(builder, weights.op->getLoc()),
+        isGuarded(weights.isGuarded) {
+    if (isLinear)
+      splitSteps();
+    else
+      gateByAnyFunction();
+  }
+
+  /// Gives the summand's share of the mixer's result, as `[batch, queries, heads, width]`.
+  Value build(const Rules &rules) {
+    // An earlier summand may have the same softmax, and its readers keep their uses till the end.
+    readers = findLogSumExps(weights);
+    SetVector<Operation *> later = dependentsOf(readers, mixer);
+    if (!isLinear)
+      normalize();
+    AttentionOp op = buildAttention(b, *score, mixer);
+    KeyRange range = settleMasks(op, isGuarded);
+    if (rules.wantsRemarks())
+      rules.fired(weights.op, rule::RaiseAttention, describe(range) + describeExtras(op));
+    if (!readers.empty())
+      lse = canShareLse(op, later) ? shareLse(op, later) : buildOwnLse();
+
+    Value out = op.getOut();
+    auto spread = [&](Value rows) { return b.spread(b.transpose(rows, {0, 2, 1}), shapeOf(out)); };
+    if (isLinear && weights.buildSink)
+      out = b.mul(out, spread(shareBesideSink(op.getLse())));
+    for (const WeightStep &step : rowSteps)
+      out = step.apply(b, out, spread(score->axes.buildRows(b, step.term)));
+    return summand.isNegated ? b.op<NegOp>(out) : out;
+  }
+
+  /// Comes last, since a term of any summand may name a reader.
+  void replaceReaders() {
+    OpBuilder after(builder.getContext());
+    for (Operation *reader : readers) {
+      after.setInsertionPointAfterValue(lse);
+      Value old = reader->getResult(0);
+      old.replaceAllUsesWith(Build(after, reader->getLoc()).reshape(lse, shapeOf(old)));
+    }
+  }
+
+  const Weights &weights;
+  std::unique_ptr<Score> score;
+
+private:
+  void splitSteps() {
+    Build &scalars = score->function.build();
+    auto isPerRow = [&](const WeightStep &step) {
+      return !score->axes.varies(step.term.layout(), KeyAxis);
+    };
+    bool needsGate = llvm::any_of(summand.steps, [&](const WeightStep &step) {
+      return !step.term.splat() && !isPerRow(step);
+    });
+    for (const WeightStep &step : summand.steps) {
+      if (step.term.splat() ? !needsGate : isPerRow(step)) {
+        rowSteps.push_back(step);
+        continue;
+      }
+      int inputs = score->pairwiseInputs;
+      Value by = score->copy(step.term);
+      score->gate =
+          step.apply(scalars, score->gate ? score->gate : scalars.like(score->score, 1), by);
+      // Zeroing the hidden weights once more is a guard; dropout is none.
+      isGuarded |= step.kind >= WeightStep::KeepIf && score->pairwiseInputs == inputs;
+    }
+  }
+
+  /// Every key has the weight 1 / keys, and the gate makes up for that.
+  void gateByAnyFunction() {
+    Build &scalars = score->function.build();
+    Shape shape = score->axes.sizes;
+    auto keys = static_cast<double>(std::exchange(shape[KeyAxis], 1));
+    auto captureRows = [&](const Value *rows) {
+      return score->capture(builder.getF32Type(), shape,
+                            [=](Build &outside) { return outside.reshape(*rows, shape); });
+    };
+    Value weight = scalars.sub(score->score, captureRows(&shift));
+    weight = scalars.op<ExpOp>(scalars.sub(weight, captureRows(&remainder)));
+    if (weights.buildSink)
+      weight = scalars.mul(weight, captureRows(&share));
+    score->substitute(weights.term, weight);
+    score->gate = scalars.mul(score->copy(Term(mixer.getLhs())), keys);
+    score->score = scalars.like(weight, 0);
+  }
+
+  /// A large `lse` has lost its last digits, as under a finite mask. A second one holds those.
+  void normalize() {
+    auto lseAbove = [&](Value rows) {
+      Score own(weights, score->axes);
+      Shape shape(ArrayRef(own.axes.sizes).drop_back());
+      shape.push_back(1);
+      if (rows) {
+        Value each = own.capture(builder.getF32Type(), shape,
+                                 [&](Build &outside) { return outside.reshape(rows, shape); });
+        own.score = own.function.build().sub(own.score, each);
+      }
+      AttentionOp op = buildAttention(b, own, nullptr);
+      settleMasks(op, isGuarded || !rows);
+      return op.getLse();
+    };
+    shift = b.op<StopGradientOp>(lseAbove(nullptr));
+    remainder = lseAbove(shift);
+    if (weights.buildSink)
+      share = shareBesideSink(b.add(shift, remainder));
+  }
+
+  Value shareBesideSink(Value rows) {
+    return b.op<SigmoidOp>(b.sub(rows, b.reshape(weights.buildSink(b), shapeOf(rows))));
+  }
+
+  /// Not if the op needs it itself, or if its guard would turn minus infinity into 0.
+  bool canShareLse(AttentionOp op, const SetVector<Operation *> &later) {
+    auto isLater = [&](Value value) { return later.contains(value.getDefiningOp()); };
+    bool needsIt = isLater(mixer.getRhs()) || llvm::any_of(summand.steps, [&](const WeightStep &x) {
+                     return isLater(x.term.value()) && score->axes.varies(x.term.layout(), KeyAxis);
+                   });
+    Score own(weights, score->axes);
+    own.function.yield(weights.scores);
+    const Shape &sizes = own.axes.sizes;
+    return isLinear && !needsIt &&
+           (op.getUnguarded() ||
+            ScoreMask(own.function.region(), sizes[QueryAxis], sizes[KeyAxis]).isComplete);
+  }
+
+  Value shareLse(AttentionOp op, const SetVector<Operation *> &later) {
+    for (Operation *each : later)
+      each->moveBefore(mixer);
+    return op.getLse();
+  }
+
+  Value buildOwnLse() {
+    OpBuilder early(readers.front());
+    Build before(early, readers.front()->getLoc());
+    Score own(weights, score->axes);
+    AttentionOp op = buildAttention(before, own, nullptr);
+    settleMasks(op, /*isGuarded=*/false);
+    return op.getLse();
+  }
+
+  std::string describeExtras(AttentionOp op) const {
+    std::string text;
+    if (size_t count = op.getCaptures().size())
+      text += ", reads " + std::to_string(count) + (count == 1 ? " tensor" : " tensors");
+    if (ScoreFunction(op).isGated())
+      text += isLinear ? ", with a gate" : ", in three walks, as it is not linear in the weights";
+    if (weights.buildSink)
+      text += ", with a sink";
+    return readers.empty() ? text : text + ", with its log-sum-exp";
+  }
+
+  const Summand &summand;
+  bool isLinear;
+  MatmulOp mixer;
+  OpBuilder builder;
+  Build b;
+  bool isGuarded;
+  SmallVector<WeightStep, 2> rowSteps;
+  /// The ops that compute the log-sum-exp of the scores, and what stands in for them.
+  SmallVector<Operation *> readers;
+  Value lse;
+  /// For each row, where the weights are `exp(score - shift - remainder) * share`.
+  Value shift, remainder, share;
+};
+
+} // namespace
+
+bool raiseAttention(MatmulOp mixer, const Rules &rules) {
+  std::optional<Mixture> mixture = mixer->use_empty() ? std::nullopt : Mixture::of(mixer.getLhs());
+  if (!mixture)
+    return false;
+  std::deque<SummandRaiser> raisers;
+  for (const Summand &summand : mixture->summands) {
+    const Weights &weights = summand.weights;
+    if (weights.op->getBlock() != mixer->getBlock() || !isOnlyMixed(weights.op))
+      return false;
+    Score &score = *raisers.emplace_back(summand, mixture->isLinear, mixer).score;
+    if (!score.readsDots)
+      return false;
+    if (StringRef why = checkMatmuls(score, mixer); !why.empty()) {
+      rules.declined(weights.op, rule::RaiseAttention, why);
+      return false;
+    }
+  }
   replaceWith(mixer, [&](Build &b) {
-    Build atSoftmax(b.builder, softmax.getLoc());
-    return buildAttention(atSoftmax, *score, mixer, *mask);
+    Value sum;
+    for (SummandRaiser &raiser : raisers) {
+      Build atSoftmax(b.builder, raiser.weights.op->getLoc());
+      Value part = atSoftmax.transpose(raiser.build(rules), Swap);
+      sum = sum ? b.add(sum, b.reshape(part, shapeOf(sum))) : part;
+    }
+    return sum;
   });
+  for (SummandRaiser &raiser : raisers)
+    raiser.replaceReaders();
   return true;
+}
+
+void explainSoftmax(SoftmaxOp softmax, const Rules &rules) {
+  if (!rules.wantsRemarks() || rankOf(softmax) < 2 || isOnlyMixed(softmax))
+    return;
+  std::unique_ptr<Score> score = readScore({softmax, Term(softmax), Term(softmax.getInput())}, 1);
+  // Without a second matmul, only a softmax of batched products is a near miss.
+  if (score->readsDots && rankOf(score->dots.front().getRhs()) > 2)
+    rules.declined(softmax, rule::RaiseAttention,
+                   "the weights are used for more than the left operand of a matmul");
 }
 
 } // namespace nc

@@ -1,16 +1,14 @@
 // Proves that the masks in a score function are a range of keys, in a time that does not depend on
-// the lengths.
-//
-// Each comparison in a mask must be a threshold on the query i, the key j, or i - j. These draw
-// straight lines across the scores, and the mask is constant between them. So two masks are equal
-// if they agree next to each point where two lines meet.
+// the lengths. Each comparison in a mask must be a threshold (Thresholds.h), so two masks are equal
+// if they agree at the corners.
 #include "passes/graph/Mask.h"
 
 #include "passes/graph/Simplify.h"
 #include "passes/graph/Term.h"
+#include "passes/graph/Thresholds.h"
 
 #include "dialect/analysis/Bounds.h"
-#include "dialect/ir/KeyMask.h"
+#include "dialect/ir/Attention.h"
 #include "mlir/IR/IRMapping.h"
 
 #include <cfloat>
@@ -20,10 +18,6 @@
 using namespace mlir;
 
 namespace nc {
-
-/// A constant this low is taken for a mask.
-static constexpr double Hidden = -1e7;
-static constexpr size_t MaxLines = 32;
 
 namespace {
 
@@ -35,42 +29,15 @@ struct Mask {
   double depth = 0;
 };
 
-/// `query * i + key * j + constant`.
-struct Linear {
-  double query = 0, key = 0, constant = 0;
-
-  bool isConstant() const { return query == 0 && key == 0; }
-  Linear times(double n) const { return {query * n, key * n, constant * n}; }
-  Linear plus(const Linear &x) const {
-    return {query + x.query, key + x.key, constant + x.constant};
-  }
-};
-
-struct Point {
-  int64_t query, key;
-};
-
-/// The thresholds on i, on j and on i - j.
-struct Lines {
-  std::set<int64_t> queries, keys, distances;
-};
-
 /// The conjunction of some masks, as a function of the query and the key.
 class Visibility {
 public:
-  Visibility(Block &score, int64_t queries, int64_t keys) : queries(queries), keys(keys) {
-    linear[score.getArgument(2)] = {.query = 1};
-    linear[score.getArgument(3)] = {.key = 1};
-    for (Operation &op : score.without_terminator())
-      if (std::optional<Linear> form = linearOf(&op); form && isExact(*form, op.getResult(0)))
-        linear[op.getResult(0)] = *form;
-  }
+  Visibility(Block &score, int64_t queries, int64_t keys) : thresholds(score, queries, keys) {}
 
   /// Returns whether the mask is made of thresholds.
   bool add(Mask mask) {
     masks.push_back(mask);
-    return collect(mask.condition) &&
-           lines.queries.size() + lines.keys.size() + lines.distances.size() <= MaxLines;
+    return collect(mask.condition);
   }
 
   bool sees(Point point) {
@@ -79,99 +46,16 @@ public:
     return llvm::all_of(masks, [&](Mask mask) { return truths[mask.condition] == mask.seen; });
   }
 
-  /// Points, row by row, that include the corners of each area between the lines.
-  SmallVector<Point> corners() const {
-    auto addAround = [](std::set<int64_t> &set, int64_t at, int64_t reach, int64_t limit) {
-      for (int64_t near = at - reach; near <= at + reach; ++near)
-        set.insert(std::clamp<int64_t>(near, 0, limit - 1));
-    };
-    std::set<int64_t> columns{0, keys - 1};
-    for (int64_t key : lines.keys)
-      addAround(columns, key, 1, keys);
-    std::set<int64_t> rows{0, queries - 1};
-    for (int64_t query : lines.queries)
-      addAround(rows, query, 1, queries);
-    for (int64_t distance : lines.distances)
-      for (int64_t key : columns)
-        addAround(rows, key + distance, 1, queries);
-    SmallVector<Point> points;
-    for (int64_t query : rows) {
-      std::set<int64_t> row = columns;
-      for (int64_t distance : lines.distances)
-        addAround(row, query - distance, 1, keys);
-      for (int64_t key : row)
-        points.push_back({query, key});
-    }
-    return points;
-  }
-
-  Lines lines;
+  Thresholds thresholds;
 
 private:
-  std::optional<Linear> linearOf(Operation *op) const {
-    if (std::optional<double> number = splatValue(op->getResult(0)))
-      return Linear{.constant = *number};
-    SmallVector<Linear, 2> x;
-    for (Value operand : op->getOperands()) {
-      if (!linear.contains(operand))
-        return std::nullopt;
-      x.push_back(linear.lookup(operand));
-    }
-    if (isa<ConvertOp>(op) && !x[0].isConstant())
-      return x[0];
-    if (isa<NegOp>(op))
-      return x[0].times(-1);
-    if (isa<AddOp, SubOp>(op))
-      return x[0].plus(x[1].times(isa<AddOp>(op) ? 1 : -1));
-    if (isa<MulOp>(op) && x[1].isConstant())
-      return x[0].times(x[1].constant);
-    return std::nullopt;
-  }
-
-  /// Whether `value` holds the form with no rounding and no wrapping.
-  bool isExact(const Linear &form, Value value) const {
-    Type element = typeOf(value).getElementType();
-    if (element.isInteger(1))
-      return false;
-    if (splatValue(value))
-      return std::isfinite(form.constant);
-    double size = std::abs(form.query) * static_cast<double>(queries) +
-                  std::abs(form.key) * static_cast<double>(keys) + std::abs(form.constant);
-    return size < (element.isF32() ? 0x1p24 : 0x1p31) &&
-           llvm::all_of(
-               std::array{form.query, form.key, form.constant},
-               [](double n) { return n == std::trunc(n); });
-  }
-
-  Linear difference(CompareOp op) const {
-    return linear.lookup(op.getLhs()).plus(linear.lookup(op.getRhs()).times(-1));
-  }
-
-  bool addLine(const Linear &form) {
-    auto crossing = [&](double slope) {
-      return static_cast<int64_t>(std::clamp(std::floor(-form.constant / slope), -0x1p40, 0x1p40));
-    };
-    if (form.isConstant())
-      return true;
-    if (form.key == 0)
-      lines.queries.insert(crossing(form.query));
-    else if (form.query == 0)
-      lines.keys.insert(crossing(form.key));
-    else if (form.query == -form.key)
-      lines.distances.insert(crossing(form.query));
-    else
-      return false;
-    return true;
-  }
-
   /// Lists the ops that compute `condition`, operands first.
   bool collect(Value condition) {
     Operation *op = condition.getDefiningOp();
     if (!truths.try_emplace(condition).second)
       return true;
     if (auto compare = dyn_cast<CompareOp>(op)) {
-      if (!linear.contains(compare.getLhs()) || !linear.contains(compare.getRhs()) ||
-          !addLine(difference(compare)))
+      if (!thresholds.add(compare))
         return false;
     } else if (!isa<AndOp, OrOp, NotOp, SelectOp, ConstantOp>(op) ||
                !llvm::all_of(op->getOperands(), [&](Value x) { return collect(x); })) {
@@ -192,18 +76,9 @@ private:
     if (isa<SelectOp>(op))
       return operand(operand(0) ? 1 : 2);
     auto compare = dyn_cast<CompareOp>(op);
-    if (!compare)
-      return splatValue(op->getResult(0)) != 0.0;
-    Linear form = difference(compare);
-    double x = form.query * static_cast<double>(point.query) +
-               form.key * static_cast<double>(point.key) + form.constant;
-    // In the order of Predicate.
-    return std::array{x == 0, x != 0, (x < 0), x <= 0, (x > 0), x >= 0}[static_cast<size_t>(
-        compare.getPredicate())];
+    return compare ? thresholds.holds(compare, point) : splatValue(op->getResult(0)) != 0.0;
   }
 
-  int64_t queries, keys;
-  DenseMap<Value, Linear> linear;
   SmallVector<Mask> masks;
   SmallVector<Operation *> steps;
   DenseMap<Value, bool> truths;
@@ -211,7 +86,9 @@ private:
 
 } // namespace
 
-static bool isHidden(Value x, double scale) { return splatValue(x).value_or(0) * scale <= Hidden; }
+static bool isHidden(Value x, double scale) {
+  return splatValue(x).value_or(0) * scale <= HiddenScore;
+}
 
 /// Reads `x` as 1 where keys are hidden and 0 elsewhere.
 static std::optional<Mask> matchIndicator(Value x) {
@@ -249,7 +126,7 @@ static void takeMasks(OpOperand &use, double scale, SmallVectorImpl<Mask> &masks
   if (!scaled || scaled->term.value() != op->getOperand(0))
     return;
   std::optional<Mask> mask = matchIndicator(op->getOperand(0));
-  if (!mask || !std::isfinite(scaled->factor) || scaled->factor * scale > Hidden)
+  if (!mask || !std::isfinite(scaled->factor) || scaled->factor * scale > HiddenScore)
     return takeMasks(op->getOpOperand(0), scaled->factor * scale, masks);
   masks.push_back({mask->condition, mask->seen, -scaled->factor * scale});
   OpBuilder builder(op);
@@ -264,70 +141,34 @@ static bool holdsHiddenScore(Block &score) {
     Value result = op.getResult(0);
     bool isBounded =
         isa<TanhOp, SoftcapOp, SigmoidOp, ErfOp>(op) || !typeOf(result).getElementType().isF32();
-    if (!isBounded && (std::abs(splatValue(result).value_or(0)) >= -Hidden ||
+    if (!isBounded && (std::abs(splatValue(result).value_or(0)) >= -HiddenScore ||
                        llvm::any_of(op.getOperands(), [&](Value x) { return huge.contains(x); })))
       huge.insert(result);
   }
   return huge.contains(score.back().getOperand(0));
 }
 
-static bool sees(const KeyRange &range, Point point) {
-  HostMask mask(range);
-  return mask.sees(mask.positionOf(point.query), point.key).value_or(true);
-}
-
-/// The only range that could be equal to the mask.
-static KeyRange guessRange(Visibility &visibility, int64_t keys) {
-  SmallVector<Point> hidden;
-  int64_t ahead = 0;
-  for (Point point : visibility.corners()) {
-    if (visibility.sees(point))
-      ahead = std::max(ahead, point.key - point.query);
-    else
-      hidden.push_back(point);
-  }
-  KeyRange range;
-  range.causal = ahead < keys - 1;
-  int64_t nearest = INT64_MAX;
-  int64_t first = INT64_MAX;
-  for (Point point : hidden)
-    if (point.key - point.query <= ahead) {
-      nearest = std::min(nearest, point.query - point.key);
-      first = std::min(first, point.key);
-    }
-  if (range.causal || nearest < 1)
-    range.offset = ahead;
-  if (first != INT64_MAX) {
-    range.window = nearest + range.offset;
-    range.leading = first;
-  }
-  return range;
-}
-
-/// Proves that `range` hides the same keys as `masks`. Returns why it cannot, or an empty string.
-static StringRef findRange(Block &score, ArrayRef<Mask> masks, int64_t queries, int64_t keys,
-                           KeyRange &range) {
+/// Whether `masks` hide just the keys outside a range, and leave each query some.
+static bool findRange(Block &score, ArrayRef<Mask> masks, int64_t queries, int64_t keys,
+                      KeyRange &range) {
   Visibility visibility(score, queries, keys);
   if (!llvm::all_of(masks, [&](Mask mask) { return visibility.add(mask); }))
-    return "the mask is not made of comparisons of the query's and the key's position";
+    return false;
 
-  range = guessRange(visibility, keys);
-  visibility.lines.distances.insert({-range.offset, range.window.value_or(0) - range.offset});
-  visibility.lines.keys.insert(range.leading);
+  range = visibility.thresholds.guessRange([&](Point point) { return visibility.sees(point); });
+  visibility.thresholds.add(range);
   std::set<int64_t> rows;
   std::set<int64_t> rowsWithKeys;
   bool agrees = range.window.value_or(1) >= 1;
-  for (Point point : visibility.corners()) {
+  for (Point point : visibility.thresholds.corners()) {
     bool seen = visibility.sees(point);
     agrees &= seen == sees(range, point);
     rows.insert(point.query);
     if (seen)
       rowsWithKeys.insert(point.query);
   }
-  // The softmax of such a row is even or NaN, where nc.attention gives 0.
-  if (rows != rowsWithKeys)
-    return "a query sees no key";
-  return agrees ? "" : "the mask is not a causal range, a window and leading keys";
+  // The softmax of a row without keys is even or NaN, where a range gives 0.
+  return agrees && rows == rowsWithKeys;
 }
 
 ScoreMask::ScoreMask(Region &score, int64_t queries, int64_t keys) {
@@ -345,11 +186,11 @@ void ScoreMask::extract(Region &score, int64_t queries, int64_t keys) {
   Block &block = rest.front();
   simplify(block);
   SmallVector<Mask> masks;
+  isComplete = !scoreReadsCaptures(rest);
   takeMasks(block.back().getOpOperand(0), 1, masks);
-  if (holdsHiddenScore(block)) {
-    refusal = "a mask is applied in a form that is not known";
-  } else if (!masks.empty()) {
-    refusal = findRange(block, masks, queries, keys, range);
+  isComplete &= !holdsHiddenScore(block);
+  if (isComplete && !masks.empty()) {
+    isComplete = findRange(block, masks, queries, keys, range);
     depth = std::ranges::min(masks, {}, &Mask::depth).depth;
   }
 }
@@ -371,12 +212,16 @@ bool ScoreMask::harden(AttentionOp op) {
   std::optional<APFloat> dots = op.getDotBound();
   if (!holdsFor(dots ? std::optional<double>(dots->convertToFloat()) : std::nullopt))
     return false;
+  op.getScore().takeBody(rest);
+  setRange(op, range);
+  return true;
+}
+
+void setRange(AttentionOp op, const KeyRange &range) {
   op.setCausal(range.causal);
   op.setWindow(range.window);
   op.setLeading(range.leading);
   op.setOffset(range.offset);
-  op.getScore().takeBody(rest);
-
   // The region was written for the query's index, and is given its position.
   if (range.offset != 0) {
     OpBuilder builder = OpBuilder::atBlockBegin(&op.getScore().front());
@@ -384,7 +229,6 @@ bool ScoreMask::harden(AttentionOp op) {
     Value index = Build(builder, op.getLoc()).add(position, static_cast<double>(-range.offset));
     position.replaceAllUsesExcept(index, index.getDefiningOp());
   }
-  return true;
 }
 
 } // namespace nc

@@ -72,7 +72,8 @@ bool isFree(Operation *op) {
   // For the same reason the stream of random numbers is an argument.
   if (isa<ConstantOp>(op))
     return splatValue(op->getResult(0)) &&
-           (rankOf(op->getResult(0)) > 0 || llvm::none_of(op->getUsers(), llvm::IsaPred<RandomOp>));
+           (sizeOf(op->getResult(0)) > 1 ||
+            llvm::none_of(op->getUsers(), llvm::IsaPred<RandomOp, AttentionOp, AttentionGradOp>));
   if (isa<ConvertOp>(op))
     return widenedBy(op->getResult(0)) != nullptr;
   return costOf(op) == Cost::Free && !isAddress(op);

@@ -5,6 +5,7 @@
 #include "passes/Passes.h"
 #include "passes/graph/Simplify.h"
 #include "passes/kernels/Groups.h"
+#include "passes/kernels/HeadPrologues.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -188,6 +189,8 @@ struct Fuse : impl::FuseBase<Fuse> {
         signalPassFailure();
         return;
       }
+      if (prologues)
+        copyHeadPrologues(block, rules);
       eraseUnused(block);
       std::vector<Group> groups = groupOps(block, rules, {.prologues = prologues, .gpu = extras});
       llvm::DenseSet<Operation *> owned;

@@ -7,6 +7,7 @@
 #include "dialect/ir/Narrow.h"
 #include "passes/Marks.h"
 #include "passes/kernels/ComparedWithMax.h"
+#include "passes/kernels/HeadPrologues.h"
 
 using namespace mlir;
 
@@ -88,6 +89,13 @@ Verdict fusePrologue(const Candidate &c) {
   if (why.empty())
     return {c.readers.kernel, "is computed as the matmul reads it"};
   return {nullptr, isPointwise(c.op) ? why : ""};
+}
+
+//===--- fuse-qk-prologue: attention computes q and k as it reads them ---===//
+
+Verdict fuseHeadPrologue(const Candidate &c) {
+  bool joins = c.op->removeDiscardableAttr(HeadPrologue) && c.readers.byAnchor && !c.stored;
+  return {joins ? c.readers.kernel : nullptr};
 }
 
 //===--- What fuse-epilogue and fuse-map both ask ---===//
@@ -322,6 +330,7 @@ struct Rule {
 };
 
 constexpr Rule AllRules[] = {
+    {HeadPrologueRule, fuseHeadPrologue, Role::Prologue},
     {"fuse-prologue", fusePrologue, Role::Prologue},
     {"fuse-epilogue", fuseEpilogue, Role::Producer},
     {"fuse-map", fuseMap, Role::Producer},

@@ -44,6 +44,14 @@ def Decompose : Pass<"nc-decompose", "::mlir::ModuleOp"> {
   let dependentDialects = ["::nc::NcDialect"];
 }
 
+def LiveTiles : Nc_KernelPass<"nc-live-tiles"> {
+  let summary = "Tells attention which tiles of scores a run-time mask hides";
+  let description = [{
+    Rule `skip-tiles`: where a mask is more than a range of keys, ordinary ops bound the scores of
+    each tile by interval arithmetic, and give attention its `live` operand.
+  }];
+}
+
 def Symmetrize : Nc_KernelPass<"nc-symmetrize"> {
   let summary = "Spells the square of a symmetric matrix as a Gram matrix";
   let description = [{
@@ -187,7 +195,8 @@ def Fuse : Nc_KernelPass<"nc-fuse", [
     an op joins the kernel of its first user (`fuse-map`; `fuse-epilogue` for a matmul), or the next
     kernel that reads the same tensor (`fuse-sibling`). A kernel holds at most one anchor: matmul,
     attention, a scatter, top-k or pack. With `prologues`, rule `fuse-prologue` lets a matmul compute a
-    cheap function of a tensor that is in memory anyway, such as `relu(h)^2`, as it reads it.
+    cheap function of a tensor that is in memory anyway, such as `relu(h)^2`, as it reads it, and
+    `fuse-qk-prologue` lets attention compute norms with gains and partial RoPE of q and k.
   }];
 }
 

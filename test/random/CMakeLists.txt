@@ -1,4 +1,5 @@
-add_executable(ncc-random AlongAxis.cpp Losses.cpp Main.cpp Pool.cpp RandomGraph.cpp)
+add_executable(ncc-random AlongAxis.cpp AttentionEdits.cpp Losses.cpp Main.cpp Pool.cpp
+                          RandomGraph.cpp)
 nc_use_mlir(ncc-random)
 target_link_libraries(ncc-random PRIVATE NcDialect)
 add_dependencies(ncc-random ncc)

@@ -3,6 +3,7 @@
 #include "dialect/Attributes.h"
 #include "dialect/ir/Decompose.h"
 #include "test/random/AlongAxis.h"
+#include "test/random/AttentionEdits.h"
 #include "test/random/Losses.h"
 #include "test/random/Pool.h"
 
@@ -31,6 +32,8 @@ public:
       return growAlongAxis(b, pool);
     if (pool.drawsExtra(8))
       return growLoss(b, pool);
+    if (pool.drawsExtra(5))
+      return growEditedAttention(b, pool);
     int64_t ticket = pool.between(1, 100);
     const auto *chosen =
         llvm::find_if(Steps, [&](auto step) { return (ticket -= step.first) <= 0; });

@@ -20,8 +20,9 @@ class AttentionBlock {
 public:
   AttentionBlock(Phase &phase, CachedAttentionOp op, Memory out)
       : phase(phase), code(phase.code), maths(code), elements(phase.elements()), op(op), out(out),
-        heads(shapeOf(op)[1]), width(shapeOf(op)[2]), warps(phase.threads / WarpSize),
-        listed(shapeOf(op.getPages())[1]), cache(shapeOf(op.getKeys())) {
+        heads(shapeOf(op.getOut())[1]), width(shapeOf(op.getOut())[2]),
+        warps(phase.threads / WarpSize), listed(shapeOf(op.getPages())[1]),
+        cache(shapeOf(op.getKeys())) {
     std::tie(token, head) = code.divide(phase.block, heads);
   }
 
@@ -136,7 +137,7 @@ private:
 } // namespace
 
 void buildCachedAttention(KernelBuilder &builder, CachedAttentionOp op) {
-  int64_t width = shapeOf(op)[2];
+  int64_t width = shapeOf(op.getOut())[2];
   if (std::max(width, shapeOf(op.getQ())[2]) > WidestHead) {
     builder.refusal = "its heads are wider than " + std::to_string(WidestHead);
     return;
@@ -152,8 +153,8 @@ void buildCachedAttention(KernelBuilder &builder, CachedAttentionOp op) {
     return count;
   });
   builder.requireShared(4 * floats * warps, "the sums of " + llvm::Twine(warps) + " warps");
-  Memory out = builder.placeFor(op);
-  builder.phase(sizeOf(op) / width, warps * WarpSize,
+  Memory out = builder.placeFor(op.getOut());
+  builder.phase(sizeOf(op.getOut()) / width, warps * WarpSize,
                 [&](Phase &phase) { AttentionBlock(phase, op, out).build(); });
 }
 

@@ -120,43 +120,51 @@ func.func @alibi(%q: !q, %k: !q, %v: !q) -> !q {
 }
 
 // CHECK-LABEL: @learned_bias
-// CHECK-NOT:     nc.attention
+// CHECK:         nc.attention {{.*}} captures(%arg3) unguarded
 func.func @learned_bias(%q: !q, %k: !q, %v: !q, %bias: !s) -> !q {
   %dots = call @dots(%q, %k) : (!q, !q) -> !s
   %scores = nc.add %dots, %bias : !s
-  // expected-remark@+1 {{raise-attention declined: the scores depend on a tensor other than the dot products}}
+  // expected-remark@+1 {{raise-attention: not causal, reads 1 tensor}}
   %weights = nc.softmax %scores : !s
   %y = nc.matmul %weights, %v : !s, !q -> !q
   return %y : !q
 }
 
+// CHECK-LABEL: @returns_the_weights
+// CHECK-NOT:     nc.attention
 func.func @returns_the_weights(%q: !q, %k: !q, %v: !q) -> (!q, !s) {
   %dots = call @dots(%q, %k) : (!q, !q) -> !s
-  // expected-remark@+1 {{raise-attention declined: the weights are not used just once}}
+  // expected-remark@+1 {{raise-attention declined: the weights are used for more than the left operand of a matmul}}
   %weights = nc.softmax %dots : !s
   %y = nc.matmul %weights, %v : !s, !q -> !q
   return %y, %weights : !q, !s
 }
 
-// The last query's weights are even, where nc.attention would give 0.
+// The last query's weights are even, so the mask stays in the score.
+// CHECK-LABEL: @empty_row
+// CHECK:         nc.attention %{{[0-9]+}}, %{{[0-9]+}}, %{{[0-9]+}} unguarded :
+// CHECK:           nc.select
 func.func @empty_row(%q: !q, %k: !q, %v: !q) -> !q {
   %dots = call @dots(%q, %k) : (!q, !q) -> !s
   %past = call @past() : () -> !mask
   %low = nc.constant dense<-1.0e9> : !s
   %scores = nc.select %past, %low, %dots : !s
-  // expected-remark@+1 {{raise-attention declined: a query sees no key}}
+  // expected-remark@+1 {{raise-attention: not causal}}
   %weights = nc.softmax %scores : !s
   %y = nc.matmul %weights, %v : !s, !q -> !q
   return %y : !q
 }
 
+// CHECK-LABEL: @hides_one_diagonal
+// CHECK:         nc.attention
+// CHECK:           nc.compare ne
 func.func @hides_one_diagonal(%q: !q, %k: !q, %v: !q) -> !q {
   %dots = call @dots(%q, %k) : (!q, !q) -> !s
   %distance = call @distance() : () -> !p
   %two = nc.constant dense<2> : !p
   %seen = nc.compare ne %distance, %two : !p
   %scores = call @hide(%seen, %dots) : (!mask, !s) -> !s
-  // expected-remark@+1 {{raise-attention declined: the mask is not a causal range, a window and leading keys}}
+  // expected-remark@+1 {{raise-attention: not causal}}
   %weights = nc.softmax %scores : !s
   %y = nc.matmul %weights, %v : !s, !q -> !q
   return %y : !q

@@ -34,7 +34,7 @@ TYPES = {
 }
 
 NO_RULE = {
-    "has no f32 operand": "constant iota random table not and or unpack_bytes",
+    "has no f32 operand": "constant iota random random_at table not and or unpack_bytes",
     "gives no f32": "compare topk yield",
     "is refused by autodiff": "loop launch partial_sum pack unpack start wait cache_write "
     "cached_attention",
