@@ -88,9 +88,10 @@ def test_a_sharded_folder_samples_trains_and_goes_back(kind, dtype, save, text, 
 def test_sampling_stops_at_each_of_the_models_end_ids(save, capsys):
     module = save("llama")
     ids = transformers.AutoTokenizer.from_pretrained("original")(PROMPT, return_tensors="pt")
-    new = module.generate(ids.input_ids, max_new_tokens=4, do_sample=False)[0, -4:].tolist()
-    expected = greedy_text("original", new.index(new[-1]))
-    transformers.GenerationConfig(eos_token_id=[2, new[-1]]).save_pretrained("original")
+    new = module.generate(ids.input_ids, max_new_tokens=12, do_sample=False)[0, -12:].tolist()
+    end = next(each for each in new if each != new[0])
+    expected = greedy_text("original", new.index(end))
+    transformers.GenerationConfig(eos_token_id=[2, end]).save_pretrained("original")
     convert("import", "original", "-o", "imported", "--context=48")
     assert sampled_text("imported", 20, capsys) == expected
 

@@ -241,8 +241,8 @@ class Import:
         names: dict[Node, str] = {}
         for node in (each for each in specs if each not in given):
             tensor = held[specs[node].target]
-            if key := self._name_of(tensor):
-                names[node], values[node] = key, parameters[key]
+            if known := self._name_of(tensor):
+                names[node], values[node] = known, parameters[known]
             elif node.users:
                 values[node] = buffers.write(function, tensor)
 
