@@ -96,6 +96,12 @@ def test_sampling_stops_at_each_of_the_models_end_ids(save, capsys):
     assert sampled_text("imported", 20, capsys) == expected
 
 
+def test_a_mixture_of_experts_decodes_with_a_cache(save, capsys):
+    save("mixtral", num_key_value_heads=2, num_local_experts=3)
+    convert("import", "original", "-o", "imported")
+    assert sampled_text("imported", 12, capsys) == greedy_text("original", 12)
+
+
 def test_a_model_from_python_exports_its_trained_weights():
     module, tokens = small_model("llama"), random_tokens()
     model = ncc.from_torch(module, tokens, entries=["train_step"], learning_rate=0.1)

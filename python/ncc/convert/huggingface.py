@@ -148,6 +148,7 @@ def import_model(
     from ..tokenizer import Tokenizer
     from ..torch.importer import Import
     from ..torch.models import array_of, transformers_files
+    from .experts import dense_experts
 
     with staged(output) as stage, tempfile.TemporaryDirectory(prefix="ncc-") as name:
         scratch = Path(name)
@@ -174,16 +175,18 @@ def import_model(
         }
         example = torch.zeros(TRAIN_ROWS, context, dtype=torch.int64)
         # Fine-tuning has the dropout that the model's config asks for.
-        imported = Import(module.train(), example, config=config)
-        with imported.file() as path:
-            checkpoint.write(
-                stage,
-                config,
-                {name: array_of(tensor) for name, tensor in imported.tensors.items()},
-                source=path.read_text(encoding="utf-8"),
-                tokenizer=converted,
-                source_files=checkpoint.read_source_files(scratch) | transformers_files(module),
-            )
+        with dense_experts(module):
+            imported = Import(module.train(), example, config=config)
+            with imported.file() as path:
+                text = path.read_text(encoding="utf-8")
+        checkpoint.write(
+            stage,
+            config,
+            {name: array_of(tensor) for name, tensor in imported.tensors.items()},
+            source=text,
+            tokenizer=converted,
+            source_files=checkpoint.read_source_files(scratch) | transformers_files(module),
+        )
         _refuse_other_logits(
             stage, module, length, f"ncc does not compute {source} as PyTorch does"
         )
