@@ -262,6 +262,13 @@ def test_a_module_that_remembers_a_table_is_left_as_it_was():
     assert_agrees(ncc.from_torch(module, TOKENS, entries=["grad"]), module)
 
 
+def test_a_hook_on_a_gradient_is_refused():
+    module = Tiny()
+    module.head.bias.register_hook(torch.zeros_like)
+    with pytest.raises(ncc.Error, match=r"'head\.bias' has a hook"):
+        ncc.from_torch(module, TOKENS)
+
+
 OUTSIDE = torch.ones(16, requires_grad=True)
 
 

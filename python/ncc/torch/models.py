@@ -40,6 +40,9 @@ def from_torch(
     first = next(module.parameters(), None)
     if any(each.is_meta for each in module.parameters()):
         raise Error("the module is on the meta device, so it has no weights to take")
+    for name, parameter in module.named_parameters():
+        if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
+            raise Error(f"'{name}' has a hook on its gradient, which a compiled step would not run")
     example = torch.as_tensor(tokens)
     if example.dim() != 2 or not example.numel() or not _holds_ids(example):
         raise Error(
