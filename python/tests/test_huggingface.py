@@ -173,3 +173,18 @@ def test_a_real_model_imports_by_name_and_fine_tunes(name, text, capsys):
     run_compiler(["train", "imported", "--data", text, "--out", "run", *settings])
     convert("export", "run", "-o", "tuned")
     assert loss_on("tuned", text) < loss_on(name, text)
+
+
+@pytest.mark.parametrize("is_real", [False, pytest.param(True, marks=pytest.mark.download)])
+def test_the_readmes_first_lines_take_a_step(is_real, root, capsys):
+    if not is_real:
+        # A folder of that name comes before the hub.
+        small_model("gpt2").save_pretrained("distilbert/distilgpt2")
+    lines = (root / "README.md").read_text().split("```")[1].removeprefix("python\n")
+    names = {}
+    exec(lines, names)
+    module, rows = names["module"], names["rows"]
+    logits = module(rows[:, :-1]).logits
+    expected = torch.nn.functional.cross_entropy(logits.mT, rows[:, 1:]).item()
+    assert float(capsys.readouterr().out) == pytest.approx(expected, rel=1e-4)
+    assert names["model"].loss(tokens=rows[:, :-1], targets=rows[:, 1:])["loss"] < expected
