@@ -197,6 +197,14 @@ private:
     return true;
   }
 
+  /// How `term` orders each row of its value, if it holds those rows in order.
+  static std::optional<Layout> columnOrder(const Term &term, int64_t width) {
+    Layout rows = normalized({{sizeOf(term.value()) / width, width}});
+    if (term.size() != sizeOf(term.value()) || compose(rows, term.layout()) != rows)
+      return std::nullopt;
+    return compose({{width, 1}}, term.layout());
+  }
+
   bool fuseRope() {
     Term query(op.getQ());
     Term key(op.getK());
@@ -208,8 +216,10 @@ private:
       return decline(rule::FuseRope, "only one of q and k is rotated");
     if (q.getCos() != k.getCos() || q.getSin() != k.getSin())
       return decline(rule::FuseRope, "q and k have different tables");
-    if (!query.inOrder() || !key.inOrder() || q.getType() != op.getQ().getType() ||
-        k.getType() != op.getK().getType())
+    // One order of the columns for both, as interleaved pairs leave it, changes no dot product.
+    std::optional<Layout> columns = columnOrder(query, shapeOf(q).back());
+    if (!columns || columns != columnOrder(key, shapeOf(k).back()) ||
+        q.getType() != op.getQ().getType() || k.getType() != op.getK().getType())
       return decline(rule::FuseRope, "the rotation is not along the time axis of each head");
     op.getTablesMutable().assign({q.getCos(), q.getSin()});
     op.setRopeFirst(op.getNorm().has_value());
