@@ -60,7 +60,7 @@ public:
     return (hasInfiniteMask || hasFiniteMask) && tiles[KeyAxis] > 2 &&
            std::max(scores[QueryAxis] + std::abs(range.offset), scores[KeyAxis]) <= LongestRow &&
            !(proved && proved->safeExponent != FiniteMask::Unproved) &&
-           !std::isfinite(Bounds(function.region, std::nullopt).ofResult());
+           Bounds(function.region, std::nullopt).ofResult() >= LeastMask;
   }
 
   Value build() {

@@ -20,7 +20,8 @@ func.func @f(%length: tensor<1x1x1x1xi32> {nc.default = 32}) -> tensor<i32> {
   ^bb0(%dot: tensor<f32>, %head: tensor<i32>, %p: tensor<i32>, %j: tensor<i32>, %end: tensor<i32>):
     %kept = nc.compare lt %j, %end : tensor<i32>
     %low = nc.constant dense<-1.0e9> : tensor<f32>
-    %score = nc.select %kept, %dot, %low : tensor<f32>
+    %capped = nc.tanh %dot : tensor<f32>
+    %score = nc.select %kept, %capped, %low : tensor<f32>
     nc.yield %score : tensor<f32>
   }
   %is_nan = nc.compare ne %y, %y : !x
