@@ -3,6 +3,7 @@
 #include "passes/kernels/RecomputeLayers.h"
 
 #include "dialect/analysis/Kernels.h"
+#include "dialect/ir/Narrow.h"
 #include "passes/Marks.h"
 #include "passes/Passes.h"
 #include "passes/Rules.h"
@@ -39,6 +40,21 @@ int64_t gradientBytes(ArrayRef<Operation *> ops, bool withYielded) {
     for (Value result : op->getResults())
       bytes += llvm::any_of(result.getUsers(), isOther) ? bytesOf(result) : 0;
   }
+  return bytes;
+}
+
+/// The bytes of what the loops of `block` read whole: weights that were packed or rounded for them.
+int64_t weightCopyBytes(Block &block) {
+  llvm::DenseSet<Value> copies;
+  for (LoopOp loop : block.getOps<LoopOp>())
+    loop.getBody().walk([&](Operation *op) {
+      for (Value operand : op->getOperands())
+        if (Value source = stripViews(operand); source.getParentBlock() == &block)
+          copies.insert(widenedBy(source) ? widenedBy(source) : source);
+    });
+  int64_t bytes = 0;
+  for (Value copy : copies)
+    bytes += isa_and_nonnull<ConvertOp, UnpackOp>(copy.getDefiningOp()) ? bytesOf(copy) : 0;
   return bytes;
 }
 
@@ -90,9 +106,9 @@ struct RecomputeLayers : impl::RecomputeLayersBase<RecomputeLayers> {
   void fit(func::FuncOp entry, Block &block, const Rules &rules, bool &warned) {
     SavedValues saved(block);
     // Without a budget, activations may take what the weights, state and gradients leave.
-    int64_t limit = memoryBudget;
+    int64_t limit = memoryBudget, copies = weightCopyBytes(block);
     if (memoryBudget == 0) {
-      limit = deviceBytes - gradientBytes(saved.ops(), /*withYielded=*/true);
+      limit = deviceBytes - copies - gradientBytes(saved.ops(), /*withYielded=*/true);
       for (Value argument : entry.getArguments())
         limit -= bytesOf(argument);
     }
@@ -103,9 +119,9 @@ struct RecomputeLayers : impl::RecomputeLayersBase<RecomputeLayers> {
       return;
     // The workspaces of kernels come on top of the frame.
     int64_t goal = limit - limit / 20;
-    int64_t gradients = gradientBytes(saved.ops(), /*withYielded=*/false);
+    int64_t others = copies + gradientBytes(saved.ops(), /*withYielded=*/false);
     auto activationBytes = [&](const llvm::DenseSet<Value> &dropped) {
-      return frameBytes(entry, block, dropped) - gradients;
+      return frameBytes(entry, block, dropped) - others;
     };
     int64_t whole = activationBytes({});
     if (whole <= goal)

@@ -217,7 +217,37 @@ SavedValues::Choice SavedValues::choose(int64_t room) const {
   return choice;
 }
 
+/// Moves the backward ops that wait for no gradient, such as a norm's scale, down to their first
+/// user. A rank runs them early, during an exchange, and they would call for all layers at once.
+static void sinkEarlyOps(Block &block) {
+  llvm::DenseMap<Operation *, int64_t> position;
+  llvm::DenseSet<Operation *> waiting;
+  SmallVector<Operation *> early;
+  for (Operation &op : block) {
+    position.try_emplace(&op, position.size());
+    if (!isBackwardStep(&op))
+      continue;
+    auto waits = [&](Value operand) { return waiting.contains(operand.getDefiningOp()); };
+    if (isAnchor(&op) || isa<LoopOp>(op) || llvm::any_of(op.getOperands(), waits))
+      waiting.insert(&op);
+    else
+      early.push_back(&op);
+  }
+  for (Operation *op : llvm::reverse(early)) {
+    Operation *first = block.getTerminator();
+    for (Operation *user : op->getUsers())
+      if (Operation *step = block.findAncestorOpInBlock(*user); position[step] < position[first])
+        first = step;
+    if (isBackwardStep(first))
+      position[op] = position[first];
+  }
+  reorder(block, position);
+}
+
 void computeAgain(Block &block, const llvm::DenseSet<Value> &dropped) {
+  if (dropped.empty())
+    return;
+  sinkEarlyOps(block);
   // The dropped values and their views, by their place in the block.
   llvm::DenseMap<Value, size_t> stale;
   IRMapping copies;
