@@ -29,6 +29,9 @@ public:
   virtual void fetch(void *port) {}
   /// Returns once all runs have ended.
   virtual void wait() {}
+
+  /// Lets threads that spin for the next run sleep, as the caller has other work for their cores.
+  virtual void rest() {}
 };
 
 class Peers;

@@ -90,6 +90,7 @@ def _library() -> ctypes.CDLL:
         "restore": (c_void_p, c_void_p, c_char_p, c_int),
         "verify_checkpoint": (c_void_p, c_char_p, c_int),
         "run": (c_void_p, c_void_p, c_char_p),
+        "rest": (None, c_void_p),
         "argument": (c_void_p, *port, POINTER(c_void_p)),
         "result": (c_void_p, *port, POINTER(c_void_p)),
     }
@@ -136,6 +137,10 @@ class Handle:
     def restore(self, checkpoint: StrPath, match: Match) -> None:
         with self.lock:
             _check(_library().ncc_restore(self.pointer, os.fsencode(checkpoint), match))
+
+    def rest(self) -> None:
+        with self.lock:
+            _library().ncc_rest(self.pointer)
 
     def text(self, name: Literal["target", "config", "source"]) -> str:
         return str(getattr(_library(), f"ncc_{name}")(self.pointer).decode(errors="replace"))

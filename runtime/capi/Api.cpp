@@ -280,6 +280,11 @@ ncc_error *ncc_run(ncc_model *model, const char *entry) {
   });
 }
 
+void ncc_rest(ncc_model *model) {
+  if (model)
+    model->executor->rest();
+}
+
 ncc_error *ncc_argument(ncc_model *model, const char *entry, const char *argument, void **data) {
   return guard(
       [&] { *required(data, "data") = Port(model, entry, Side::Argument, argument).address(); });

@@ -26,6 +26,7 @@ public:
   void changed(void *port) override { inner->changed(port); }
   void fetch(void *port) override { inner->fetch(port); }
   void wait() override { inner->wait(); }
+  void rest() override { inner->rest(); }
 
 private:
   using Place = std::pair<const Entry *, size_t>;

@@ -95,6 +95,9 @@ ncc_error *ncc_bind_result(ncc_model *model, const char *entry, const char *resu
 
 /* Arguments that were never given take their defaults. A refused run changes no tensor. */
 ncc_error *ncc_run(ncc_model *model, const char *entry);
+/* After a run, the model's threads spin for a millisecond in case another follows. This puts them
+   to sleep at once, for a caller whose own threads need the cores. The next run wakes them. */
+void ncc_rest(ncc_model *model);
 
 /* Gives the address of a tensor's elements, or an error if it has no value yet. The model's own
    tensors never move. On the CPU they may be written between runs. From a GPU this call fetches

@@ -179,6 +179,8 @@ public:
       nanFinder->endRun(entry, ports);
   }
 
+  void rest() override { pool.crew().rest(); }
+
 private:
   void listTotals(const StepList &block) {
     for (const Step &step : block.steps) {

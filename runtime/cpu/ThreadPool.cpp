@@ -41,13 +41,15 @@ constexpr int64_t YieldNanoseconds = 20'000;
 
 /// Returns once `word` differs from `seen`. Whoever changes it must then call `wake`.
 void awaitChange(std::atomic<uint32_t> &word, uint32_t seen, std::atomic<uint32_t> &sleepers,
-                 int64_t spin) {
+                 int64_t spin, const std::atomic<bool> &resting) {
   for (int64_t start = nanoseconds(), waited = 0; waited <= spin; waited = nanoseconds() - start) {
     for (int i = 0; i < 16; ++i) {
       if (word.load(std::memory_order_acquire) != seen)
         return;
       relax();
     }
+    if (resting.load(std::memory_order_relaxed))
+      break;
     if (waited > YieldNanoseconds)
       sched_yield();
   }
@@ -72,12 +74,13 @@ void Crew::runErased(uint32_t count, int thread, const void *context, Function f
   jobFunction = function;
   unfinished.store(count, std::memory_order_relaxed);
   unclaimed.store(count, std::memory_order_release);
+  resting.store(false, std::memory_order_relaxed);
   ++signal;
   if (count > 1)
     wake(signal, sleepingHelpers, count - 1);
   drain(thread);
   while (uint32_t left = unfinished.load(std::memory_order_acquire))
-    awaitChange(unfinished, left, sleepingLeaders, spin);
+    awaitChange(unfinished, left, sleepingLeaders, spin, resting);
 }
 
 void Crew::drain(int thread) {
@@ -95,7 +98,7 @@ void Crew::serve(int thread) {
     if (dismissed.load())
       return;
     drain(thread);
-    awaitChange(signal, seen, sleepingHelpers, spin);
+    awaitChange(signal, seen, sleepingHelpers, spin, resting);
   }
 }
 

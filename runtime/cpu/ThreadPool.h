@@ -24,6 +24,8 @@ public:
   /// Helps until the crew is dismissed.
   void serve(int thread);
   void dismiss();
+  /// Helpers sleep at once, until the next job.
+  void rest() { resting = true; }
   /// Readies the crew, while nobody serves it. Helpers sleep after `spinNanoseconds` without work.
   void open(int64_t spinNanoseconds);
 
@@ -46,6 +48,7 @@ private:
   alignas(128) std::atomic<uint32_t> signal{0};
   std::atomic<uint32_t> sleepingHelpers{0};
   std::atomic<bool> dismissed{false};
+  std::atomic<bool> resting{false};
   int64_t spin = 0;
 };
 

@@ -105,6 +105,8 @@ class Program:
             {name: addresses[name] for name in entry.arguments},
             {name: addresses[name] for name in entry.results},
         )
+        # PyTorch's threads come next.
+        entry._handle.rest()
         return results
 
 
