@@ -100,8 +100,17 @@ def test_a_decoder_with_left_padding(kind):
     check_transformer(small_model(kind), padded("left"))
 
 
-def test_bert_with_padding():
-    check_transformer(small_model("bert", transformers.AutoModelForMaskedLM), padded("right"))
+@pytest.mark.parametrize("kind", ["llama", "bert"])
+def test_a_padded_batch_has_its_attention_fused(kind, tmp_path):
+    auto = (
+        transformers.AutoModelForMaskedLM if kind == "bert" else transformers.AutoModelForCausalLM
+    )
+    check_transformer(small_model(kind, auto), padded("right"), options=[f"--dump-dir={tmp_path}"])
+    (dump,) = tmp_path.glob("*-nc-split-backward.mlir")
+    text = dump.read_text()
+    assert text.count("= nc.attention ") == text.count("= nc.attention_grad ") == 2
+    # No scores are left, for 3 rows, 4 heads and 12 positions.
+    assert "3x4x12x12x" not in text
 
 
 def test_an_mlp_trains_like_pytorchs():
@@ -268,6 +277,16 @@ def test_dropout_is_fresh_follows_the_seed_and_is_the_same_backward():
     assert 0.22 < (first == 0).float().mean() < 0.28
     first.sum().backward()
     assert_close(x.grad, first)
+
+
+def test_attention_drops_the_same_weights_backward():
+    q, k, v = leaf(2, 2, 9, 8), leaf(2, 2, 9, 8), leaf(2, 2, 9, 8)
+    output = compiled(lambda *x: F.scaled_dot_product_attention(*x, dropout_p=0.5))(q, k, v)
+    assert not torch.allclose(output, F.scaled_dot_product_attention(q, k, v), atol=0.1)
+    gradient = torch.randn_like(output)
+    output.backward(gradient)
+    # The output is linear in v.
+    assert_close((v * v.grad).sum(), (output * gradient).sum(), rtol=1e-4, atol=1e-4)
 
 
 def test_buffers_change():
