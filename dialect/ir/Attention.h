@@ -56,7 +56,8 @@ template <typename Op> Shape scoreShape(Op op) {
   return {q[0], q[2], q[1], shapeOf(op.getK())[1]};
 }
 
-/// Whether `op`, of any of the three kinds, has only a score, and that of dot products and positions.
+/// Whether `op`, of any of the three kinds, has only a score, and that of dot products and
+/// positions.
 bool isPlainAttention(mlir::Operation *op);
 
 /// The values of its region that `value` is computed from, itself included.

@@ -4,6 +4,7 @@
 #include "passes/Passes.h"
 #include "passes/graph/Simplify.h"
 #include "passes/graph/Tables.h"
+#include "passes/graph/Weights.h"
 
 using namespace mlir;
 
@@ -93,6 +94,9 @@ static bool raiseBlock(Block &block, const Rules &rules) {
     for (auto *raise : {raiseNorm, raiseSoftcap, raiseSoftmax, raiseShift, raiseRope})
       if (!op->use_empty() && rankOf(op->getResult(0)) > 0)
         raise(op, rules);
+    if (!op->use_empty() && rules.enabled(rule::RaiseAttention))
+      if (Operation *weights = divideBeforeMixing(op))
+        raiseSoftmax(weights, rules);
   });
   // The two large patterns stand on the small ones, and count uses.
   if (changed)

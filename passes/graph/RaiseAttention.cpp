@@ -204,8 +204,8 @@ public:
 
     Value out = op.getOut();
     auto spread = [&](Value rows) { return b.spread(b.transpose(rows, {0, 2, 1}), shapeOf(out)); };
-    if (isLinear && weights.buildSink)
-      out = b.mul(out, spread(shareBesideSink(op.getLse())));
+    if (isLinear && weights.buildShare)
+      out = b.mul(out, spread(weights.buildShare(b, op.getLse())));
     for (const WeightStep &step : rowSteps)
       out = step.apply(b, out, spread(score->axes.buildRows(b, step.term)));
     return summand.isNegated ? b.op<NegOp>(out) : out;
@@ -258,7 +258,7 @@ private:
     };
     Value weight = scalars.sub(score->score, captureRows(&shift));
     weight = scalars.op<ExpOp>(scalars.sub(weight, captureRows(&remainder)));
-    if (weights.buildSink)
+    if (weights.buildShare)
       weight = scalars.mul(weight, captureRows(&share));
     score->substitute(weights.term, weight);
     score->gate = scalars.mul(score->copy(Term(mixer.getLhs())), keys);
@@ -282,12 +282,8 @@ private:
     };
     shift = b.op<StopGradientOp>(lseAbove(nullptr));
     remainder = lseAbove(shift);
-    if (weights.buildSink)
-      share = shareBesideSink(b.add(shift, remainder));
-  }
-
-  Value shareBesideSink(Value rows) {
-    return b.op<SigmoidOp>(b.sub(rows, b.reshape(weights.buildSink(b), shapeOf(rows))));
+    if (weights.buildShare)
+      share = weights.buildShare(b, b.add(shift, remainder));
   }
 
   /// Not if the op needs it itself, or if its guard would turn minus infinity into 0.
@@ -325,7 +321,7 @@ private:
       text += ", reads " + std::to_string(count) + (count == 1 ? " tensor" : " tensors");
     if (ScoreFunction(op).isGated())
       text += isLinear ? ", with a gate" : ", in three walks, as it is not linear in the weights";
-    if (weights.buildSink)
+    if (weights.buildShare)
       text += ", with a sink";
     return readers.empty() ? text : text + ", with its log-sum-exp";
   }
@@ -347,6 +343,7 @@ private:
 } // namespace
 
 bool raiseAttention(MatmulOp mixer, const Rules &rules) {
+  mixer = dropZeroValues(mixer);
   std::optional<Mixture> mixture = mixer->use_empty() ? std::nullopt : Mixture::of(mixer.getLhs());
   if (!mixture)
     return false;

@@ -24,6 +24,11 @@ static bool isRowMaxOf(Term term, const Term &x, int64_t width) {
   // The maximum cancels out, so it does not matter whether a gradient passes through it.
   if (term.as<StopGradientOp>())
     term = term.operand(0);
+  // `x.max(-1).values` picks the element at the argmax. Any element of the row would cancel.
+  if (auto take = term.as<TakeOp>(); take && term.isRowsOf(width))
+    return take.getAxis() == rankOf(take) - 1 && shapeOf(take.getInput()).back() == width &&
+           shapeOf(take).back() == 1 && Term(take.getInput()) == x &&
+           take.getIndices().getDefiningOp<TopkOp>();
   std::optional<Term> rows = reducedRows(term, Reduction::Max, width, width);
   return rows && (rows == x || (rows->as<StopGradientOp>() && rows->operand(0) == x));
 }

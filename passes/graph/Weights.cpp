@@ -27,6 +27,25 @@ static Value buildLogSumExp(Build &b, Value x) {
   return b.add(rowMax, b.op<LogOp>(b.sumLast(b.op<ExpOp>(subtractFromRows(b, x, rowMax)))));
 }
 
+using Maker = std::function<Value(Build &)>;
+
+/// `logit` builds, for each row, one more score that adds to the denominator alone.
+static Weights withSink(Operation *op, const Term &scores, const Maker &logit) {
+  return {op, Term(op->getResult(0)), scores, /*isGuarded=*/true,
+          [=](Build &b, Value lse) -> Value {
+            return b.op<SigmoidOp>(b.sub(lse, b.reshape(logit(b), shapeOf(lse))));
+          }};
+}
+
+/// Builds a term that is the same along each row, with one element for each. Null for any other.
+static Maker rowsOf(const Term &term, ArrayRef<int64_t> shape) {
+  int64_t keys = shape.back();
+  std::optional<Layout> rows = compose({{product(shape) / keys, keys}}, term.layout());
+  if (!rows || !isPerRow(term, keys))
+    return nullptr;
+  return [=](Build &b) { return Term(term.value(), *rows).build(b, shape.drop_back()); };
+}
+
 /// A softmax over the scores and some more columns, whose weights `slice` drops.
 static std::optional<Weights> matchDroppedColumns(SliceOp slice) {
   Term all(slice.getInput());
@@ -39,13 +58,10 @@ static std::optional<Weights> matchDroppedColumns(SliceOp slice) {
   if (!joined.op() || !joined.inOrder() || shapeOf(joined.value()).back() != width)
     return std::nullopt;
   int64_t last = rankOf(joined.value()) - 1;
-  auto weightsOf = [&](Value scores, std::function<Value(Build &)> sink) {
-    return Weights{slice, Term(slice), Term(scores), /*isGuarded=*/true, std::move(sink)};
-  };
   if (auto pad = joined.as<PadOp>(); pad && pad.getAxis() == last &&
                                      pad.getStart() == slice.getStart() &&
                                      shapeOf(pad.getInput()).back() == keys)
-    return weightsOf(pad.getInput(), [=, type = typeOf(slice)](Build &b) {
+    return withSink(slice, Term(pad.getInput()), [=, type = typeOf(slice)](Build &b) {
       return b.splat(type.clone(type.getShape().drop_back()), std::log(width - keys));
     });
   auto concat = joined.as<ConcatOp>();
@@ -63,12 +79,12 @@ static std::optional<Weights> matchDroppedColumns(SliceOp slice) {
   }
   if (!scores || others.empty())
     return std::nullopt;
-  return weightsOf(scores, [=](Build &b) { return buildLogSumExp(b, b.concat(others, last)); });
+  return withSink(slice, Term(scores),
+                  [=](Build &b) { return buildLogSumExp(b, b.concat(others, last)); });
 }
 
 /// The logit `z` if `extra` is `exp(z - shift)`. Without a shift, a positive number is one too.
-static std::function<Value(Build &)> matchSinkTerm(const Term &extra, std::optional<Term> shift,
-                                                   ArrayRef<int64_t> shape) {
+static Maker matchSinkTerm(const Term &extra, std::optional<Term> shift, ArrayRef<int64_t> shape) {
   auto constant = [=](double logit) {
     return [=](Build &b) {
       return b.splat(RankedTensorType::get(shape.drop_back(), b.builder.getF32Type()), logit);
@@ -83,12 +99,7 @@ static std::function<Value(Build &)> matchSinkTerm(const Term &extra, std::optio
     return constant(0);
   if (shift && !(logit.as<SubOp>() && logit.operand(1) == shift))
     return nullptr;
-  logit = shift ? logit.operand(0) : logit;
-  int64_t keys = shape.back();
-  std::optional<Layout> rows = compose({{product(shape) / keys, keys}}, logit.layout());
-  if (!rows || !isPerRow(logit, keys))
-    return nullptr;
-  return [=](Build &b) { return Term(logit.value(), *rows).build(b, shape.drop_back()); };
+  return rowsOf(shift ? logit.operand(0) : logit, shape);
 }
 
 /// `exp(s - m) / (sum(exp(s - m)) + exp(z - m))`, in which `m` cancels whatever it is.
@@ -107,8 +118,67 @@ static std::optional<Weights> matchLargerDenominator(DivOp quotient) {
   for (unsigned side : {0, 1})
     if (reducedRows(denominator.operand(side), Reduction::Sum, keys, keys) == powers)
       if (auto sink = matchSinkTerm(denominator.operand(1 - side), shift, shape))
-        return Weights{quotient, Term(quotient), scores, /*isGuarded=*/true, sink};
+        return withSink(quotient, scores, sink);
   return std::nullopt;
+}
+
+/// `exp(s - r)`, where `r` is made from the log-sum-exp of `s`, as `logaddexp(lse, sink)` is.
+static std::optional<Weights> matchLargerNormalizer(ExpOp powers) {
+  Term shifted(powers.getInput());
+  Maker normalizer = shifted.as<SubOp>() ? rowsOf(shifted.operand(1), shapeOf(powers)) : nullptr;
+  if (!normalizer)
+    return std::nullopt;
+  Weights weights{powers, Term(powers), shifted.operand(0), /*isGuarded=*/true,
+                  [=](Build &b, Value lse) -> Value {
+                    return b.op<ExpOp>(b.sub(lse, b.reshape(normalizer(b), shapeOf(lse))));
+                  }};
+  return findLogSumExps(weights).empty() ? std::nullopt : std::optional(weights);
+}
+
+static bool isZeros(Value part) { return Term(part).splat() == 0.0; }
+
+MatmulOp dropZeroValues(MatmulOp mixer) {
+  Value weights = mixer.getLhs(), values, padded = mixer.getRhs();
+  auto softmax = Term(weights).as<SoftmaxOp>();
+  int64_t axis = rankOf(padded) - 2, start = 0;
+  if (!softmax || mixer->use_empty())
+    return mixer;
+  Term scores = withoutRowMax(Term(softmax.getInput()), shapeOf(softmax).back());
+  if (auto pad = padded.getDefiningOp<PadOp>(); pad && pad.getAxis() == axis) {
+    values = pad.getInput();
+    start = pad.getStart();
+  } else if (auto concat = padded.getDefiningOp<ConcatOp>();
+             concat && concat.getAxis() == axis && concat->getNumOperands() == 2 &&
+             llvm::any_of(concat.getInputs(), isZeros)) {
+    bool zerosLead = isZeros(concat.getOperand(0));
+    values = concat.getOperand(zerosLead);
+    start = zerosLead ? shapeOf(concat.getOperand(0))[axis] : 0;
+  }
+  if (!values || !isa_and_nonnull<ConcatOp, PadOp>(scores.op()))
+    return mixer;
+  MatmulOp shorter;
+  replaceWith(mixer, [&](Build &b) {
+    Value kept = b.slice(weights, rankOf(weights) - 1, start, shapeOf(values)[axis]);
+    return shorter = b.matmul(kept, values, mixer.getReads()).getDefiningOp<MatmulOp>();
+  });
+  return shorter;
+}
+
+Operation *divideBeforeMixing(Operation *op) {
+  auto mixer = isa<DivOp>(op) ? op->getOperand(0).getDefiningOp<MatmulOp>() : nullptr;
+  if (!mixer || !mixer->hasOneUse() || !mixer.getLhs().getDefiningOp<ExpOp>())
+    return nullptr;
+  Value powers = mixer.getLhs();
+  Maker divisor = rowsOf(Term(op->getOperand(1)), shapeOf(mixer));
+  bool isSummed = llvm::any_of(powers.getUsers(), llvm::IsaPred<ReduceOp>);
+  if (!divisor || !isSummed)
+    return nullptr;
+  Value weights;
+  replaceWith(op, [&](Build &b) {
+    weights = b.div(powers, b.spread(divisor(b), shapeOf(powers)));
+    return b.matmul(weights, mixer.getRhs(), mixer.getReads());
+  });
+  return weights.getDefiningOp();
 }
 
 //===--- Guards ---===//
@@ -149,17 +219,28 @@ static std::optional<Weights> matchUnguarded(const Term &term) {
   if (!term.inOrder() || rankOf(term.value()) < 2)
     return std::nullopt;
   if (auto softmax = term.as<SoftmaxOp>())
-    return Weights{softmax, term, Term(softmax.getInput())};
+    return Weights{softmax, term, withoutRowMax(Term(softmax.getInput()), shapeOf(softmax).back())};
   if (auto slice = term.as<SliceOp>())
     return matchDroppedColumns(slice);
   if (auto quotient = term.as<DivOp>())
     return matchLargerDenominator(quotient);
+  if (auto powers = term.as<ExpOp>())
+    return matchLargerNormalizer(powers);
   return std::nullopt;
 }
 
-static std::optional<Weights> matchWeights(const Term &term) {
+static std::optional<Weights> matchWeights(const Term &term, int depth = 0) {
   if (!term.as<SelectOp>())
     return matchUnguarded(term);
+  // `nan_to_num` also replaces infinities, which no softmax gives.
+  if (Term flag = term.operand(0);
+      flag.as<CompareOp>() && depth < 2 && flag.as<CompareOp>().getPredicate() == Predicate::Eq &&
+      std::isinf(flag.operand(1).splat().value_or(0)) && flag.operand(0) == term.operand(2)) {
+    std::optional<Weights> weights = matchWeights(term.operand(2), depth + 1);
+    if (weights)
+      weights->term = term;
+    return weights;
+  }
   bool zeroIfTrue = term.operand(1).splat() == 0.0;
   if (!zeroIfTrue && term.operand(2).splat() != 0.0)
     return std::nullopt;

@@ -14,8 +14,8 @@ struct Weights {
   Term scores;
   /// Whether a row of hidden keys gives zeros and not NaN.
   bool isGuarded = false;
-  /// Builds one logit for each row that adds to the denominator alone. Empty without a sink.
-  std::function<mlir::Value(Build &)> buildSink;
+  /// Builds each row's sum of weights from its log-sum-exp. Empty without a sink, where that is 1.
+  std::function<mlir::Value(Build &, mlir::Value)> buildShare;
 
   llvm::ArrayRef<int64_t> shape() const { return shapeOf(op->getResult(0)); }
 };
@@ -53,5 +53,13 @@ bool isOnlyMixed(mlir::Operation *op);
 
 /// The ops in use that give `log(sum(exp(scores)))` for each row.
 llvm::SmallVector<mlir::Operation *> findLogSumExps(const Weights &weights);
+
+/// Spells a sink whose value is a row of zeros as one whose column is dropped. Returns the matmul
+/// that then stands for `mixer`, which is `mixer` itself if it has no such sink.
+MatmulOp dropZeroValues(MatmulOp mixer);
+
+/// If `op` divides `exp(x) @ v` by a number for each row, has it divide the powers instead. Returns
+/// that division, which may be a softmax, or null.
+mlir::Operation *divideBeforeMixing(mlir::Operation *op);
 
 } // namespace nc

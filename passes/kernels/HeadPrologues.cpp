@@ -10,6 +10,13 @@ namespace {
 
 constexpr size_t MostVisited = 128;
 
+StringRef originOf(Operation *op) {
+  auto origin = op->getAttrOfType<StringAttr>(attr::Origin);
+  return origin ? origin.strref() : "";
+}
+
+bool isOfNorm(Operation *op) { return originOf(op).ends_with("_norm"); }
+
 class PrologueCopier {
 public:
   explicit PrologueCopier(Operation *attention)
@@ -26,9 +33,9 @@ public:
     if (!op || copies.size() > MostVisited || op->getBlock() != attention->getBlock() ||
         sizeOf(value) < rows || !staysInHead(op))
       return nullptr;
-    auto origin = op->getAttrOfType<StringAttr>(attr::Origin);
-    bool isWanted =
-        origin && !isView(op) && (origin == "rope" || origin.strref().ends_with("_norm"));
+    bool isWanted = !isView(op) && (originOf(op) == "rope" || isOfNorm(op));
+    if (auto spread = dyn_cast<BroadcastOp>(op); spread && isOfNorm(op))
+      hasWideNorm |= sizeOf(spread) > width * sizeOf(spread.getInput());
     SmallVector<Value> operands;
     for (Value operand : op->getOperands()) {
       Value own = copy(operand);
@@ -42,6 +49,8 @@ public:
     fresh->setDiscardableAttr(HeadPrologue, builder.getUnitAttr());
     return copies[value] = fresh->getResult(0);
   }
+
+  bool hasWideNorm = false;
 
 private:
   bool staysInHead(Operation *op) const {
@@ -70,9 +79,13 @@ void copyHeadPrologues(Block &block, const Rules &rules) {
       if (!own)
         continue;
       use.set(own);
-      rules.fired(&op, HeadPrologueRule,
-                  Twine(use.getOperandNumber() == 0 ? "q" : "k") +
-                      " is normed or rotated as attention reads it, in no pass of its own");
+      StringRef name = use.getOperandNumber() == 0 ? "q" : "k";
+      if (std::exchange(copier.hasWideNorm, false))
+        rules.declined(&op, HeadPrologueRule,
+                       "the norm of " + name + " spans several heads, so its sums stay apart");
+      else
+        rules.fired(&op, HeadPrologueRule,
+                    name + " is normed or rotated as attention reads it, in no pass of its own");
     }
   }
 }

@@ -203,6 +203,28 @@ def sink_rescale(g: Graph) -> Value:
 
 
 @edit
+def sink_of_zero_value(g: Graph) -> Value:
+    scores = g.causal_scores()
+    both = concat([g.learned(HEADS, 1, 1).broadcast(scores.shape_with(3, 1)), scores], 3)
+    return softmax(both) @ g.v.pad(2, 1, g.length + 1)
+
+
+@edit
+def sink_normalizer(g: Graph) -> Value:
+    scores = g.causal_scores()
+    lse = logsumexp(scores)
+    total = ((g.learned(HEADS, 1, 1) - lse).apply("exp") + 1.0).apply("log") + lse
+    return g.mix((scores - total).apply("exp"))
+
+
+@edit
+def late_division(g: Graph) -> Value:
+    scores = g.causal_scores()
+    powers = (scores - scores.reduce("max", [3], True)).apply("exp")
+    return g.mix(powers) / powers.reduce("sum", [3], True)
+
+
+@edit
 def values_of_lse(g: Graph) -> Value:
     scores = g.causal_scores()
     return softmax(scores) @ (g.v * logsumexp(scores).apply("tanh"))

@@ -22,7 +22,8 @@ def test_no_edit_leaves_a_matmul(tmp_path):
 
 
 def test_short_rows_and_their_finite_differences(tmp_path):
-    check(tmp_path, 5, EDITS, "--threads", "1")
+    # The lowest f32, added to a whole row, absorbs the steps of finite differences.
+    check(tmp_path, 5, [name for name in EDITS if name != "left_padding_finite"], "--threads", "1")
 
 
 @pytest.mark.parametrize(("length", "threads"), [(101, 1), (112, 7)])

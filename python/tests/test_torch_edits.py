@@ -34,7 +34,9 @@ class Model(nn.Module):
         self.per_head = nn.Parameter(torch.randn(HEADS))
         self.buckets = nn.Embedding(16, HEADS)
         self.q_norm, self.k_norm = nn.RMSNorm(width // HEADS), nn.RMSNorm(width // HEADS)
-        self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        self.mlp = nn.Sequential(
+            nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
         self.head = nn.Linear(width, vocabulary, bias=False)
 
     def forward(self, tokens):
@@ -67,6 +69,12 @@ def padding(m, tokens, x, q, k, v):
 def finite_padding(m, tokens, x, q, k, v):
     seen = (distance(tokens) >= 0) & (tokens != PAD)[:, None, None, :]
     return (q @ k.mT * 0.2 + torch.where(seen, 0.0, LOWEST)).softmax(-1) @ v
+
+
+@edit
+def padding_without_nans(m, tokens, x, q, k, v):
+    scores = causal_scores(tokens, q, k).masked_fill((tokens == PAD)[:, None, None, :], -math.inf)
+    return scores.softmax(-1).nan_to_num() @ v
 
 
 @edit
@@ -160,7 +168,9 @@ def test_an_edit_has_pytorchs_gradients(name):
 def planned_arena(attend):
     tokens = torch.zeros(1, 8192, dtype=torch.long)
     with Import(Model(attend, vocabulary=32768, width=128), tokens).file() as file:
-        report = json.loads(run_compiler([file, "--entry", "grad", "--threads", "2", "--report", "-"]))
+        report = json.loads(
+            run_compiler([file, "--entry", "grad", "--threads", "2", "--report", "-"])
+        )
     return report["entries"]["grad"]["arena_bytes"]
 
 

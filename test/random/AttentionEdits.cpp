@@ -112,8 +112,13 @@ private:
   Value masked(Value scores) {
     if (pool.chance(20))
       return b.op<SoftmaxOp>(scores);
-    if (pool.chance(25))
-      return b.op<SoftmaxOp>(b.add(scores, hide(b.like(scores, 0), -FLT_MAX)));
+    if (pool.chance(25)) {
+      // Added to a whole row, it would absorb the steps of finite differences.
+      Value keys = position(3), seen = visible();
+      seen = b.op<OrOp>(seen, b.compare(Predicate::Eq, keys, b.like(keys, 0)));
+      Value none = b.like(scores, 0);
+      return b.op<SoftmaxOp>(b.add(scores, b.select(seen, none, b.like(scores, -FLT_MAX))));
+    }
     if (pool.chance(40))
       return b.op<SoftmaxOp>(hide(scores, pool.oneOf<double>({-1e9, -FLT_MAX})));
     scores = hide(scores, -INFINITY);
