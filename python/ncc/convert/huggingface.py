@@ -146,8 +146,9 @@ def import_model(
     import torch
 
     from ..tokenizer import Tokenizer
+    from ..torch.buffers import array_of
     from ..torch.importer import Import
-    from ..torch.models import array_of, transformers_files
+    from ..torch.models import transformers_files
     from .experts import dense_experts
 
     with staged(output) as stage, tempfile.TemporaryDirectory(prefix="ncc-") as name:

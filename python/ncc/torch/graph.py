@@ -17,10 +17,10 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from .._ir import I32, Function, Unsupported, Value
+from .._ir.arithmetic import remainder
 from .decompose import tensors_in
 from .normalize import Program, normalize
 from .ops.complex import apply_to_complex
-from .ops.pointwise import remainder
 from .ops.table import RANDOM, RULES, Call, constant, name_of, type_of
 from .refusals import Refusals, location_of
 from .tracing import tracing

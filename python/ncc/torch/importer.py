@@ -14,7 +14,8 @@ from torch.export.graph_signature import InputKind
 from torch.fx import Node
 
 from .. import _cache
-from .._ir import I32, Attributes, Function, Module, Value
+from .._ir import Attributes, Module, Value
+from .._ir.entries import ModelFunction
 from .._programs import Error
 from . import buffers
 from .graph import is_random, normalize, tracing, type_of
@@ -23,8 +24,6 @@ from .lookups import refuse_positions_past_tables, vocabulary_of
 from .rehearsal import Rehearsal, rehearse
 
 LossFunction = Callable[[Any, torch.Tensor, torch.Tensor], torch.Tensor]
-
-_SEQUENCES: Attributes = {"nc.batch_axis": 0, "nc.time_axis": 1}
 
 
 def logits_of(module: torch.nn.Module, tokens: torch.Tensor) -> torch.Tensor:
@@ -227,16 +226,16 @@ class Import:
                 'runs; call its eval(), or use torch.compile(backend="ncc")'
             )
 
-        is_entry = not name.startswith("training_")
-        function = Function(name, public=is_entry)
-        parameters = {key: self._declare(function, key) for key in self.tensors}
+        function = ModelFunction(name)
+        parameters = {
+            key: function.parameter(key, *type_of(tensor), frozen=key not in self._trained)
+            for key, tensor in self.tensors.items()
+        }
         values: dict[Node, Value] = {}
         for node, key in zip(given, ("tokens", "targets")):
-            attributes = {"nc.name": key, **_SEQUENCES}
-            if key == "tokens" and (vocabulary := vocabulary_of(node)):
-                attributes["nc.range"] = (0, vocabulary)
-            values[node] = function.argument(*type_of(node), attributes if is_entry else {}, key)
-        seed = function.full((), 0, I32) if is_entry else function.argument((), I32, name="seed")
+            vocabulary = vocabulary_of(node) if key == "tokens" else None
+            values[node] = function.sequences(key, type_of(node)[0], vocabulary)
+        seed = function.seed()
 
         names: dict[Node, str] = {}
         for node in (each for each in specs if each not in given):
@@ -248,8 +247,7 @@ class Import:
 
         (output,) = program.outputs
         translate_by_layers(module, function, program.nodes, [output], values, names, seed)
-        result: Attributes = {"nc.name": "logits" if name == "forward" else "loss"}
-        function.returns([values[output]], [result] if is_entry else ())
+        function.gives(values[output])
         module.add(function)
         return any(map(is_random, program.nodes))
 
@@ -261,11 +259,3 @@ class Import:
 
         aliased = (name for name, each in self.tensors.items() if place(each) == place(tensor))
         return self._names[id(tensor)] if id(tensor) in self._names else next(aliased, None)
-
-    def _declare(self, function: Function, name: str) -> Value:
-        attributes: dict[str, Any] = {"nc.name": name, "nc.role": "parameter"}
-        if name not in self._trained:
-            attributes["nc.frozen"] = None
-        return function.argument(
-            *type_of(self.tensors[name]), attributes if function.public else {}, name
-        )

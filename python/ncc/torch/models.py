@@ -5,18 +5,12 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from .._imports import batch_shape, compile_import, require_parameters
 from .._programs import Error
-from .._runtime import Array
 from ..checkpoint import BUFFERS
-from ..model import Model, compile
+from ..model import Model
+from .buffers import array_of
 from .importer import Import, LossFunction
-
-
-def array_of(tensor: torch.Tensor) -> Array:
-    tensor = tensor.detach().cpu()
-    if tensor.is_complex():
-        tensor = torch.view_as_real(tensor.resolve_conj())
-    return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
 
 
 def transformers_files(module: Any) -> dict[str, bytes]:
@@ -44,24 +38,11 @@ def from_torch(
         if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
             raise Error(f"'{name}' has a hook on its gradient, which a compiled step would not run")
     example = torch.as_tensor(tokens)
-    if example.dim() != 2 or not example.numel() or not _holds_ids(example):
-        raise Error(
-            "tokens must be integers of the shape [batch, time], "
-            f"not {list(example.shape)} of {example.dtype}"
-        )
-    rows, length = example.shape
-    if isinstance(wanted := keywords.get("batch_size"), int) and 0 < wanted <= 1 << 20:
-        rows = wanted
+    shape = batch_shape(example.shape, example.dtype, _holds_ids(example), keywords)
     # Only the shape counts. PyTorch's losses want int64.
-    example = torch.zeros(rows, length, dtype=torch.int64, device=getattr(first, "device", None))
-
-    # The weights are the module's, so there is no `init`.
-    keywords["entries"] = keywords.get("entries") or ["forward", "loss", "grad", "train_step"]
+    example = torch.zeros(shape, dtype=torch.int64, device=getattr(first, "device", None))
     imported = Import(module, example, loss)
-    with imported.file(use_cache="--no-cache" not in keywords.get("options", ())) as path:
-        model = compile(path, **keywords)
-    for name in model.parameters:
-        model.parameters[name] = array_of(imported.tensors[name])
+    model = compile_import(imported.file, lambda name: array_of(imported.tensors[name]), keywords)
     model.source_files = transformers_files(module)
     return model
 
@@ -69,11 +50,7 @@ def from_torch(
 def to_torch(model: Model, module: torch.nn.Module) -> None:
     """Copies the model's parameters into the module that it came from."""
     named = dict(_uncompiled(module).named_parameters())
-    for name, parameter in named.items():
-        if name not in model.parameters:
-            raise Error(f"the model has no parameter '{name}'")
-        if (shape := model.parameters[name].shape) != parameter.shape:
-            raise Error(f"'{name}' has the shape {shape} here, and {tuple(parameter.shape)} there")
+    require_parameters(model, {name: each.shape for name, each in named.items()})
     with torch.no_grad():
         for name, parameter in named.items():
             parameter.copy_(torch.tensor(model.parameters[name]))

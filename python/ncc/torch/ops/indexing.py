@@ -10,8 +10,9 @@ from typing import Any
 import torch
 
 from ..._ir import F32, I1, I32, Unsupported, Value, broadcast_shapes, where
-from .pointwise import equal, numeric, scaled
-from .shapes import padded, picked
+from ..._ir.arithmetic import equal, numeric, scaled
+from ..._ir.reductions import last_writers
+from ..._ir.views import picked, untransposed
 from .table import Call, Operand, decomposition, rule
 
 
@@ -89,28 +90,13 @@ class _Indexed:
         shape = self.ids.shape + self.table.shape[1:]
         values = values.reshape(values.shape[max(values.rank - len(shape), 0) :])
         values = values.broadcast([shape[axis] for axis in self._result_order])
-        return _undo(values, self._result_order).reshape((-1, *self.table.shape[1:]))
+        return untransposed(values, self._result_order).reshape((-1, *self.table.shape[1:]))
 
     def restored(self, table: Value) -> Value:
-        return _undo(table.reshape(self._moved.shape), self._order)
-
-
-def _undo(x: Value, order: list[int]) -> Value:
-    return x.transpose(order.index(axis) for axis in range(x.rank))
+        return untransposed(table.reshape(self._moved.shape), self._order)
 
 
 rule("index.Tensor _unsafe_index.Tensor")(lambda c, x, indices: _Indexed(x, indices).read())
-
-
-def _last_writers(ids: Value, axis: int, size: int) -> Value:
-    """For each of `size` places, the last position along the axis that names it, or else -1."""
-    lined = ids.move_axis(axis, -1)
-    # Equal ids stay in order, so the last of each run has come last.
-    order = lined.topk(lined.shape[-1])
-    lined = lined.take(order, -1)
-    marks = where(equal(lined, padded(lined, -1, -1, 1, -1)), 0, order + 1)
-    unwritten = ids.function.full(lined.shape_with(-1, size), -1, I32)
-    return unwritten.scatter(lined, marks, -1).move_axis(-1, axis)
 
 
 def _added(x: Value, ids: Value, updates: Value, axis: int) -> Value:
@@ -131,7 +117,7 @@ def index_put(c: Call, x: Value, indices: Sequence[Any], values: Value, adds: bo
     place = _Indexed(x, indices)
     table, ids, rows = place.table, place.ids.reshape([-1]), place.rows(values)
     if not adds:
-        last = _last_writers(ids, 0, table.shape[0])
+        last = last_writers(ids, 0, table.shape[0])
         return place.restored(
             where((last >= 0).broadcast(table.shape, [0]), rows.gather(last), table)
         )
@@ -170,7 +156,7 @@ def _scatter(c: Call, x: Value, axis: int, ids: Value, source: Operand, how: str
         hits = c.f.full(part.shape, 0, F32).scatter(ids, c.f.full(ids.shape, 1, F32), axis)
         part = where(hits > 0, source.number, part)
     else:
-        last = _last_writers(ids, axis, x.shape[axis])
+        last = last_writers(ids, axis, x.shape[axis])
         part = where(last >= 0, updates.take(last, axis), part)
     if part.shape == x.shape:
         return part.reshape(c.shape)

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from ..._ir import F32, I1, Value, where
-from .pointwise import equal, log_sigmoid, scaled
+from ..._ir.arithmetic import equal, log_sigmoid, scaled
+from ..._ir.reductions import largest, mean
+from ..._ir.views import repeat_axis
 from .products import product
-from .reductions import largest, mean
-from .shapes import repeat_axis
 from .sources import dropped
 from .table import Call, decomposition, rule
 

@@ -1,8 +1,7 @@
 """Arithmetic, comparisons and activations.
 
 Where a function has a kink, each rule gives the gradient that PyTorch defines there. `nc.max` and
-`nc.min` send a tie to their right operand. A branch that `where` drops is first given a harmless
-input, since 0 times its infinite derivative would be NaN.
+`nc.min` send a tie to their right operand.
 """
 
 import functools
@@ -15,6 +14,30 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ..._ir import F32, I1, I32, Number, Unsupported, Value, where
+from ..._ir.arithmetic import (
+    ELEMENTARY,
+    atan2,
+    bitwise,
+    ceil,
+    equal,
+    expm1,
+    extreme,
+    floor,
+    floor_divide,
+    fmod,
+    has_sign_bit,
+    is_infinite,
+    is_nan,
+    log_sigmoid,
+    logaddexp,
+    numeric,
+    remainder,
+    rounded,
+    scaled,
+    trunc,
+    whole_power,
+    xor,
+)
 from .table import LARGEST, Call, Operand, borrow, element_of, rule
 
 borrow("""
@@ -29,26 +52,6 @@ def unary(names: str, function: Callable[[Value], Value]) -> None:
 
 def binary(names: str, function: Callable[[Value, Value], Value]) -> None:
     rule(names)(lambda c, a, b: function(c.cast(a), c.cast(b)))
-
-
-def equal(a: Value, b: Operand) -> Value:
-    return a.compare("eq", b)
-
-
-def is_nan(x: Value) -> Value:
-    return x.compare("ne", x)
-
-
-def is_infinite(x: Value) -> Value:
-    return equal(x.apply("abs"), math.inf)
-
-
-def numeric(x: Value) -> Value:
-    return x.to(I32) if x.element == I1 else x
-
-
-def scaled(x: Value, factor: Number) -> Value:
-    return x if factor == 1 else x * factor
 
 
 # Arithmetic
@@ -71,36 +74,11 @@ unary("neg", operator.neg)
 unary("reciprocal", lambda x: 1 / x)
 
 
-def rounded(how: Callable[[Value], Value]) -> Callable[[Value], Value]:
-    return lambda x: how(x) if x.element == F32 else x
-
-
-floor = rounded(lambda x: x.apply("floor"))
-ceil = rounded(lambda x: -floor(-x))
-trunc = rounded(lambda x: where(x < 0, ceil(x), floor(x)))
 unary("floor", floor)
 unary("ceil", ceil)
 unary("trunc", trunc)
 unary("round", rounded(lambda x: x.apply("round")))
 rule("round.decimals")(lambda c, x, places: (x * 10.0**places).apply("round") / 10.0**places)
-
-
-def fmod(a: Value, b: Value) -> Value:
-    return a - trunc(a / b) * (where(is_infinite(b), 0, b) if b.element == F32 else b)
-
-
-def _rounds_up(rest: Value, b: Value) -> Value:
-    """Whether the quotient that left this rest lies above the true one."""
-    return ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))
-
-
-def remainder(a: Value, b: Value) -> Value:
-    rest = fmod(a, b)
-    return where(_rounds_up(rest, b), rest + b, rest)
-
-
-def floor_divide(a: Value, b: Value) -> Value:
-    return trunc(a / b) - _rounds_up(fmod(a, b), b).to(a.element)
 
 
 binary("fmod.Tensor fmod.Scalar", fmod)
@@ -123,103 +101,27 @@ def power(c: Call, base: Operand, exponent: Operand) -> Value:
         return x.apply("pow", c.cast(exponent))
     if isinstance(exponent, Value):
         raise Unsupported("a power of integers needs a number as its exponent")
-    result = x.like(1)
-    for bit in f"{int(exponent):b}":
-        result = result * result * x if bit == "1" else result * result
-    return result
+    return whole_power(x, int(exponent))
 
 
 # Elementary functions
 
 
-def expm1(x: Value) -> Value:
-    is_small = x.apply("abs") < 1
-    small = where(is_small, x, 0)
-    return where(
-        is_small, (small * 0.5).apply("tanh") * (small.apply("exp") + 1), x.apply("exp") - 1
-    )
-
-
-def log1p(x: Value) -> Value:
-    """Adds back what rounding `1 + x` loses."""
-    small = where(x.apply("abs") < 0.5, x, 0).stop_gradient()
-    rounding = (small - ((1 + small) - 1)) / (1 + small)
-    return (1 + x).apply("log") + rounding
-
-
-def log_sigmoid(x: Value) -> Value:
-    # At 0 both parts take the negative side, whose derivative is right there too.
-    return where(x > 0, 0, x) - log1p(where(x > 0, -x, x).apply("exp"))
-
-
-for _name in ["exp", "log", "tanh", "sigmoid", "erf", "sqrt", "rsqrt", "sin", "cos", "abs"]:
+for _name, _function in ELEMENTARY.items():
+    unary(_name, _function)
+for _name in ["sigmoid", "abs"]:
     unary(_name, operator.methodcaller("apply", _name))
-unary("log1p", log1p)
-unary("expm1", expm1)
-unary("log2", lambda x: x.apply("log") / math.log(2))
-unary("log10", lambda x: x.apply("log") / math.log(10))
-unary("exp2", lambda x: x.like(2).apply("pow", x))
-unary("tan", lambda x: x.apply("sin") / x.apply("cos"))
-unary("sinh", lambda x: (expm1(x) - expm1(-x)) * 0.5)
-unary("cosh", lambda x: (x.apply("exp") + (-x).apply("exp")) * 0.5)
-unary("atanh", lambda x: (log1p(x) - log1p(-x)) * 0.5)
 unary("sign sgn", lambda x: (numeric(x) > 0).to(I32) - (numeric(x) < 0).to(I32))
 
 
-unary("erfc", lambda x: 1 - x.apply("erf"))
-
-
-def has_sign_bit(x: Value) -> Value:
-    return (x < 0) | (1 / x < 0)
-
-
-def asinh(x: Value) -> Value:
-    size = where(x < 0, -x, x)
-    # Above this, the square would overflow and the 1 is lost beside it.
-    small = size.apply("min", 1e9)
-    result = log1p(small + small * small / (1 + (1 + small * small).apply("sqrt")))
-    result += (size.apply("max", 1e9) / 1e9).apply("log")
-    return where(x < 0, -result, result)
-
-
-def atan2(y: Value, x: Value) -> Value:
-    """A guess within 0.08, and then the tangent of its error, three times. Each step cubes the error."""
-    scale = x.apply("abs").apply("max", y.apply("abs")).stop_gradient()
-    is_zero = equal(scale, 0)
-    across, up = (
-        where(is_infinite(v), v.apply("max", -1).apply("min", 1), v / where(is_zero, 1, scale))
-        for v in (x, y)
-    )
-    across = where(is_zero, where(has_sign_bit(x), -1, 1), across)
-    angle = (1 - across / (across.apply("abs") + up.apply("abs"))) * (math.pi / 2)
-    angle = where(has_sign_bit(y), -angle, angle)
-    for _ in range(3):
-        angle = angle.stop_gradient()
-        cos, sin = angle.apply("cos"), angle.apply("sin")
-        angle += (up * cos - across * sin) / (across * cos + up * sin)
-    return where(is_zero, angle.stop_gradient(), angle)
-
-
-def _cosine_of_asin(x: Value) -> Value:
-    return ((1 - x) * (1 + x)).apply("sqrt")
-
-
 binary("atan2", atan2)
-unary("atan", lambda x: atan2(x, x.like(1)))
-unary("asin", lambda x: atan2(x, _cosine_of_asin(x)))
-unary("acos", lambda x: atan2(_cosine_of_asin(x), x))
-unary("asinh", asinh)
 binary(
     "copysign.Tensor copysign.Scalar", lambda x, y: where(has_sign_bit(y), -1, 1) * x.apply("abs")
 )
 rule("signbit")(lambda c, x: has_sign_bit(x.to(F32)))
 
 
-@rule("logaddexp")
-def logaddexp(c: Call, a: Value, b: Value) -> Value:
-    a, b = c.cast(a), c.cast(b)
-    gap = where(equal(a, b) & is_infinite(a), 0, a - b)
-    return where(gap < 0, b, a) + log1p(where(gap < 0, gap, -gap).apply("exp"))
+binary("logaddexp", logaddexp)
 
 
 @rule("xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other")
@@ -283,12 +185,6 @@ rule("where.self")(lambda c, condition, a, b: where(condition.to(I1), c.cast(a),
 rule("masked_fill.Scalar masked_fill.Tensor")(lambda c, x, mask, fill: where(mask, c.cast(fill), x))
 
 
-def extreme(kind: str, a: Value, b: Value) -> Value:
-    """Equal operands share the gradient."""
-    result = numeric(a).apply(kind, numeric(b))
-    return where(equal(a, b), a * 0.5 + b * 0.5, result) if a.element == F32 else result
-
-
 binary("maximum", lambda a, b: extreme("max", a, b))
 binary("fmax", lambda a, b: where(is_nan(numeric(b)) | (numeric(a) >= numeric(b)), a, b))
 binary("fmin", lambda a, b: where(is_nan(numeric(b)) | (numeric(a) <= numeric(b)), a, b))
@@ -334,32 +230,15 @@ def nan_to_num(c: Call, x: Value, nan: Any, high: Any, low: Any) -> Value:
 # Logic and bits
 
 
-def _xor(a: Value, b: Value) -> Value:
-    return (a | b) & ~(a & b)
-
-
-def _bitwise(combine: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
-    if a.element == I1:
-        return combine(a, b)
-    if combine is operator.and_ and isinstance(b.number, int) and 0 <= b.number < 2**30:
-        if b.number & (b.number + 1) == 0:
-            return remainder(a, b + 1)
-    # A product with a power of 2 wraps, and so moves one bit into the sign.
-    powers = [2**bit for bit in range(31)] + [-(2**31)]
-    places, shifts = (a.function.constant(each, I32) for each in (powers, powers[::-1]))
-    left, right = (x.reshape((*x.shape, 1)) * shifts < 0 for x in (a, b))
-    return where(combine(left, right), places, 0).reduce("sum", [-1])
-
-
 def _logic(name: str, combine: Callable[[Value, Value], Value]) -> None:
     binary(f"logical_{name}", combine)
     names = f"bitwise_{name}.Tensor bitwise_{name}.Scalar"
-    binary(names, lambda a, b: _bitwise(combine, a, b))
+    binary(names, lambda a, b: bitwise(combine, a, b))
 
 
 _logic("and", operator.and_)
 _logic("or", operator.or_)
-_logic("xor", _xor)
+_logic("xor", xor)
 unary("logical_not", operator.invert)
 unary("bitwise_not", lambda x: ~x if x.element == I1 else -1 - x)
 

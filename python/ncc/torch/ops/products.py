@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._ir import F32, I32, Number, Unsupported, Value, broadcast_shapes, concat, where
-from .pointwise import scaled
-from .reductions import mean
-from .shapes import flip, padded, picked, spread, strided
+from ..._ir.arithmetic import scaled
+from ..._ir.reductions import mean
+from ..._ir.views import padded, per_axis, picked, spread, stacked, taps_of
+from .shapes import flip
 from .table import Call, borrow, rule
 
 borrow("addr linalg_cross")
@@ -103,36 +104,6 @@ def grouped_mm(
 # Windows
 
 
-def _each(setting: Sequence[int], rank: int) -> list[int]:
-    return list(setting) * rank if len(setting) == 1 else list(setting)
-
-
-def _taps(
-    x: Value,
-    counts: Sequence[int],
-    window: Sequence[int],
-    stride: Sequence[int],
-    before: Sequence[int],
-    dilation: Sequence[int],
-    fill: Number = 0,
-) -> list[Value]:
-    """For each place in a window over the last axes, the element there of every window."""
-    rank = len(counts)
-    settings = zip(counts, *(_each(s, rank) for s in (window, stride, before, dilation)))
-    taps = [x]
-    for axis, (count, size, step, margin, gap) in enumerate(settings, x.rank - rank):
-        after = (count - 1) * step + (size - 1) * gap + 1 - margin - x.shape[axis]
-        wholes = [padded(tap, axis, margin, max(after, 0), fill) for tap in taps]
-        places = itertools.product(wholes, range(size))
-        taps = [strided(whole, axis, place * gap, count, step) for whole, place in places]
-    return taps
-
-
-def _stacked(taps: Sequence[Value], axis: int) -> Value:
-    shape = taps[0].shape
-    return concat([tap.reshape((*shape[:axis], 1, *shape[axis:])) for tap in taps], axis)
-
-
 @rule("convolution")
 def convolution(
     c: Call,
@@ -149,24 +120,24 @@ def convolution(
     (batch, channels, *counts), window = c.shape, weight.shape[2:]
     rank = len(window)
     if transposed:
-        for axis, step in enumerate(_each(stride, rank), 2):
+        for axis, step in enumerate(per_axis(stride, rank), 2):
             x = spread(x, axis, step)
-        settings = zip(window, _each(dilation, rank), _each(padding, rank))
+        settings = zip(window, per_axis(dilation, rank), per_axis(padding, rank))
         stride, padding = [1], [(size - 1) * gap - margin for size, gap, margin in settings]
         weight = flip(c, weight, range(2, weight.rank))
         weight = weight.reshape([groups, -1, channels // groups, math.prod(window)])
         weight = weight.transpose([0, 2, 1, 3])
-    if list(window) == _each(stride, rank) and not any(padding) and set(dilation) == {1}:
+    if list(window) == per_axis(stride, rank) and not any(padding) and set(dilation) == {1}:
         columns = _patches(x, counts, window)
     else:
-        taps = _taps(x, counts, window, stride, padding, dilation)
+        taps = taps_of(x, counts, window, stride, padding, dilation)
         if groups == channels == x.shape[1]:
             weight = weight.reshape([channels, -1])
             shape = [channels, *[1] * rank]
             terms = [tap * weight.slice(1, at, 1).reshape(shape) for at, tap in enumerate(taps)]
             result = sum(terms[1:], terms[0])
             return result + bias.reshape(shape) if bias else result
-        columns = _stacked(taps, 2)
+        columns = stacked(taps, 2)
     columns = columns.reshape([batch, groups, -1, math.prod(counts)]).transpose([1, 0, 3, 2])
     weight = weight.reshape([groups, channels // groups, -1]).transpose([0, 2, 1])
     if groups == 1:
@@ -189,11 +160,11 @@ def _patches(x: Value, counts: Sequence[int], window: Sequence[int]) -> Value:
 
 @rule("im2col")
 def im2col(c: Call, x: Value, window: Any, dilation: Any, padding: Any, stride: Any) -> Value:
-    settings = zip(x.shape[-2:], *(_each(s, 2) for s in (window, dilation, padding, stride)))
+    settings = zip(x.shape[-2:], *(per_axis(s, 2) for s in (window, dilation, padding, stride)))
     counts = [
         (n + 2 * pad - gap * (size - 1) - 1) // step + 1 for n, size, gap, pad, step in settings
     ]
-    return _stacked(_taps(x, counts, window, stride, padding, dilation), x.rank - 2).reshape(
+    return stacked(taps_of(x, counts, window, stride, padding, dilation), x.rank - 2).reshape(
         c.shape
     )
 
@@ -204,7 +175,7 @@ def _pools(rank: int) -> None:
         c: Call, x: Value, window: Any, stride: Any, padding: Any, gaps: Any, _: bool
     ) -> Value:
         lowest = -math.inf if x.element == F32 else -(2**31)
-        result, *taps = _taps(x, c.shape[-rank:], window, stride or window, padding, gaps, lowest)
+        result, *taps = taps_of(x, c.shape[-rank:], window, stride or window, padding, gaps, lowest)
         for tap in taps:
             # The first of equals gets the gradient.
             result = tap.apply("max", result)
@@ -222,10 +193,10 @@ def _pools(rank: int) -> None:
         by: Any = None,
     ) -> Value:
         def sums(x: Value, padding: Sequence[int]) -> Value:
-            first, *taps = _taps(x, c.shape[-rank:], window, stride or window, padding, [1])
+            first, *taps = taps_of(x, c.shape[-rank:], window, stride or window, padding, [1])
             return sum(taps, first)
 
-        sizes = [n + 2 * pad * with_pad for n, pad in zip(x.shape[-rank:], _each(padding, rank))]
+        sizes = [n + 2 * pad * with_pad for n, pad in zip(x.shape[-rank:], per_axis(padding, rank))]
         return sums(x, padding) / (
             by or sums(c.f.full(sizes, 1, x.element), [0] if with_pad else padding)
         )

@@ -1,35 +1,27 @@
 """Sums, extremes, scans and sorting."""
 
 import math
-from collections.abc import Sequence
+import operator
 from typing import Any
 
-from ..._ir import F32, I1, I32, Value, concat, where
-from .pointwise import equal, is_infinite, is_nan, logaddexp, numeric
-from .shapes import flipped, padded
+from ..._ir import F32, I1, I32, Value, where
+from ..._ir.arithmetic import equal, is_infinite, is_nan, logaddexp, numeric
+from ..._ir.reductions import (
+    Axes,
+    any_of,
+    axes_of,
+    count,
+    largest,
+    mean,
+    product_along,
+    ranked,
+    reverse_order,
+    running,
+    smallest,
+)
 from .table import Call, Operand, borrow, rule
 
 borrow("dist trace")
-
-Axes = Sequence[int] | int | None
-
-
-def axes_of(x: Value, axes: Axes) -> list[int]:
-    """No axis means all."""
-    listed = [axes] if isinstance(axes, int) else axes or range(x.rank)
-    return [x.axis(axis) for axis in listed] if x.rank else []
-
-
-def count(x: Value, axes: Sequence[int], keep: bool) -> Value:
-    # The last axis of several is not the batch, and norms are raised only with a constant.
-    if x.rank > 1 and list(axes) == [x.rank - 1]:
-        return x.function.full((), x.shape[-1], F32)
-    return x.count(axes, keep) if axes else x.function.full((), 1, F32)
-
-
-def mean(x: Value, axes: Axes = None, keep: bool = False) -> Value:
-    axes = axes_of(x, axes)
-    return x.reduce("sum", axes, keep) / count(x, axes, keep)
 
 
 @rule("sum.dim_IntList")
@@ -43,23 +35,6 @@ rule("mean")(lambda c, x, _: mean(c.cast(x)))
 rule("mean.dim")(lambda c, x, axes, keep, _: mean(c.cast(x), axes, keep))
 rule("count_nonzero.dim_IntList")(lambda c, x, axes: total(c, x.to(I1), axes))
 rule("count_nonzero")(lambda c, x, axis: total(c, x.to(I1), axis))
-
-
-def reverse_order(x: Value) -> Value:
-    """The smallest integer has no negation."""
-    return -x if x.element == F32 else -1 - numeric(x)
-
-
-def largest(x: Value, axes: Axes = None, keep: bool = False) -> Value:
-    return numeric(x).reduce("max", axes_of(x, axes), keep)
-
-
-def smallest(x: Value, axes: Axes = None, keep: bool = False) -> Value:
-    return reverse_order(largest(reverse_order(x), axes, keep))
-
-
-def any_of(x: Value, axes: Axes = None, keep: bool = False) -> Value:
-    return x.to(I1) if axes == [] else largest(x.to(I1), axes, keep).to(I1)
 
 
 rule("max amax")(lambda c, *arguments: largest(*arguments))
@@ -140,20 +115,8 @@ def logsumexp(c: Call, x: Value, axes: Axes, keep: bool) -> Value:
 rule("cumsum")(lambda c, x, axis, _: numeric(c.cast(x)).cumsum(axis) if x.rank else x)
 
 
-@rule("cumprod")
-def cumprod(c: Call, x: Value, axis: int, *_: Any) -> Value:
-    """By doubling the distance, which keeps the gradient right at zeros."""
-    x = numeric(c.cast(x))
-    for bit in range((x.shape[axis] - 1).bit_length() if x.rank else 0):
-        x = x * padded(x, axis, 2**bit, -(2**bit), 1)
-    return x
-
-
-@rule("logcumsumexp")
-def logcumsumexp(c: Call, x: Value, axis: int) -> Value:
-    for bit in range((x.shape[axis] - 1).bit_length() if x.rank else 0):
-        x = logaddexp(c, x, padded(x, axis, 2**bit, -(2**bit), -math.inf))
-    return x
+rule("cumprod")(lambda c, x, axis, *_: running(numeric(c.cast(x)), axis, operator.mul, 1))
+rule("logcumsumexp")(lambda c, x, axis: running(c.cast(x), axis, logaddexp, -math.inf))
 
 
 def _running_extreme(x: Value, axis: int, predicate: str) -> tuple[Value, Value]:
@@ -176,31 +139,12 @@ rule("cummin")(lambda c, x, axis: _running_extreme(x, axis, "le"))
 
 @rule("prod.dim_int")
 def prod(c: Call, x: Value, axis: int, *_: Any) -> Value:
-    x = numeric(c.cast(x))
-    while x.rank and (size := x.shape[axis]) > 1:
-        half = size // 2
-        pairs = x.slice(axis, 0, half) * x.slice(axis, half, half)
-        x = concat([pairs, x.slice(axis, 2 * half, size % 2)], axis)
-    return x.reshape(c.shape)
+    return product_along(numeric(c.cast(x)), axis).reshape(c.shape)
 
 
 rule("prod")(lambda c, x, _: prod(c, x.reshape([-1]), 0))
 
 # Order
-
-
-def ranked(x: Value, k: int, axis: int, descending: bool) -> tuple[Value, Value]:
-    """The first `k` in sorted order, and their indices. NaN is largest, and equals stay in order."""
-    if not x.rank:
-        return x, x.function.full((), 0, I32)
-    rows = x.move_axis(axis, -1)
-    keys, size = numeric(rows).stop_gradient(), x.shape[axis]
-    if descending or x.element != F32:
-        indices = (keys if descending else reverse_order(keys)).topk(k)
-    else:
-        # Negating would leave NaN in front.
-        indices = size - 1 - flipped(flipped(keys, -1).topk(size), -1).slice(-1, 0, k)
-    return rows.take(indices, -1).move_axis(-1, axis), indices.move_axis(-1, axis)
 
 
 rule("topk")(lambda c, x, k, axis, descending, _: ranked(x, k, axis, descending))

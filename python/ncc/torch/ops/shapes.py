@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 from ..._ir import Number, Value, concat, where
-from .pointwise import equal
+from ..._ir.arithmetic import equal
+from ..._ir.views import flipped, padded, picked, repeat_axis, replaced, spread, strided
 from .table import Call, borrow, decomposition, rule
 
 borrow("block_diag channel_shuffle pixel_shuffle pixel_unshuffle rot90")
@@ -31,29 +32,7 @@ def transpose(c: Call, x: Value, a: int, b: int) -> Value:
 @rule("stack")
 def stack(c: Call, parts: Sequence[Value], axis: int) -> Value:
     axis %= len(c.shape)
-    return concat([c.cast(x).reshape(_replaced(x.shape, axis, 0, 1)) for x in parts], axis)
-
-
-def _replaced(shape: Sequence[int], axis: int, count: int, *sizes: int) -> tuple[int, ...]:
-    return (*shape[:axis], *sizes, *shape[axis + count :])
-
-
-def strided(x: Value, axis: int, start: int, count: int, step: int) -> Value:
-    """Every `step`th element of an axis."""
-    if step == 1 or count == 1:
-        return x.slice(axis, start, count)
-    # The runs start as early as they can, so that x[0::2] and x[1::2] share one reshape.
-    first = start - start % step
-    runs = x.slice(axis, first, min(count * step, x.shape[axis] - first)).pad(axis, 0, count * step)
-    runs = runs.reshape(_replaced(x.shape, axis, 1, count, step))
-    return runs.slice(axis + 1, start - first, 1).reshape(x.shape_with(axis, count))
-
-
-def spread(x: Value, axis: int, step: int) -> Value:
-    """Puts `step - 1` zeros between neighbours."""
-    count = x.shape[axis]
-    runs = x.reshape(_replaced(x.shape, axis, 1, count, 1)).pad(axis + 1, 0, step)
-    return runs.reshape(x.shape_with(axis, count * step)).slice(axis, 0, (count - 1) * step + 1)
+    return concat([c.cast(x).reshape(replaced(x.shape, axis, 0, 1)) for x in parts], axis)
 
 
 @rule("slice.Tensor")
@@ -108,33 +87,12 @@ def unbind(x: torch.Tensor, axis: int) -> list[torch.Tensor]:
     return [x.select(axis, index) for index in range(x.shape[axis])]
 
 
-def repeat_axis(x: Value, axis: int, times: int, *, each: bool) -> Value:
-    """Repeats each element of an axis in place, or else the whole axis."""
-    if times == 1:
-        return x
-    new = axis + each
-    copies = x.broadcast(_replaced(x.shape, new, 0, times), [a + (a >= new) for a in range(x.rank)])
-    return copies.reshape(x.shape_with(axis, x.shape[axis] * times))
-
-
 @rule("repeat")
 def repeat(c: Call, x: Value, repeats: Sequence[int]) -> Value:
     x = x.reshape((1,) * (len(repeats) - x.rank) + x.shape)
     for axis, times in enumerate(repeats):
         x = repeat_axis(x, axis, times, each=False)
     return x
-
-
-def picked(x: Value, axis: int, ids: Value) -> Value:
-    """The elements of an axis with these ids, whose axes take its place."""
-    axis = x.axis(axis)
-    rows = x.move_axis(axis, 0).gather(ids)
-    before = range(ids.rank, ids.rank + axis)
-    return rows.transpose([*before, *range(ids.rank), *range(before.stop, rows.rank)])
-
-
-def flipped(x: Value, axis: int) -> Value:
-    return picked(x, axis, x.shape[axis] - 1 - x.function.iota([x.shape[axis]]))
 
 
 @rule("flip")
@@ -151,20 +109,6 @@ def roll(c: Call, x: Value, shifts: Sequence[int], axes: Sequence[int]) -> Value
         kept = -shift % x.shape[axis]
         x = concat([x.slice(axis, kept, x.shape[axis] - kept), x.slice(axis, 0, kept)], axis)
     return x.reshape(c.shape)
-
-
-def padded(x: Value, axis: int, before: int, after: int, fill: Number = 0) -> Value:
-    """Negative amounts cut."""
-    size = x.shape[axis]
-    if size + min(before, 0) + min(after, 0) <= 0:
-        return x.function.full(x.shape_with(axis, size + before + after), fill, x.element)
-    x = x.slice(axis, max(-before, 0), size + min(before, 0) + min(after, 0))
-    if fill == 0:
-        return x.pad(axis, max(before, 0), size + before + after)
-    left, right = (
-        x.function.full(x.shape_with(axis, max(n, 0)), fill, x.element) for n in (before, after)
-    )
-    return concat([left, x, right], axis)
 
 
 @rule("constant_pad_nd")

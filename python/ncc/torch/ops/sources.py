@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ..._ir import F32, Number, Shape, Value, where
-from .pointwise import equal, scaled
+from ..._ir.arithmetic import equal, scaled
 from .table import Call, Operand, constant, decomposition, rule
 
 
