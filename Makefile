@@ -20,6 +20,8 @@ test: configure
 # The tests that fetch models from Hugging Face.
 test-downloads: build
 	scripts/install-packages test
+	scripts/test-python --install
+	build/venv-test/bin/pip install --quiet -r python/requirements-downloads.txt
 	scripts/test-python -m download
 
 test-packages: deb

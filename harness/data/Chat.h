@@ -10,11 +10,13 @@
 namespace nc {
 
 struct ChatMessage {
-  enum class Role : uint8_t { System, User, Assistant };
+  enum class Role : uint8_t { System, User, Assistant, Tool };
   Role role = Role::User;
   std::string content;
   /// Whether the model is taught to write it.
   bool counts = false;
+  /// Empty, or a JSON object: the assistant's `tool_calls`, or a tool's `tool_call_id` and `name`.
+  std::string toolFields;
 };
 
 struct Prompt {

@@ -1,6 +1,7 @@
 #include "harness/serve/Prompts.h"
 
 #include "harness/data/hf/Chats.h"
+#include "harness/serve/TextStream.h"
 
 #include <algorithm>
 #include <utility>
@@ -21,9 +22,15 @@ Prompt promptOfText(const Tokenizer &tokenizer, std::string_view text) {
   return prompt;
 }
 
-Prompt promptOfChat(const Tokenizer &tokenizer, std::span<const ChatMessage> messages) {
+Prompt promptOfChat(const Tokenizer &tokenizer, std::span<const ChatMessage> messages,
+                    std::string_view tools) {
   if (const hf::Pipeline *pipeline = tokenizer.huggingFace())
-    return hf::promptOfChat(*pipeline, messages);
+    return hf::promptOfChat(*pipeline, messages, tools);
+  auto usesTools = [](const ChatMessage &message) {
+    return message.role == ChatMessage::Role::Tool || !message.toolFields.empty();
+  };
+  if (!tools.empty() || std::ranges::any_of(messages, usesTools))
+    throw ChatRefused("the model cannot take tools, since it has no chat template");
   Prompt prompt;
   auto write = [&](std::string_view text) {
     std::vector<uint32_t> ids = tokenizer.encode(text);
@@ -43,7 +50,7 @@ Prompt promptOfChat(const Tokenizer &tokenizer, std::span<const ChatMessage> mes
 
   mark(Special::Bos, "");
   std::string system;
-  for (const auto &[role, content, counts] : messages) {
+  for (const auto &[role, content, counts, toolFields] : messages) {
     if (role == ChatMessage::Role::System) {
       system += content + "\n\n";
     } else if (role == ChatMessage::Role::User) {
@@ -60,6 +67,12 @@ Prompt promptOfChat(const Tokenizer &tokenizer, std::span<const ChatMessage> mes
   if (!tokenizer.hasSpecials())
     prompt.stops = {"\nUser:"};
   return prompt;
+}
+
+std::string textOf(const Tokenizer &tokenizer, std::span<const uint32_t> ids) {
+  TextStream stream;
+  std::string text = stream.add(tokenizer.decode(ids));
+  return text + stream.finish();
 }
 
 std::optional<uint32_t> findMarker(const Tokenizer &tokenizer, std::string_view name) {

@@ -2,8 +2,9 @@
 // thread never waits for a client.
 #include "harness/serve/Server.h"
 
+#include "harness/serve/ApiReply.h"
 #include "harness/serve/Hosts.h"
-#include "harness/serve/OpenAi.h"
+#include "harness/serve/TokenRoutes.h"
 #include "runtime/support/Clock.h"
 
 #include <atomic>
@@ -51,8 +52,9 @@ struct Channel {
 /// One request. However it ends, its sequences end with it.
 class Exchange {
 public:
-  Exchange(const ApiRequest &request, const std::string &model, std::function<bool()> clientLeft)
-      : reply(request, model), clientLeft(std::move(clientLeft)) {}
+  Exchange(const ApiRequest &request, const std::string &model, const Tokenizer &tokenizer,
+           std::function<bool()> clientLeft)
+      : reply(request, model, tokenizer), clientLeft(std::move(clientLeft)) {}
   ~Exchange() { channel->cancelled = true; }
 
   /// Waits for the next events of a stream, or for the body of any other reply. It is empty after
@@ -161,22 +163,31 @@ private:
     }
     if (options.apiKey && !isSameSecret(bearerToken(request.authorization), *options.apiKey))
       return refuse({401, "the API key is missing or wrong", "", "invalid_api_key"});
-    bool lists = path == "/v1/models";
-    if (!lists && path != "/v1/models/" + options.modelName && path != "/health" && !routeOf(path))
+    bool lists = path == "/v1/models", describes = path == "/tokenizer_info";
+    bool posts = routeOf(path) || path == "/tokenize" || path == "/detokenize";
+    if (!lists && !describes && !posts && path != "/v1/models/" + options.modelName &&
+        path != "/health")
       return refuse({404, "there is nothing at " + path.substr(0, 100), "",
                      path.starts_with("/v1/models/") ? "model_not_found" : "unknown_url"});
-    if (routeOf(path) ? request.method != "POST" : !reads)
-      return refuse({405, path + " takes only " + (routeOf(path) ? "POST" : "GET")});
-    if (routeOf(path))
+    if (posts ? request.method != "POST" : !reads)
+      return refuse({405, path + " takes only " + (posts ? "POST" : "GET")});
+    if (posts)
       return std::nullopt;
+    if (describes)
+      return HttpReply{200, describeTokenizer(engine.tokenizer)};
     return HttpReply{200, describeModel(options.modelName, created, engine.limits.context, lists)};
   }
 
   HttpReply post(const HttpRequest &http) {
     try {
+      if (http.path == "/tokenize")
+        return {200, tokenize(http.body, engine.tokenizer, engine.limits.context)};
+      if (http.path == "/detokenize")
+        return {200, detokenize(http.body, engine.tokenizer)};
       ApiRequest request =
           parseRequest(routeOf(http.path).value_or(Route::Completions), http.body, engine);
-      auto exchange = std::make_shared<Exchange>(request, options.modelName, http.clientLeft);
+      auto exchange =
+          std::make_shared<Exchange>(request, options.modelName, engine.tokenizer, http.clientLeft);
       submit(request, exchange->channel);
       if (request.streams)
         return {.nextEvents = [exchange] {

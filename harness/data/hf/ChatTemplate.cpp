@@ -86,16 +86,18 @@ void ChatTemplate::start() const {
 
 RenderedChat ChatTemplate::render(std::span<const ChatMessage> messages, bool addGenerationPrompt,
                                   std::string_view tools) const {
-  constexpr const char *Roles[] = {"system", "user", "assistant"};
+  constexpr const char *Roles[] = {"system", "user", "assistant", "tool"};
   Json request = {{"messages", Json::array()},
                   {"answers", Json::array()},
                   {"add_generation_prompt", addGenerationPrompt},
-                  {"tools", parseJson(tools, "the tools")}};
+                  {"tools", tools.empty() ? Json() : parseJson(tools, "the tools")}};
   for (const ChatMessage &message : messages) {
     if (message.counts)
       request["answers"].push_back(request["messages"].size());
     request["messages"].push_back(
         {{"role", Roles[static_cast<int>(message.role)]}, {"content", message.content}});
+    if (!message.toolFields.empty())
+      request["messages"].back().update(parseJson(message.toolFields, "a message"));
   }
   std::lock_guard lock(mutex);
   startLocked();

@@ -37,10 +37,10 @@ public:
   explicit ChatTemplate(const Settings &settings);
   ~ChatTemplate();
 
-  /// As transformers' `apply_chat_template`. `tools` is JSON. Throws ChatRefused if the template
-  /// fails, and Error if no Python can run it.
+  /// As transformers' `apply_chat_template`. `tools` is JSON or empty. Throws ChatRefused if the
+  /// template fails, and Error if no Python can run it.
   RenderedChat render(std::span<const ChatMessage> messages, bool addGenerationPrompt,
-                      std::string_view tools = "null") const;
+                      std::string_view tools = {}) const;
   /// Starts the process now, and throws as `render` does.
   void start() const;
 

@@ -8,13 +8,13 @@ namespace nc::hf {
 namespace {
 
 /// One of the noncharacters from U+FDD0 on, which Unicode keeps for such uses.
-std::string unusedCharacter(std::span<const ChatMessage> messages) {
+std::string unusedCharacter(std::span<const ChatMessage> messages, std::string_view tools) {
   for (int last = 0x90; last < 0xB0; ++last) {
     std::string character = {'\xEF', '\xB7', static_cast<char>(last)};
     auto uses = [&](const ChatMessage &message) {
-      return message.content.find(character) != std::string::npos;
+      return (message.content + message.toolFields).find(character) != std::string::npos;
     };
-    if (std::ranges::none_of(messages, uses))
+    if (std::ranges::none_of(messages, uses) && tools.find(character) == std::string_view::npos)
       return character;
   }
   throw ChatRefused("a chat may not hold all of the noncharacters U+FDD0 to U+FDEF");
@@ -22,20 +22,24 @@ std::string unusedCharacter(std::span<const ChatMessage> messages) {
 
 class EncodedChat {
 public:
-  EncodedChat(const Pipeline &pipeline, std::span<const ChatMessage> messages, bool prompts)
+  EncodedChat(const Pipeline &pipeline, std::span<const ChatMessage> messages, bool prompts,
+              std::string_view tools = {})
       : pipeline(pipeline) {
     const ChatTemplate &chatTemplate = pipeline.chatTemplate();
-    std::string mark = unusedCharacter(messages);
+    std::string mark = unusedCharacter(messages, tools);
+    auto guardText = [&](std::string_view text, bool allMarkers) {
+      std::string result = pipeline.guard(text, mark, allMarkers);
+      if (result != text)
+        guard = mark;
+      return result;
+    };
     std::vector<ChatMessage> guarded(messages.begin(), messages.end());
     for (ChatMessage &message : guarded) {
       // The assistant writes markers such as <think> itself, and templates look for them.
-      std::string content =
-          pipeline.guard(message.content, mark, message.role != ChatMessage::Role::Assistant);
-      if (content != message.content)
-        guard = mark;
-      message.content = std::move(content);
+      message.content = guardText(message.content, message.role != ChatMessage::Role::Assistant);
+      message.toolFields = guardText(message.toolFields, true);
     }
-    rendered = chatTemplate.render(guarded, prompts);
+    rendered = chatTemplate.render(guarded, prompts, guardText(tools, true));
     ids = pipeline.encode(rendered.text, {.guard = guard, .anchors = &anchors});
   }
 
@@ -86,10 +90,48 @@ std::vector<std::string> stopsFor(const Pipeline &pipeline, std::string_view clo
   return {std::string(closing.substr(0, closing.find_last_not_of(" \n") + 1))};
 }
 
+/// A template shows something if a chat without it gives another text.
+void refuseUnshownTools(const ChatTemplate &chatTemplate, std::span<const ChatMessage> messages,
+                        std::string_view tools) {
+  std::optional<std::string> whole;
+  auto require = [&](std::span<const ChatMessage> fewer, std::string_view offered,
+                     const std::string &what) {
+    if (!whole)
+      whole = chatTemplate.render(messages, true, tools).text;
+    try {
+      if (chatTemplate.render(fewer, true, offered).text != *whole)
+        return;
+    } catch (const ChatRefused &) {
+      return;
+    }
+    throw ChatRefused("the model's chat template has no place for " + what);
+  };
+  if (!tools.empty())
+    require(messages, {}, "tools");
+  using Role = ChatMessage::Role;
+  for (Role role : {Role::Assistant, Role::Tool}) {
+    std::vector<ChatMessage> other(messages.begin(), messages.end());
+    bool differs = false;
+    for (ChatMessage &message : other) {
+      if (message.role != role || (role == Role::Assistant && message.toolFields.empty()))
+        continue;
+      differs = true;
+      if (role == Role::Tool)
+        message.content += "?";
+      else
+        message.toolFields.clear();
+    }
+    if (differs)
+      require(other, tools, role == Role::Tool ? "the results of tools" : "tool_calls");
+  }
+}
+
 } // namespace
 
-Prompt promptOfChat(const Pipeline &pipeline, std::span<const ChatMessage> messages) {
-  EncodedChat chat(pipeline, messages, true);
+Prompt promptOfChat(const Pipeline &pipeline, std::span<const ChatMessage> messages,
+                    std::string_view tools) {
+  refuseUnshownTools(pipeline.chatTemplate(), messages, tools);
+  EncodedChat chat(pipeline, messages, true, tools);
   return {std::move(chat.ids), stopsFor(pipeline, chat.rendered.closing), true};
 }
 

@@ -6,8 +6,10 @@
 
 namespace nc::hf {
 
-/// Up to the start of the assistant's next turn.
-Prompt promptOfChat(const Pipeline &pipeline, std::span<const ChatMessage> messages);
+/// Up to the start of the assistant's next turn. Refuses tools, calls and their results if the
+/// template would leave them out.
+Prompt promptOfChat(const Pipeline &pipeline, std::span<const ChatMessage> messages,
+                    std::string_view tools = {});
 
 /// The whole chat. All is `Uncounted` but for the messages that count, each from the end of its
 /// prompt to the token that ends its turn.
