@@ -28,10 +28,12 @@ def norm(x: Tensor) -> Tensor:
 
 
 class Decoder:
-    def __init__(self, model: Nanochat, file: Path, streams: int, dtype: torch.dtype) -> None:
+    def __init__(
+        self, model: Nanochat, weights: dict[str, Tensor], streams: int, dtype: torch.dtype
+    ) -> None:
         self.model, self.position = model, 0
         self.width = model.n_embd // model.n_head
-        self.weights = {name: torch.tensor(w, dtype=dtype) for name, w in load_file(file).items()}
+        self.weights = {name: w.to(dtype) for name, w in weights.items()}
         for i in range(model.n_layer):
             parts = [self.weights.pop(f"transformer.h.{i}.attn.c_{n}.weight") for n in "qkv"]
             self.weights[f"transformer.h.{i}.attn.qkv.weight"] = torch.cat(parts)
@@ -130,7 +132,8 @@ def main() -> None:
         return
 
     dtype = torch.float32 if options.dtype == "f32" else torch.bfloat16
-    decoder = Decoder(model, file, options.streams, dtype)
+    loaded = {name: torch.tensor(w) for name, w in load_file(file).items()}
+    decoder = Decoder(model, loaded, options.streams, dtype)
     greedy = [int(ids[0]) for ids in generate(decoder, options.streams, 8, True)]
     start = time.perf_counter()
     generate(decoder, options.streams, options.tokens, False)
