@@ -107,7 +107,11 @@ private:
   }
 
   void noteRemark(Cliff &cliff, Operation *op) const {
-    auto found = remarks.find(op->getLoc());
+    // Autodiff adds the place of nc.grad to what the rules saw.
+    Location loc = op->getLoc();
+    while (isa<CallSiteLoc>(loc) && !remarks.contains(loc))
+      loc = cast<CallSiteLoc>(loc).getCallee();
+    auto found = remarks.find(loc);
     if (found == remarks.end() || cliff.culprit)
       return;
     cliff.remark = found->second;

@@ -24,6 +24,21 @@ func.func @twice(%x: !x, %y: !x, %w: !w {nc.role = "parameter"}) -> (!r, !r) {
   return %a, %b : !r, !r
 }
 
+func.func private @centred(%x: !x, %w: !w) -> tensor<f32> {
+  %logits = nc.matmul %x, %w : !x, !w -> !l
+  %shares = nc.softmax %logits : !l
+  // CHECK: cliffs.mlir:[[@LINE+1]]:{{.*}} warning: {{.*}} raise-loss declined: nc.reduce
+  %most = nc.reduce max %shares axes [0] : !l -> !r
+  %logs = nc.log %most : !r
+  %loss = nc.reduce sum %logs axes [0] : !r -> tensor<f32>
+  return %loss : tensor<f32>
+}
+
+func.func @differentiated(%x: !x, %w: !w {nc.role = "parameter"}) -> !w {
+  %loss, %dw = nc.grad @centred(%x, %w) wrt [1] : (!x, !w) -> (tensor<f32>, !w)
+  return %dw : !w
+}
+
 func.func @no_softmax(%q: !x, %k: !w, %v: !x) -> !x {
   // CHECK: cliffs.mlir:[[@LINE+1]]:{{.*}} warning: a tensor of length x length stays in memory, 67108864 bytes (64 MiB): raise-attention
   %scores = nc.matmul %q, %k : !x, !w -> !l
