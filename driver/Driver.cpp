@@ -407,6 +407,7 @@ void Driver::resize(ModuleOp module) {
   PassManager manager(&context());
   manager.addPass(createInlinePass());
   addResize(manager, module, config().batchSize);
+  state->addShortening(manager);
   if (manager.size() > 1)
     state->reporter.require(manager.run(module), "changing the batch size");
 }
