@@ -26,7 +26,7 @@ constexpr int64_t LeastLength = 256;
 constexpr int64_t MostPadding = 256;
 
 /// Where two kinds meet in one tensor, the later counts.
-enum class Kind : uint8_t { Mask, ScoreGradients, Scores, Logits };
+enum class Kind : uint8_t { Noise, Mask, ScoreGradients, Scores, Logits };
 
 struct Cliff {
   Operation *source;
@@ -127,6 +127,8 @@ private:
   }
 
   std::optional<Kind> kindMadeBy(Operation *op, bool backward) const {
+    if (isa<RandomOp>(op) && rankOf(op->getResult(0)) >= 2)
+      return Kind::Noise;
     if (!(isPointwise(op) || isa<MatmulOp>(op)) || rankOf(op->getResult(0)) < 2)
       return std::nullopt;
     ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
@@ -160,12 +162,13 @@ private:
 
 } // namespace
 
-/// Any product with a weight might give logits. These do.
-static bool givesLogits(const Cliff &cliff, const Finder &finder) {
-  ArrayRef<int64_t> weight = shapeOf(cliff.source->getOperand(1)).take_back(2);
-  auto isHeadOf = [&](int64_t tokens) { return std::abs(weight[1] - tokens) < MostPadding; };
+/// Any product with a weight might give logits, and any noise be for them. These are.
+static bool spansVocabulary(const Cliff &cliff, const Finder &finder) {
+  int64_t columns = shapeOf(cliff.source->getResult(0)).back();
+  int64_t width = cliff.kind == Kind::Logits ? shapeOf(cliff.source->getOperand(0)).back() : 1;
+  auto isHeadOf = [&](int64_t tokens) { return std::abs(columns - tokens) < MostPadding; };
   return cliff.remark.starts_with(rule::RaiseLoss) ||
-         (weight[1] > std::max(1024L, Growth * weight[0]) &&
+         (columns > std::max<int64_t>(1024, Growth * width) &&
           llvm::any_of(finder.vocabularies, isHeadOf));
 }
 
@@ -174,6 +177,8 @@ static std::string reasonFor(const Cliff &cliff) {
     return cliff.remark.str();
   if (cliff.kind == Kind::Mask)
     return "no kernel can compute it as it reads it";
+  if (cliff.kind == Kind::Noise)
+    return "random numbers are drawn for all tokens at once";
   if (cliff.kind == Kind::Logits)
     return "raise-loss found no function of one token's logits that uses them up";
   return cliff.remark.starts_with(rule::RaiseAttention)
@@ -204,9 +209,10 @@ void Cliffs::warn(ModuleOp module) const {
     Finder finder(entry, symbols, remarks);
     bool hasScores = false;
     for (const Cliff &cliff : finder.cliffs) {
+      bool isOfLoss = cliff.kind == Kind::Logits || cliff.kind == Kind::Noise;
       if (cliff.bytes < LargeBytes || cliff.isResult ||
           (cliff.kind == Kind::ScoreGradients && hasScores) ||
-          (cliff.kind == Kind::Logits && !givesLogits(cliff, finder)))
+          (isOfLoss && !spansVocabulary(cliff, finder)))
         continue;
       hasScores |= cliff.kind == Kind::Scores;
       Location where = cliff.culprit.value_or(cliff.source->getLoc());
@@ -215,9 +221,8 @@ void Cliffs::warn(ModuleOp module) const {
       if (lines.insert(known.empty() ? "" : fileAndLine(known.front())).second)
         emitWarning(where) << llvm::formatv(
                                   "a tensor of {0} stays in memory, {1} bytes ({2} MiB): {3}",
-                                  cliff.kind == Kind::Logits ? "tokens x vocabulary"
-                                                             : "length x length",
-                                  cliff.bytes, cliff.bytes >> 20, reasonFor(cliff))
+                                  isOfLoss ? "tokens x vocabulary" : "length x length", cliff.bytes,
+                                  cliff.bytes >> 20, reasonFor(cliff))
                                   .str();
     }
   }
