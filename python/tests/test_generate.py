@@ -127,7 +127,7 @@ def test_a_sample_ends_at_an_end_id_or_the_end_of_the_context(model, markers):
             assert cut.tokens == whole.tokens[:length]
 
 
-def test_an_imported_model_generates_as_it_trains():
+def test_an_imported_model_generates_as_it_trains(capfd):
     module = small_model("llama", num_hidden_layers=1)
     model = ncc.from_torch(module, random_tokens(2, 24), entries=["train_step"], threads=1)
     for _ in range(2):
@@ -138,6 +138,7 @@ def test_an_imported_model_generates_as_it_trains():
         tokens = random_tokens(2, 24)
         model.train_step(tokens=tokens, targets=tokens, learning_rate=0.05)
         ncc.to_torch(model, module)
+    assert "without a cache" not in capfd.readouterr().err
 
 
 def answers_of(model, expressions):
