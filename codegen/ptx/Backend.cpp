@@ -44,6 +44,7 @@ public:
     // Each chunk adds to the whole gradient of the weight, so chunks should be few.
     manager.addPass(createLowerLoss(options.withRules<LowerLossOptions>(
         {.chunkBytes = options.memoryBudget / 16, .picksFirst = true, .skipClasses = 0})));
+    manager.addPass(createLiveTiles(options.withRules<LiveTilesOptions>()));
     manager.addPass(createPeelAttention(
         options.withRules<PeelAttentionOptions>({.widestHead = widestHead(target)})));
     if (options.fp8)

@@ -100,9 +100,11 @@ void buildAttentionGrad(KernelBuilder &builder, AttentionGradOp op) {
   buildStatistics(builder, problem);
   if (!problem.bounded())
     sm80::redoLargeRows(builder, problem);
-  auto results = llvm::map_to_vector(
-      op.getResults(), [&](mlir::Value result) { return builder.placeFor(storedForm(result)); });
+  auto results =
+      llvm::map_to_vector(op.getResults().drop_back(op.getDcaptures().size()),
+                          [&](mlir::Value result) { return builder.placeFor(storedForm(result)); });
   (isSm90 ? sm90::buildAttentionGrad : sm80::buildAttentionGrad)(builder, problem, results);
+  sm80::buildCaptureGradients(builder, problem);
 }
 
 } // namespace

@@ -1,6 +1,4 @@
 // The passes that put the operands of matmuls and attention in memory, as a GPU reads them.
-#include "dialect/ir/Attention.h"
-#include "dialect/ir/Decoding.h"
 #include "dialect/ir/Decompose.h"
 #include "dialect/ir/Narrow.h"
 #include "passes/Marks.h"
@@ -25,9 +23,6 @@ struct PeelAttention : impl::PeelAttentionBase<PeelAttention> {
     forEachBody(getOperation(), [&](Block &block) {
       auto ops = llvm::filter_to_vector(llvm::make_pointer_range(block),
                                         llvm::IsaPred<AttentionOp, AttentionGradOp>);
-      for (CachedAttentionOp cached : block.getOps<CachedAttentionOp>())
-        if (!isPlainAttention(cached))
-          ops.push_back(cached);
       // Pairs are found first, while both ops still have their norm and RoPE.
       llvm::DenseMap<Operation *, Operation *> forwardOf;
       for (auto gradient : block.getOps<AttentionGradOp>())
@@ -53,13 +48,6 @@ struct PeelAttention : impl::PeelAttentionBase<PeelAttention> {
 
   /// Returns the op that is left, or null if it became primitives. The old one is left unused.
   Operation *peel(Operation *op, const Rules &rules) const {
-    if (!isPlainAttention(op)) {
-      rules.declined(op, "flash-attention", "a GPU's kernels take only a score of positions");
-      MarkingBuilder builder(op, "attention");
-      Build build(builder, op->getLoc());
-      op->replaceAllUsesWith(decompose(build, op));
-      return nullptr;
-    }
     int64_t width = std::max(shapeOf(op->getOperand(0))[3], shapeOf(op->getOperand(2))[3]);
     MarkingBuilder builder(op, width > widestHead ? "attention" : "norm_rope");
     Build build(builder, op->getLoc());

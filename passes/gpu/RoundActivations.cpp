@@ -55,10 +55,12 @@ struct RoundResults : impl::RoundResultsBase<RoundResults> {
       for (Operation &op : llvm::reverse(block)) {
         if (leavesBlock(&op) || (passesElements(&op) && exact.contains(op.getResult(0))))
           exact.insert_range(op.getOperands());
+        // An lse and the gradients of captures are sums, not products.
         llvm::TypeSwitch<Operation *>(&op).Case<MatmulOp, AttentionOp, AttentionGradOp>(
             [&](auto reader) {
               if (reader.getReads() == Precision::BF16)
-                llvm::append_range(products, op.getResults().drop_back(isa<AttentionOp>(op)));
+                llvm::append_range(products,
+                                   op.getResults().take_front(isa<AttentionGradOp>(op) ? 3 : 1));
             });
       }
       for (OpResult product : llvm::reverse(products)) {

@@ -39,29 +39,6 @@ std::optional<double> AttentionProblem::findScale(mlir::Region &region) {
   return scale > 1e-6 && scale < 1e6 ? std::optional(scale) : std::nullopt;
 }
 
-TileRange AttentionProblem::keyTiles(GpuCode &code, Int firstQuery, int64_t count,
-                                     int64_t size) const {
-  CodeMask mask(range, {code});
-  Int zero = code.integer(0);
-  Int end(code, mask.keysEnd((firstQuery + count).atMost(q.length), k.length));
-  Int last = (end + (size - 1)) / size;
-  if (!range.window)
-    return {last, zero, zero};
-  Int first = (Int(code, mask.keysBegin(firstQuery)) / size).atMost(last);
-  Int kept = first.atMost(ceilDiv(range.leading, size));
-  return {last - (first - kept), kept, first - kept};
-}
-
-TileRange AttentionProblem::queryTiles(GpuCode &code, Int firstKey, int64_t count,
-                                       int64_t size) const {
-  CodeMask mask(range, {code});
-  Int last = (Int(code, mask.queriesEnd(firstKey, count, q.length)) + (size - 1)) / size;
-  Int first = Int(code, mask.queriesBegin(firstKey)) / size;
-  if (range.causal)
-    first = first.atMost(last);
-  return {last - first, code.integer(0), first};
-}
-
 Value *AttentionProblem::hidesAny(GpuCode &code, Int firstQuery, int64_t queries, Int firstKey,
                                   int64_t keys) const {
   CodeMask mask(range, {code});
@@ -71,13 +48,6 @@ Value *AttentionProblem::hidesAny(GpuCode &code, Int firstQuery, int64_t queries
 Value *AttentionProblem::sees(GpuCode &code, Int query, Int key) const {
   CodeMask mask(range, {code});
   return mask.sees(mask.positionOf(query), key).value_or(nullptr);
-}
-
-Code::Values AttentionProblem::score(GpuCode &code, Value *dot, Int head, Int query,
-                                     Int key) const {
-  if (scale)
-    return {dot};
-  return Maths(code).apply(region, {dot, head, query + range.offset, key}, bounds);
 }
 
 mlir::Value storedForm(mlir::Value result) {

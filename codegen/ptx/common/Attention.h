@@ -8,6 +8,7 @@
 #include "codegen/ptx/common/Operand.h"
 #include "codegen/ptx/common/WarpProduct.h"
 #include "dialect/analysis/LogSumExp.h"
+#include "dialect/ir/Attention.h"
 #include "dialect/ir/KeyRange.h"
 
 namespace nc::ptx {
@@ -29,13 +30,6 @@ struct Heads {
   int64_t length, width, padded;
 };
 
-/// The tiles that a block walks: the first `leading`, and then those from `leading + skipped` on.
-struct TileRange {
-  Int count, leading, skipped;
-
-  Int at(GpuCode &code, Int step) const { return code.pick(step < leading, step, step + skipped); }
-};
-
 struct AttentionProblem {
   using Value = llvm::Value;
 
@@ -44,29 +38,31 @@ struct AttentionProblem {
   AttentionProblem(KernelBuilder &builder, Op op)
       : q(builder, op.getQ(), op.getReads()), k(builder, op.getK(), op.getReads()),
         v(builder, op.getV(), op.getReads()), tensorCores(q.operand.elementBytes == 2),
-        region(op.getScore()), bounds(scoreBounds(op)), batches(shapeOf(op.getQ())[0]),
+        function(op), live(op.getLive()), unguarded(op.getUnguarded()),
+        isPlain(isPlainAttention(op)), bounds(scoreBounds(op)), batches(shapeOf(op.getQ())[0]),
         heads(shapeOf(op.getQ())[2]), keyHeads(shapeOf(op.getK())[2]),
-        range(KeyRange::of(op).trimmed(q.length, k.length)), scale(findScale(region)) {
+        range(KeyRange::of(op).trimmed(q.length, k.length)),
+        scale(isHeavy() ? std::nullopt : findScale(function.region)) {
     builder.info.tensorCores = tensorCores;
   }
 
   /// Whether the softmax can do without a maximum.
   bool bounded() const { return bounds.ofResult() <= SafeExponent; }
 
-  /// The tiles of `size` keys that any of `count` queries sees, and the other way round.
-  TileRange keyTiles(GpuCode &code, Int firstQuery, int64_t count, int64_t size) const;
-  TileRange queryTiles(GpuCode &code, Int firstKey, int64_t count, int64_t size) const;
+  /// Whether a score needs registers for captures or a gate.
+  bool isHeavy() const { return !function.captures.empty() || function.isGated(); }
+
   /// Whether the mask hides some pair in this range; null if it hides none anywhere.
   Value *hidesAny(GpuCode &code, Int firstQuery, int64_t queries, Int firstKey, int64_t keys) const;
   /// Null if every query sees every key.
   Value *sees(GpuCode &code, Int query, Int key) const;
 
-  /// What the region yields. If it only scales, that is left out: see `scale`.
-  Code::Values score(GpuCode &code, Value *dot, Int head, Int query, Int key) const;
-
   Heads q, k, v;
   bool tensorCores;
-  mlir::Region &region;
+  ScoreFunction function;
+  /// Null if any tile may have a weight.
+  mlir::Value live;
+  bool unguarded, isPlain;
   Bounds bounds;
   int64_t batches, heads, keyHeads;
   KeyRange range;

@@ -11,8 +11,12 @@ namespace nc::ptx {
 
 void GradientProblem::storeStatistics(Phase &phase, const Index &batch, const Index &head,
                                       const Index &query, ArrayRef<Value *> values) const {
+  Code::Values stored(values);
+  if (mlir::Value dlse = AttentionGradOp(op).getDlse())
+    stored[Centre] = phase.code.CreateFSub(
+        stored[Centre], phase.elements().get(dlse, (batch * heads + head) * q.length + query));
   for (int64_t which = 0; which < statisticsRows(); ++which)
-    phase.code.store(values[which], phase.pointer(statistics),
+    phase.code.store(stored[which], phase.pointer(statistics),
                      statisticsOf(batch, head) + query + which * statisticsStride);
 }
 
@@ -62,8 +66,8 @@ void buildStatistics(KernelBuilder &builder, const GradientProblem &problem) {
 
 ScoreGradient::ScoreGradient(Phase &phase, const GradientProblem &problem, bool ownsKeys,
                              const Index &batch, const Index &head, Int firstOwn, int64_t lines)
-    : code(phase.code), maths(code), warp(phase), problem(problem), ownsKeys(ownsKeys),
-      firstOwn(firstOwn) {
+    : code(phase.code), maths(code), warp(phase), problem(problem), ownsKeys(ownsKeys), head(head),
+      firstOwn(firstOwn), function(phase, problem, ownsKeys, batch, firstOwn, lines) {
   for (int64_t row = 0; !ownsKeys && row < lines / 8; ++row) {
     Index query = code.indexOf(ownLine(row).atMost(problem.q.length - 1), problem.q.length);
     for (int64_t which = 0; which < problem.statisticsRows(); ++which)
@@ -74,7 +78,14 @@ ScoreGradient::ScoreGradient(Phase &phase, const GradientProblem &problem, bool 
 }
 
 void ScoreGradient::derive(Fragment &weights, Fragment &dS, Int firstStreamed, Int queryHead,
-                           Int rows, int64_t stride) {
+                           Int rows, int64_t stride, std::vector<LearnedTerms> *learned) {
+  bool readsHead = ownsKeys && !problem.function.captures.empty();
+  function.enter(weights, readsHead ? code.indexOf(queryHead, problem.heads) : head, firstStreamed);
+  size_t gateAt = problem.function.gateAt;
+  bool regionHides = !problem.isPlain && !problem.scale && !problem.bounded();
+  auto orZero = [&](Value *condition, Value *value) {
+    return condition ? code.CreateSelect(condition, value, code.real(0)) : value;
+  };
   Value *toPower = code.real(problem.scale.value_or(1) * std::numbers::log2e);
   for (int64_t column = 0; column < weights.ownColumns; ++column) {
     for (int64_t which = 0; ownsKeys && column % 2 == 0 && which < problem.statisticsRows();
@@ -89,14 +100,33 @@ void ScoreGradient::derive(Fragment &weights, Fragment &dS, Int firstStreamed, I
         return statistics[which][ownsKeys ? column % 2 : row];
       };
       Value *centre = own(GradientProblem::Centre);
-      Code::Values score = problem.score(code, weights.at(row, column), queryHead, query, key);
+      Score all = function.at(weights.at(row, column), queryHead, query, key, row, column);
+      const Code::Values &score = all.yielded;
       Value *shifted =
           problem.bounded() ? score[0] : code.CreateFSub(score[0], own(GradientProblem::Shift));
       Value *weight = code.exp2(maths.fma(shifted, toPower, own(GradientProblem::Bias)));
       Value *dP = dS.at(row, column);
-      Value *dScore = code.CreateFMul(weight, code.CreateFSub(dP, centre));
-      weights.at(row, column) = weight;
-      dS.at(row, column) = problem.scale ? dScore : code.CreateFMul(dScore, score[1]);
+      Value *gate = problem.function.isGated() ? score[gateAt] : nullptr;
+      auto gated = [&](Value *x) { return gate ? code.CreateFMul(x, gate) : x; };
+      Value *dScore = code.CreateFMul(weight, code.CreateFSub(gated(dP), centre));
+      auto gradientAt = [&](size_t derivative) {
+        Value *sum = code.CreateFMul(dScore, score[derivative]);
+        if (gate && splatValue(problem.function.yielded()[gateAt + derivative]) != 0.0)
+          sum = maths.fma(code.CreateFMul(weight, dP), score[gateAt + derivative], sum);
+        return sum;
+      };
+      // Nothing else about a hidden score need be finite.
+      Value *isSeen = regionHides ? code.CreateFCmpUNE(score[0], code.real(-INFINITY)) : nullptr;
+      weights.at(row, column) = orZero(isSeen, gated(weight));
+      dS.at(row, column) = orZero(isSeen, problem.scale ? dScore : gradientAt(1));
+      if (!learned || !all.code)
+        continue;
+      Value *counts = code.both(isSeen, problem.sees(code, query, key));
+      counts = code.both(counts, query < problem.q.length);
+      counts = code.both(counts, key < problem.k.length);
+      learned->push_back({row, column, *all.code, {}});
+      for (size_t which : llvm::seq(problem.function.learned.size()))
+        learned->back().terms.push_back(orZero(counts, gradientAt(2 + which)));
     }
   }
   mask(firstStreamed, weights, dS);

@@ -4,6 +4,7 @@
 #include "codegen/ptx/common/Decode.h"
 
 #include "codegen/emit/CodeMask.h"
+#include "codegen/emit/ScoreCode.h"
 #include "codegen/ptx/common/Schedules.h"
 
 using llvm::Value;
@@ -18,9 +19,9 @@ constexpr int64_t WidestHead = 1024;
 
 class AttentionBlock {
 public:
-  AttentionBlock(Phase &phase, CachedAttentionOp op, Memory out)
+  AttentionBlock(Phase &phase, CachedAttentionOp op, Memory out, Memory lse)
       : phase(phase), code(phase.code), maths(code), elements(phase.elements()), op(op), out(out),
-        heads(shapeOf(op.getOut())[1]), width(shapeOf(op.getOut())[2]),
+        lse(lse), heads(shapeOf(op.getOut())[1]), width(shapeOf(op.getOut())[2]),
         warps(phase.threads / WarpSize), listed(shapeOf(op.getPages())[1]),
         cache(shapeOf(op.getKeys())) {
     std::tie(token, head) = code.divide(phase.block, heads);
@@ -43,15 +44,25 @@ public:
     state = code.repeat(trips, state, [&](Int trip, const Code::Values &old) {
       Int item = trip * warps + phase.warp;
       Int key = code.pick(item < leading, item, item + skipped);
-      Index row = rowOf(code.indexOf(key, keys));
+      Index place = code.indexOf(key, keys);
+      Index row = rowOf(place);
       Value *dot = code.real(0);
       for (auto [a, b] : llvm::zip(query, channelsOf(op.getKeys(), row)))
         dot = maths.fma(a, b, dot);
       Code::Values values = channelsOf(op.getValues(), row);
       dot =
           code.foldLanes(dot, WarpSize, [&](Value *a, Value *b) { return code.CreateFAdd(a, b); });
-      Value *score = maths.apply(op.getScore(), {dot, code.narrow(head), position, key},
-                                 Bounds(op.getScore(), std::nullopt))[0];
+      ScoreFunction function(op);
+      ScoreCode region(code, elements, function, Bounds(op.getScore(), std::nullopt),
+                       {0, head, token, place, {dot, code.narrow(head), position, key}});
+      Value *score = region[function.yielded()[0]];
+      if (function.isGated()) {
+        // The gate of a hidden key need not be finite.
+        Value *gate = code.CreateSelect(code.CreateFCmpUNE(score, code.real(-INFINITY)),
+                                        region[function.yielded()[function.gateAt]], code.real(0));
+        for (Value *&value : values)
+          value = code.CreateFMul(value, gate);
+      }
       values.insert(values.begin(), {score, code.real(1)});
       return merge(old, values);
     });
@@ -111,8 +122,14 @@ private:
                   code.loadShared(code.getFloatTy(), first + i * phase.threads * 4)[0]);
             return merge(old, theirs);
           });
-      Value *total =
-          code.CreateSelect(code.CreateFCmpOEQ(all[1], code.real(0)), code.real(1), all[1]);
+      Value *isEmpty = code.CreateFCmpOEQ(all[1], code.real(0));
+      Value *total = op.getUnguarded() ? all[1] : code.CreateSelect(isEmpty, code.real(1), all[1]);
+      if (op.getLse())
+        code.when(phase.lane.equals(0), [&] {
+          code.store(code.CreateSelect(isEmpty, code.real(op.getUnguarded() ? -INFINITY : 0),
+                                       code.CreateFAdd(all[0], maths.log(all[1]))),
+                     phase.pointer(lse), phase.block);
+        });
       for (int64_t i = 2; i < count; ++i) {
         Int channel = phase.lane + (i - 2) * WarpSize;
         code.when(channel < width, [&] {
@@ -128,7 +145,8 @@ private:
   Maths maths;
   Emitter elements;
   CachedAttentionOp op;
-  Memory out;
+  /// The second only if the op gives an lse.
+  Memory out, lse;
   int64_t heads, width, warps, listed;
   llvm::ArrayRef<int64_t> cache;
   Index token, head;
@@ -154,8 +172,9 @@ void buildCachedAttention(KernelBuilder &builder, CachedAttentionOp op) {
   });
   builder.requireShared(4 * floats * warps, "the sums of " + llvm::Twine(warps) + " warps");
   Memory out = builder.placeFor(op.getOut());
+  Memory lse = op.getLse() ? builder.placeFor(op.getLse()) : Memory();
   builder.phase(sizeOf(op.getOut()) / width, warps * WarpSize,
-                [&](Phase &phase) { AttentionBlock(phase, op, out).build(); });
+                [&](Phase &phase) { AttentionBlock(phase, op, out, lse).build(); });
 }
 
 /// A thread for each element.

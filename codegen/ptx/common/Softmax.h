@@ -1,20 +1,21 @@
 // The online softmax of a warp's queries, over one tile of keys after another.
 #pragma once
 
-#include "codegen/ptx/common/Attention.h"
+#include "codegen/ptx/common/AttentionScores.h"
 
 namespace nc::ptx {
 
 class Softmax {
 public:
-  Softmax(Phase &phase, const AttentionProblem &problem, const Index &head, Int firstQuery,
-          int64_t queries);
+  Softmax(Phase &phase, const AttentionProblem &problem, const Index &batch, const Index &head,
+          Int firstQuery, int64_t queries);
 
-  /// Turns dot products into weights that are not yet divided by their sum. Returns what each of
-  /// the thread's rows of earlier sums must be multiplied by; nothing if the scores are bounded.
+  /// Turns dot products into weights that are not yet divided by their sum, times their gates.
+  /// Returns what each of the thread's rows of earlier sums must be multiplied by; nothing if the
+  /// scores are bounded.
   Code::Values weigh(Fragment &scores, Int firstKey);
   /// Divides by the sums of the weights, and stores their logarithms.
-  void finish(Fragment &mixed, Memory lse, const Index &batch);
+  void finish(Fragment &mixed, Memory lse);
 
   /// What a loop over the tiles must carry.
   Code::Values state() const { return joined({totals, maxima}); }
@@ -31,15 +32,16 @@ public:
   llvm::Value *overRow(llvm::Value *part);
 
 private:
-  void score(Fragment &scores, Int firstKey);
+  Code::Values score(Fragment &scores, Int firstKey);
 
   Phase &phase;
   GpuCode &code;
   Maths maths;
   WarpProduct warp;
   const AttentionProblem &problem;
-  Index head;
+  Index batch, head;
   Int firstQuery;
+  FragmentScores function;
   /// For each of the thread's rows. Bounded scores have no maxima.
   Code::Values totals, maxima;
   double scale;

@@ -1,6 +1,9 @@
 // The schedule of attention's gradient. So that each sum has one owner and a fixed order, the
 // weights are recomputed twice: in a phase whose blocks own queries and sum dq, and in one whose
-// blocks own keys and sum dk and dv over all heads of a group.
+// blocks own keys and sum dk and dv over all heads of a group. Learned captures get their
+// gradients in further phases of these two shapes, on any GPU.
+#include "codegen/ptx/common/AttentionCaptures.h"
+#include "codegen/ptx/common/AttentionWalk.h"
 #include "codegen/ptx/common/Softmax.h"
 #include "codegen/ptx/sm80/AttentionTiling.h"
 #include "codegen/ptx/sm80/Schedules.h"
@@ -54,8 +57,8 @@ struct Layout {
 class Backward {
 public:
   Backward(Phase &phase, const GradientProblem &problem, const AttentionTiling &tiling,
-           bool ownsKeys)
-      : phase(phase), code(phase.code), warp(phase), problem(problem), tiling(tiling),
+           const TileWalk &walk, bool ownsKeys)
+      : phase(phase), code(phase.code), warp(phase), problem(problem), tiling(tiling), walk(walk),
         ownsKeys(ownsKeys), layout(problem, tiling, ownsKeys),
         own(layout.own.at(phase.shared(layout.own.bytes()))),
         stages(phase.shared(tiling.stages * layout.stageBytes())),
@@ -63,20 +66,11 @@ public:
         scratch{layout.scratch.at(phase.shared(layout.scratch.bytes())), warpRow},
         dottedSums(code, tiling.warpRows, own.dotted.padded),
         weighedSums(code, tiling.warpRows, ownsKeys ? own.weighed.padded : 0),
-        group(problem.heads / problem.keyHeads) {
-    int64_t count = ceilDiv(own.dotted.length, tiling.owned());
-    auto [upper, tile] = code.divide(phase.block, count);
-    std::tie(batch, head) = code.divide(upper, ownsKeys ? problem.keyHeads : problem.heads);
-    // Early keys and late queries have the most work, so they start first.
-    first = (ownsKeys ? code.narrow(tile) : code.integer(count - 1) - code.narrow(tile)) *
-            tiling.owned();
-    range = ownsKeys ? problem.queryTiles(code, first, tiling.owned(), tiling.streamed)
-                     : problem.keyTiles(code, first, tiling.owned(), tiling.streamed);
-    steps = ownsKeys ? range.count * group : range.count;
-  }
+        group(problem.heads / problem.keyHeads), runs(ceilDiv(own.dotted.length, tiling.owned())) {}
 
   /// `results` are the places of dq, dk and dv.
   void build(ArrayRef<Memory> results) {
+    takeRun(code.narrow(takeHead(runs)));
     own.copy(phase, batch, head, first, nullptr);
     fetchFirst();
     ScoreGradient gradient(phase, problem, ownsKeys, batch, head, first + warpRow, tiling.warpRows);
@@ -103,10 +97,11 @@ public:
   /// For a block that owns queries: takes the softmax again for those whose lse is too large, from
   /// the products that the other phases will see. Most blocks have none, and end at once.
   void redoLargeRows() {
+    takeRun(code.narrow(takeHead(runs)));
     code.when(hasLargeRow(), [&] {
       own.copy(phase, batch, head, first, nullptr);
       fetchFirst();
-      Softmax softmax(phase, problem, head, first + warpRow, tiling.warpRows);
+      Softmax softmax(phase, problem, batch, head, first + warpRow, tiling.warpRows);
       Code::Values sums(tiling.warpRows / 8, code.real(0));
       auto resume = [&](ArrayRef<Value *> values) {
         softmax.restore(values.drop_front(sums.size()));
@@ -139,13 +134,52 @@ public:
     });
   }
 
+  /// So many blocks share the runs of a head.
+  void addToCaptures(const CaptureGradients &captures, int64_t splits) {
+    Index split = takeHead(splits);
+    Int shared = phase.shared(captures.sharedBytes(tiling.owned(), tiling.streamed));
+    code.repeat((code.integer(runs + splits - 1) - code.narrow(split)) / splits, [&](Int turn) {
+      takeRun(turn * splits + code.narrow(split));
+      own.copy(phase, batch, head, first, nullptr);
+      fetchFirst();
+      ScoreGradient gradient(phase, problem, ownsKeys, batch, head, first + warpRow,
+                             tiling.warpRows);
+      code.repeat(steps, [&](Int step) {
+        advance(step);
+        std::vector<LearnedTerms> terms;
+        derive(step, gradient, &terms);
+        captures.add(
+            phase,
+            {batch, head, split, first, firstOf(step), tiling.owned(), tiling.streamed, shared},
+            terms);
+      });
+      awaitCopies(code, 0);
+    });
+  }
+
 private:
+  /// Returns the block's number among the `count` of its head.
+  Index takeHead(int64_t count) {
+    auto [upper, number] = code.divide(phase.block, count);
+    std::tie(batch, head) = code.divide(upper, ownsKeys ? problem.keyHeads : problem.heads);
+    return number;
+  }
+
+  /// Early keys and late queries have the most work, so they have the first numbers.
+  void takeRun(Int number) {
+    first = (ownsKeys ? number : code.integer(runs - 1) - number) * tiling.owned();
+    range = walk.of(phase, batch, head, first);
+    steps = ownsKeys ? range.count * group : range.count;
+  }
+
   Value *isLarge(Int query) {
     int64_t queries = problem.q.length;
     Value *lse =
         problem.lseOf(phase, batch, head, code.indexOf(query.atMost(queries - 1), queries));
-    return code.CreateFCmpOGT(code.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, lse),
-                              code.real(LargestLse));
+    Value *large = code.CreateFCmpOGT(code.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, lse),
+                                      code.real(LargestLse));
+    return code.both(large,
+                     problem.unguarded ? code.CreateFCmpONE(lse, code.real(-INFINITY)) : nullptr);
   }
 
   /// Each warp looks at all the block's queries, so that they agree without a barrier.
@@ -207,13 +241,20 @@ private:
     return {dots, dP};
   }
 
-  void addStep(Int step, ScoreGradient &gradient) {
-    Side tiles = layout.streamed.at(stageOf(step));
-    Int zero = code.integer(0);
+  /// A step's weights and dS.
+  std::pair<Fragment, Fragment> derive(Int step, ScoreGradient &gradient,
+                                       std::vector<LearnedTerms> *learned = nullptr) {
     auto [weights, dS] = multiply(step);
     SharedTile statistics = statisticsOf(step);
     gradient.derive(weights, dS, firstOf(step), code.narrow(ownsKeys ? headOf(step) : head),
-                    statistics.base, statistics.stride);
+                    statistics.base, statistics.stride, learned);
+    return {weights, dS};
+  }
+
+  void addStep(Int step, ScoreGradient &gradient) {
+    Side tiles = layout.streamed.at(stageOf(step));
+    Int zero = code.integer(0);
+    auto [weights, dS] = derive(step, gradient);
     if (ownsKeys)
       warp.add(weighedSums, weights, {tiles.weighedTile, zero, true}, scratch);
     warp.add(dottedSums, dS, {tiles.dottedTile, zero, true}, scratch);
@@ -225,6 +266,7 @@ private:
   WarpProduct warp;
   const GradientProblem &problem;
   const AttentionTiling &tiling;
+  const TileWalk &walk;
   bool ownsKeys;
   Layout layout;
   Side own;
@@ -232,7 +274,8 @@ private:
   Factor scratch;
   /// dq, or dk and dv.
   Fragment dottedSums, weighedSums;
-  int64_t group;
+  /// The heads that share keys, and the runs of own rows in a head.
+  int64_t group, runs;
   Index batch, head;
   Int first, steps;
   TileRange range;
@@ -253,21 +296,27 @@ AttentionNeeds needsOf(const GradientProblem &problem, bool ownsKeys) {
           }};
 }
 
+int64_t runsOf(const GradientProblem &problem, const AttentionTiling &tiling, bool ownsKeys) {
+  return ceilDiv((ownsKeys ? problem.k : problem.q).length, tiling.owned());
+}
+
+/// With `blocks` for each head.
 void addPhase(KernelBuilder &builder, const GradientProblem &problem, const AttentionTiling &tiling,
-              bool ownsKeys, llvm::function_ref<void(Backward &)> body) {
-  int64_t length = ownsKeys ? problem.k.length : problem.q.length;
+              bool ownsKeys, int64_t blocks, llvm::function_ref<void(Backward &)> body) {
+  TileWalk walk(problem, ownsKeys, tiling.owned(), tiling.streamed);
+  walk.skipDeadTiles(builder);
   int64_t heads = ownsKeys ? problem.keyHeads : problem.heads;
-  builder.phase(problem.batches * heads * ceilDiv(length, tiling.owned()), tiling.warps * WarpSize,
-                [&](Phase &phase) {
-                  Backward backward(phase, problem, tiling, ownsKeys);
-                  body(backward);
-                });
+  builder.phase(problem.batches * heads * blocks, tiling.warps * WarpSize, [&](Phase &phase) {
+    Backward backward(phase, problem, tiling, walk, ownsKeys);
+    body(backward);
+  });
 }
 
 } // namespace
 
 void redoLargeRows(KernelBuilder &builder, const GradientProblem &problem) {
-  addPhase(builder, problem, needsOf(problem, false).fitted(builder.target), /*ownsKeys=*/false,
+  AttentionTiling tiling = needsOf(problem, false).fitted(builder.target);
+  addPhase(builder, problem, tiling, /*ownsKeys=*/false, runsOf(problem, tiling, false),
            [](Backward &block) { block.redoLargeRows(); });
 }
 
@@ -276,7 +325,29 @@ void buildAttentionGrad(KernelBuilder &builder, const GradientProblem &problem,
   for (bool ownsKeys : {false, true}) {
     AttentionTiling tiling =
         needsOf(problem, ownsKeys).decide(builder, ownsKeys ? "dkv_" : "dq_", /*hasStages=*/true);
-    addPhase(builder, problem, tiling, ownsKeys, [&](Backward &block) { block.build(results); });
+    addPhase(builder, problem, tiling, ownsKeys, runsOf(problem, tiling, ownsKeys),
+             [&](Backward &block) { block.build(results); });
+  }
+}
+
+void buildCaptureGradients(KernelBuilder &builder, const GradientProblem &problem) {
+  for (bool ownsKeys : {false, true}) {
+    CaptureGradients captures(problem, ownsKeys);
+    if (captures.empty())
+      continue;
+    AttentionNeeds needs = needsOf(problem, ownsKeys);
+    // A thread holds a term, and may hold an address, for each of its scores.
+    needs.preferred = {4, 16, 32};
+    needs.sharedBytes = [&](const AttentionTiling &own) {
+      return Layout(problem, own, ownsKeys).bytes() +
+             captures.sharedBytes(own.owned(), own.streamed);
+    };
+    AttentionTiling tiling = needs.fitted(builder.target);
+    int64_t splits =
+        captures.start(builder, runsOf(problem, tiling, ownsKeys), tiling.warps * WarpSize);
+    addPhase(builder, problem, tiling, ownsKeys, splits,
+             [&](Backward &block) { block.addToCaptures(captures, splits); });
+    captures.finish(builder);
   }
 }
 

@@ -1,5 +1,6 @@
 // The schedule of attention: an online softmax over tiles of keys. A tile of values arrives while
 // the scores are computed, and the next tile of keys while the values are weighed.
+#include "codegen/ptx/common/AttentionWalk.h"
 #include "codegen/ptx/common/Softmax.h"
 #include "codegen/ptx/sm80/AttentionTiling.h"
 #include "codegen/ptx/sm80/Schedules.h"
@@ -37,8 +38,8 @@ public:
     firstQuery = (code.integer(count - 1) - code.narrow(tile)) * tiling.owned();
   }
 
-  void build(AttentionOp op, Memory out, Memory lse) {
-    TileRange keys = problem.keyTiles(code, firstQuery, tiling.owned(), tiling.streamed);
+  void build(const TileWalk &walk, AttentionOp op, Memory out, Memory lse) {
+    TileRange keys = walk.of(phase, batch, head, firstQuery);
     auto firstKey = [&](Int step) { return keys.at(code, step) * tiling.streamed; };
     auto fetchKeys = [&](Int step) {
       problem.k.copy(phase, tiles.k, batch, keyHead, firstKey(step), step < keys.count);
@@ -47,7 +48,7 @@ public:
     problem.q.copy(phase, tiles.q, batch, head, firstQuery);
     fetchKeys(code.integer(0));
     Int zero = code.integer(0);
-    Softmax softmax(phase, problem, head, firstQuery + warpRow, tiling.warpRows);
+    Softmax softmax(phase, problem, batch, head, firstQuery + warpRow, tiling.warpRows);
     auto state = [&] { return joined({mixed.values, softmax.state()}); };
     auto restore = [&](ArrayRef<Value *> values) {
       softmax.restore(values.drop_front(mixed.values.size()));
@@ -70,7 +71,7 @@ public:
     }));
     // Without any key, the queries are still on their way.
     awaitCopies(code, 0);
-    softmax.finish(mixed, lse, batch);
+    softmax.finish(mixed, lse);
     storeRows(phase, warp, mixed, op.getOut(), out, batch, head, firstQuery + warpRow);
   }
 
@@ -91,7 +92,8 @@ private:
 
 void buildAttention(KernelBuilder &builder, const AttentionProblem &problem, AttentionOp op) {
   // With 32 rows a warp, each load of keys or values serves twice the products.
-  bool tall = problem.tensorCores && problem.v.padded <= 128 && problem.q.length >= 256;
+  bool tall = problem.tensorCores && problem.v.padded <= 128 && problem.q.length >= 256 &&
+              !problem.isHeavy();
   // Beside 128 sums a thread, the scores of 64 keys would spill.
   bool crowded = problem.v.padded * (tall ? 2 : 1) > 128;
   AttentionNeeds needs{
@@ -103,11 +105,13 @@ void buildAttention(KernelBuilder &builder, const AttentionProblem &problem, Att
       .preferred = {4, tall ? 32 : 16, problem.tensorCores && !crowded ? 64 : 32},
       .sharedBytes = [&](const AttentionTiling &own) { return Layout(problem, own).bytes(); }};
   AttentionTiling tiling = needs.decide(builder, "", /*hasStages=*/false);
+  TileWalk walk(problem, /*ownsKeys=*/false, tiling.owned(), tiling.streamed);
+  walk.skipDeadTiles(builder);
   Memory out = builder.placeFor(storedForm(op.getOut()));
   Memory lse = builder.placeFor(op.getLse());
   builder.phase(problem.batches * problem.heads * ceilDiv(problem.q.length, tiling.owned()),
                 tiling.warps * WarpSize,
-                [&](Phase &phase) { Forward(phase, problem, tiling).build(op, out, lse); });
+                [&](Phase &phase) { Forward(phase, problem, tiling).build(walk, op, out, lse); });
 }
 
 } // namespace nc::ptx::sm80

@@ -15,5 +15,7 @@ void buildAttentionGrad(KernelBuilder &builder, const GradientProblem &problem,
 /// Adds the phase that mends `problem.statistics` for the rows whose lse is too large. It has no
 /// settings, since most of its blocks end at once.
 void redoLargeRows(KernelBuilder &builder, const GradientProblem &problem);
+/// Adds the phases for the gradients of learned captures. They serve every generation.
+void buildCaptureGradients(KernelBuilder &builder, const GradientProblem &problem);
 
 } // namespace nc::ptx::sm80

@@ -1,6 +1,7 @@
 // What the Hopper schedules of attention and its gradient share.
 #pragma once
 
+#include "codegen/ptx/common/AttentionWalk.h"
 #include "codegen/ptx/sm90/GroupProduct.h"
 #include "codegen/ptx/sm90/Schedules.h"
 

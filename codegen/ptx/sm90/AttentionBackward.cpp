@@ -7,6 +7,8 @@ namespace {
 
 /// Of a consumer's 232 or 240 registers.
 constexpr int64_t MostSums = 192;
+/// What is left beside captures or a gate.
+constexpr int64_t MostSumsIfHeavy = 128;
 
 /// One side of the scores: q and dout, or k and v.
 struct Side {
@@ -31,9 +33,10 @@ int64_t decideStreamedRows(KernelBuilder &builder, const GradientProblem &proble
   };
   llvm::StringRef key = ownsKeys ? "dkv_tile_queries" : "dq_tile_keys";
   int64_t rows = builder.choices.number(key, Domain::oneOf({32, 64, 128}), [&] {
-    builder.choices.because(llvm::formatv("for {0}, tiles of 64 leave a thread {1} sums",
-                                          ownsKeys ? "dk and dv" : "dq", sumsWith(64)));
-    return 64;
+    int64_t count = problem.isHeavy() && sumsWith(64) > MostSumsIfHeavy ? 32 : 64;
+    builder.choices.because(llvm::formatv("for {0}, tiles of {1} leave a thread {2} sums",
+                                          ownsKeys ? "dk and dv" : "dq", count, sumsWith(count)));
+    return count;
   });
   builder.require(sumsWith(rows) <= MostSums, "a thread has registers for " +
                                                   llvm::Twine(MostSums) + " sums, but this " + key +
@@ -48,7 +51,8 @@ struct Plan {
         streamedRows(decideStreamedRows(builder, problem, ownsKeys)),
         own(problem, ownsKeys, OwnRows), streamed(problem, !ownsKeys, streamedRows),
         runs(builder, prefix, problem.batches, own.heads, (ownsKeys ? problem.k : problem.q).length,
-             !ownsKeys) {
+             !ownsKeys),
+        walk(problem, ownsKeys, OwnRows, streamedRows) {
     Choices &choices = builder.choices;
     bool wide = own.bytes() > 32 << 10;
     auto bytesWith = [&](int64_t count) {
@@ -96,6 +100,7 @@ struct Plan {
   int64_t streamedRows;
   Side own, streamed;
   Runs runs;
+  TileWalk walk;
   int64_t ownStages, stages;
 };
 
@@ -129,9 +134,7 @@ private:
     code.repeat(plan.runs.countOf(phase), {code.integer(0)},
                 [&](Int number, const Code::Values &position) -> Code::Values {
                   Work work{plan.runs.at(phase, number), number, {code, position[0]}};
-                  work.range =
-                      ownsKeys ? problem.queryTiles(code, work.first, OwnRows, plan.streamedRows)
-                               : problem.keyTiles(code, work.first, OwnRows, plan.streamedRows);
+                  work.range = plan.walk.of(phase, work.batch, work.head, work.first);
                   work.steps = work.range.count * (ownsKeys ? group : 1);
                   body(work);
                   return {work.position + work.steps};
@@ -244,6 +247,7 @@ void buildAttentionGrad(KernelBuilder &builder, const GradientProblem &problem,
                         llvm::ArrayRef<Memory> results) {
   for (bool ownsKeys : {false, true}) {
     Plan plan(builder, problem, ownsKeys);
+    plan.walk.skipDeadTiles(builder);
     addPhase(builder, plan.runs.blocks, plan.maps(),
              [&](Phase &phase) { Backward(phase, plan, results).build(); });
   }

@@ -8,7 +8,7 @@ namespace {
 
 int64_t decideKeys(Choices &choices, const AttentionProblem &problem) {
   return choices.number("tile_keys", Domain::oneOf({64, 128}), [&] {
-    bool roomy = problem.scale || problem.v.width <= 64;
+    bool roomy = problem.scale || (problem.v.width <= 64 && !problem.isHeavy());
     choices.because(llvm::formatv(
         "beside heads of {0}{1}, the registers hold the scores of {2} keys", problem.v.width,
         problem.scale ? "" : " and a score function", roomy ? 128 : 64));
@@ -23,7 +23,8 @@ struct Plan {
         q(problem.q, problem.batches, problem.heads, OwnRows),
         k(problem.k, problem.batches, problem.keyHeads, keys),
         v(problem.v, problem.batches, problem.keyHeads, keys),
-        runs(builder, "", problem.batches, problem.heads, problem.q.length, true) {
+        runs(builder, "", problem.batches, problem.heads, problem.q.length, true),
+        walk(problem, /*ownsKeys=*/false, OwnRows, keys) {
     Choices &choices = builder.choices;
     queryStages = choices.number("query_stages", Domain::between(1, 2), [] { return 2; });
     stages = choices.number("stages", Domain::between(LeastStages, MostStages), [&] {
@@ -45,6 +46,7 @@ struct Plan {
   int64_t keys;
   HeadTiles q, k, v;
   Runs runs;
+  TileWalk walk;
   /// Of the ring of queries, and of those of keys and values.
   int64_t queryStages, stages;
   bool pingPong;
@@ -81,7 +83,7 @@ private:
     code.repeat(plan.runs.countOf(phase), {code.integer(0)},
                 [&](Int number, const Code::Values &position) -> Code::Values {
                   Work work{plan.runs.at(phase, number), number, {code, position[0]}};
-                  work.range = problem.keyTiles(code, work.first, OwnRows, plan.keys);
+                  work.range = plan.walk.of(phase, work.batch, work.head, work.first);
                   body(work);
                   return {work.position + work.range.count};
                 });
@@ -113,7 +115,7 @@ private:
   void consume(const Work &work, Int consumer, const PingPong &pingPong) {
     Int zero = code.integer(0);
     Int warpRow = work.first + phase.warp * 16;
-    Softmax softmax(phase, problem, work.head, warpRow, 16);
+    Softmax softmax(phase, problem, work.batch, work.head, warpRow, 16);
     auto startScores = [&](Int position) {
       scores.add({plan.q.tile.at(queries.stage(work.number)), consumer * GroupRows},
                  {plan.k.tile.at(keys.stage(position)), zero}, code.getFalse());
@@ -171,7 +173,7 @@ private:
     }));
     queries.release(work.number);
     Fragment result = mixed.read();
-    softmax.finish(result, lse, work.batch);
+    softmax.finish(result, lse);
     storeRows(phase, WarpProduct(phase), result, op.getOut(), out, work.batch, work.head, warpRow);
   }
 
@@ -190,6 +192,7 @@ private:
 
 void buildAttention(KernelBuilder &builder, const AttentionProblem &problem, AttentionOp op) {
   Plan plan(builder, problem);
+  plan.walk.skipDeadTiles(builder);
   Memory out = builder.placeFor(storedForm(op.getOut()));
   Memory lse = builder.placeFor(op.getLse());
   addPhase(builder, plan.runs.blocks, {*plan.q.map, *plan.k.map, *plan.v.map},
