@@ -106,7 +106,22 @@ def save_from_torch():
     np.testing.assert_equal(saved, {name: each.numpy() for name, each in loss.state_dict().items()})
 
 
-@pytest.mark.parametrize("program", ["use_a_gpu", "keep_the_callers_context", "save_from_torch"])
+def generate_as_it_trains():
+    sizes = dict(n_layers=1, d_model=16, n_heads=1, n_kv_heads=1, max_seq_len=8, batch_size=1)
+    model = ncc.compile("nano", target="cuda", entries=["init", "loss", "train_step"], **sizes)
+    model.init(seed=0)
+    for _ in range(2):
+        [sample] = model.generate([[3, 1, 4, 1, 5]], 4)
+        ids = np.array([[3, 1, 4, 1, 5, *sample.tokens]])
+        row = {"tokens": ids[:, :-1], "targets": ids[:, 1:]}
+        losses = model.loss(**row)["token_losses"]
+        np.testing.assert_allclose(sample.logprobs, -losses[0, 4:], atol=1e-4)
+        model.train_step(**row, learning_rate=0.1)
+
+
+@pytest.mark.parametrize(
+    "program", ["use_a_gpu", "keep_the_callers_context", "save_from_torch", "generate_as_it_trains"]
+)
 def test_on_the_simulator(root, tmp_path, program):
     simulator = os.path.join(os.environ.get("NCC_PREFIX", ""), "ptxsim")
     if not os.path.isdir(simulator):

@@ -170,6 +170,19 @@ def test_chat(server):
     assert (ended.message.content, ended.finish_reason) == ("", "stop")
 
 
+def test_the_calculator_answers_in_sample_and_serve(server, serving, ncc, run):
+    # The fourth and the third token from the last are around a call.
+    call = [296, *b"1/8", 297]
+    answer = "<|output_start|>0.125<|output_end|>"
+    assert server.complete(call, **GREEDY).startswith(answer)
+    command = [ncc, "sample", run, "--prompt-ids=" + ",".join(map(str, call)), "--threads=1"]
+    command += ["--max-tokens=9", "--temperature=0"]
+    assert answer.encode() in subprocess.check_output(command)
+    assert b"0.125" not in subprocess.check_output([*command, "--no-calculator"])
+    with serving("--no-calculator") as plain:
+        assert "0.125" not in plain.complete(call, **GREEDY)
+
+
 def test_a_full_context(server):
     create = server.client().completions.create
     reply = create(model="tiny", prompt=[5] * (CONTEXT - 2), max_tokens=50, temperature=0)

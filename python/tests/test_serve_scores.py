@@ -231,11 +231,11 @@ def test_lm_evaluation_harness_gives_the_scores_of_its_own_back_end(monkeypatch)
         },
     }
 
-    def evaluate(model, **arguments):
+    def evaluate(back_end, **arguments):
         tasks = [
             common | each | {"task": kind, "output_type": kind} for kind, each in kinds.items()
         ]
-        return lm_eval.simple_evaluate(model, arguments, tasks, device="cpu", bootstrap_iters=0)
+        return lm_eval.simple_evaluate(back_end, arguments, tasks, device="cpu", bootstrap_iters=0)
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with serving("imported") as server:
