@@ -18,7 +18,9 @@ import numpy as np
 import ncc
 
 Task = dict[str, Any]
-SUMS = [{"question": f"What is {a}+{b}?", "answer": a + b} for a in range(10) for b in range(10)]
+SUMS: list[Task] = [
+    {"question": f"What is {a}+{b}?", "answer": a + b} for a in range(10) for b in range(10)
+]
 
 
 def reward(task: Task, reply: str) -> float:
@@ -115,7 +117,7 @@ def main() -> None:
         parser.error(f"--length is less than the longest prompt's {longest} tokens")
 
     rows = given.questions * given.samples
-    keywords = {"batch_size": rows, "threads": given.threads, "target": given.target}
+    keywords: dict[str, Any] = dict(batch_size=rows, threads=given.threads, target=given.target)
     if folder:
         options = [f"--length={length}"]
         model = ncc.compile(folder, entries=["train_step"], options=options, **keywords)

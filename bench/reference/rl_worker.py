@@ -1,4 +1,4 @@
-"""Takes one step of RL on a nanochat checkpoint for each line that it reads. See bench/rl.
+"""Takes one step of RL on a nanochat checkpoint for each line that it reads. See bench/rl-step.
 
 Both sides draw `tokens` tokens at top-k 50 for each sample, and take one optimizer step on them.
 """

@@ -131,6 +131,7 @@ class Decoder:
 
     def __init__(self, source: str, options: list[str], threads: int | None) -> None:
         self._handle = c_void_p()
+        self._calls = 0
         self._tokenizer: tuple[tuple[StrPath, int], Tokenizer] | None = None
         key = None if "--no-cache" in options else source
         with (
@@ -238,9 +239,10 @@ class Decoder:
         calculator: bool = False,
     ) -> None:
         """Nothing tells of a write through a live view, so each call takes the weights anew."""
-        lent = (_Weight * len(weights))(
-            *((os.fsencode(name), each.ctypes.data, each.nbytes) for name, each in weights.items())
-        )
+        lent = (_Weight * len(weights))()
+        for index, (name, each) in enumerate(weights.items()):
+            lent[index] = _Weight(os.fsencode(name), each.ctypes.data, each.nbytes)
+        self._calls += 1
         ends = [] if end_ids is None else _ids_of("end_ids", end_ids)
         call(
             "decoder_begin",
@@ -258,8 +260,10 @@ class Decoder:
     ) -> Iterator[tuple[int, list[_Event]]]:
         """The stream and the tokens of each request, as it ends."""
         tokens: defaultdict[int, list[_Event]] = defaultdict(list)
-        unfinished = 0
+        unfinished, own = 0, self._calls
         while True:
+            if self._calls != own:
+                raise Error("progress may not generate or score with the same model")
             for ids, request in itertools.islice(requests, 2 * _BATCH - unfinished):
                 call("decoder_add", self._handle, *ids.buffer_info(), byref(request))
                 unfinished += 1

@@ -197,6 +197,7 @@ def test_the_calculator_answers_in_the_row_that_calls_it(model, markers):
         (lambda model: model.score([[1] * 50]), "50 tokens, but the model holds 48"),
         (lambda model: model.score([[1, 2]], start=0), "start of sequence 0 must be"),
         (lambda model: model.score([[1, 2]], start=[1, 1]), "1 sequences, but 2 starts"),
+        (lambda model: model.score([[1, 2]], 1, lambda _: model.score([])), "progress may not"),
     ],
 )
 def test_a_refusal_leaves_nothing_behind(model, call, message):
