@@ -327,7 +327,7 @@ static bool reserves(const Parts &parts, StringRef entry, StringRef name) {
   if (name.consume_front("first.") || name.consume_front("second.") || name.consume_front("grad."))
     return parts.all.contains(name.str());
   return entry == "train_step" &&
-         (name == "step" ||
+         (name == "step" || name == trace::RateMetric || name == trace::NormMetric ||
           llvm::is_contained(
               llvm::map_range(trainingSchema().keys, [](auto &key) { return key.name; }), name));
 }

@@ -97,6 +97,8 @@ static void traceTrainStep(const Network &network, Entry &entry) {
   Step step(network.config(), entry, parameters, gradients, convert(index, Element::F32));
   network.update(step);
   entry.result("step", index + 1);
+  for (const auto &[name, value] : step.metrics())
+    entry.result(name, value);
 }
 
 void traceEntries(const Network &network, llvm::function_ref<bool(StringRef)> wanted) {

@@ -70,6 +70,10 @@ struct Parameter {
   Initializer initial;
 };
 
+/// The metrics that every optimizer reports. The first has a prefix so that results which are fed
+/// to the next step by name leave the hyperparameter `learning_rate` alone.
+constexpr const char *RateMetric = "metric.learning_rate", *NormMetric = "grad_norm";
+
 /// What an optimizer sees of `train_step`. State and hyperparameters become arguments as it asks
 /// for them.
 class Step {
@@ -83,6 +87,9 @@ public:
   Tensor state(const Name &name, Sizes shape) { return entry.state(name, shape); }
   /// Gives a parameter or a state its next value.
   void replace(const Name &name, Tensor value) { entry.result(name, value); }
+  /// Adds a result of rank 0, which `ncc train` logs.
+  void report(const Name &name, Tensor value) { reported.add(name, value); }
+  const Scope &metrics() const { return reported; }
 
   const Scope parameters, gradients;
   /// How many steps came before this one, as an f32.
@@ -91,7 +98,7 @@ public:
 private:
   const Config &config;
   Entry &entry;
-  Scope hyperparameters;
+  Scope hyperparameters, reported;
 };
 
 /// A preset's values, where they differ from the family's defaults.

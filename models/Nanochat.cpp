@@ -167,41 +167,59 @@ static std::vector<Key> ownKeys() {
 
 namespace {
 
+/// The options of upstream's training script.
+struct Recipe {
+  int64_t depth = 0, headSize = 128, length = 2048;
+  std::string pattern = "SSSL";
+  std::optional<double> rows, steps;
+};
+
+/// Upstream's scaling laws: the depth sets the width, the batch, the steps, the rates and decay.
+Overrides scaledPreset(const Config &defaults, const Recipe &recipe) {
+  auto headsOf = [&](int64_t layers) { return ceilDiv(64 * layers, recipe.headSize); };
+  auto matrixWeights = [&](int64_t layers) {
+    int64_t heads = headsOf(layers), width = recipe.headSize * heads;
+    int64_t gates = ceilDiv(layers, 2) * heads * ValueGateChannels;
+    return 12.0 * layers * width * width + gates + defaults.number("vocab_size") * width;
+  };
+  double weights = matrixWeights(recipe.depth), growth = weights / matrixWeights(12);
+  double tokens = recipe.rows ? *recipe.rows * recipe.length
+                              : std::exp2(std::nearbyint(19 + 0.383 * std::log2(growth)));
+  double scale = std::sqrt(tokens / 0x1p19);
+  int64_t heads = headsOf(recipe.depth);
+  Overrides overrides = {{"n_layer", recipe.depth},
+                         {"n_embd", recipe.headSize * heads},
+                         {"n_head", heads},
+                         {"n_kv_head", heads},
+                         {"sequence_len", recipe.length},
+                         {"window_pattern", recipe.pattern},
+                         {"batch_size", tokens / recipe.length},
+                         {"total_steps", recipe.steps.value_or(std::floor(12 * weights / tokens))},
+                         {"weight_decay", defaults.number("weight_decay") * scale / growth}};
+  for (StringRef rate : {"embedding_lr", "unembedding_lr", "matrix_lr", "scalar_lr"})
+    overrides.emplace_back(rate, defaults.number(rate) * scale);
+  return overrides;
+}
+
 class Nanochat final : public Family {
 public:
   Nanochat()
       : Family("nanochat", "sequence_len", withCommonKeys(32, withDocumentKeys(ownKeys()))) {}
 
-  std::vector<std::string> presetNames() const override { return {"d<depth>"}; }
+  std::vector<std::string> presetNames() const override { return {"d<depth>", "runcpu"}; }
 
-  /// Upstream's scaling laws: the depth sets the width, the batch, the steps, the rates and decay.
   std::optional<Overrides> preset(StringRef name) const override {
+    // Upstream's runs/runcpu.sh.
+    if (name == "runcpu")
+      return scaledPreset(
+          Config(*this),
+          {.depth = 6, .headSize = 64, .length = 512, .pattern = "L", .rows = 32, .steps = 5000});
     int64_t depth = 0;
     if (!name.consume_front("d") || name.getAsInteger(10, depth))
       return std::nullopt;
     if (depth < 1 || depth > MaxLayers)
       return Overrides{{"n_layer", depth}}; // Refused with that key's range.
-
-    const Config defaults(*this);
-    auto matrixWeights = [&](int64_t layers) {
-      int64_t heads = ceilDiv(layers, 2), width = 128 * heads;
-      int64_t gates = ceilDiv(layers, 2) * heads * ValueGateChannels;
-      return 12.0 * layers * width * width + gates + defaults.number("vocab_size") * width;
-    };
-    double weights = matrixWeights(depth), growth = weights / matrixWeights(12);
-    double tokens = std::exp2(std::nearbyint(19 + 0.383 * std::log2(growth)));
-    double scale = std::sqrt(tokens / 0x1p19);
-    int64_t heads = ceilDiv(depth, 2);
-    Overrides overrides = {{"n_layer", depth},
-                           {"n_embd", 128 * heads},
-                           {"n_head", heads},
-                           {"n_kv_head", heads},
-                           {"batch_size", tokens / defaults.number("sequence_len")},
-                           {"total_steps", std::floor(12 * weights / tokens)},
-                           {"weight_decay", defaults.number("weight_decay") * scale / growth}};
-    for (StringRef rate : {"embedding_lr", "unembedding_lr", "matrix_lr", "scalar_lr"})
-      overrides.emplace_back(rate, defaults.number(rate) * scale);
-    return overrides;
+    return scaledPreset(Config(*this), {.depth = depth});
   }
 
   llvm::Error validate(const Config &config) const override {
@@ -295,6 +313,7 @@ public:
     adamw("backout", smearRate, 0.8, 0.95, 0);
 
     Scope settings = muonSettings(step, left, factor);
+    step.report(RateMetric, settings["rate"]);
     for (const auto &[parameter, weight] : step.parameters) {
       if (!parameter.starts_with("transformer.h."))
         continue;
@@ -307,6 +326,7 @@ public:
       step.replace("first." + parameter, next[1]);
       step.replace("second." + parameter, next[2]);
     }
+    gradientNorm(step);
   }
 };
 

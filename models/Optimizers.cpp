@@ -32,19 +32,27 @@ Tensor cosineSchedule(Step &step) {
   Tensor done = min(elapsed / max(total - warmup, 1), 1);
   Tensor wave = (1 + cos(std::numbers::pi * done)) / 2;
   Tensor falling = least + (1 - least) * wave;
-  return peak * select(step.index < warmup, rising, falling);
+  Tensor rate = peak * select(step.index < warmup, rising, falling);
+  step.report(RateMetric, rate);
+  return rate;
 }
 
 static Tensor sumOfSquares(Tensor x) { return sumAll(x * x); }
 
-Tensor clipFactor(Step &step) {
+Tensor gradientNorm(Step &step) {
   std::optional<Tensor> total;
   for (const auto &[name, gradient] : step.gradients) {
     Tensor squares = call("sum_of_squares", sumOfSquares, gradient);
     total = total ? *total + squares : squares;
   }
-  Tensor limit = step["grad_clip_norm"];
-  return total ? limit / max(sqrt(*total), limit) : full({}, 1);
+  Tensor joint = total ? sqrt(*total) : full({}, 0);
+  step.report(NormMetric, joint);
+  return joint;
+}
+
+Tensor clipFactor(Step &step) {
+  Tensor joint = gradientNorm(step), limit = step["grad_clip_norm"];
+  return limit / max(joint, limit);
 }
 
 /// 1 / (1 - beta^count). Written with tanh, the difference keeps its digits when beta is near 1.

@@ -13,7 +13,11 @@ std::vector<Key> withCosineAdamKeys(double learningRate, int64_t warmupSteps, in
                                     std::vector<Key> own);
 
 /// The learning rate: a linear warm-up from zero, then a cosine down to `min_lr_ratio` of the peak.
+/// The step reports it.
 Tensor cosineSchedule(Step &step);
+
+/// The joint norm of all gradients. The step reports it.
+Tensor gradientNorm(Step &step);
 
 /// What all gradients must be multiplied by for their joint norm to be at most `grad_clip_norm`.
 Tensor clipFactor(Step &step);

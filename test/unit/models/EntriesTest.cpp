@@ -144,7 +144,8 @@ TEST_F(Entries, MuonMovesNothingWithoutAGradient) {
   Config nano = configOf("nano", {"d_model=8", "n_layers=1", "vocab_size=5", "batch_size=1"});
   for (const Config &config : {nano, tinyNanochat()})
     for (const auto &[name, elements] : run(config, "train_step"))
-      EXPECT_THAT(elements, Each(name == "step" ? 1 : 0)) << name;
+      if (name != "metric.learning_rate")
+        EXPECT_THAT(elements, Each(name == "step" ? 1 : 0)) << name;
 }
 
 TEST_F(Entries, NanochatWarmsUpHoldsAndWarmsDown) {
