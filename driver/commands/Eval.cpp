@@ -53,7 +53,10 @@ struct Totals {
 
 } // namespace
 
-void evalCommand(const InferOptions &model, const EvalOptions &options) {
+void evalCommand(InferOptions model, const EvalOptions &options) {
+  for (const std::string &path : options.data.paths)
+    if (!model.fallbackTokenizer)
+      model.fallbackTokenizer = tokenizerOfFile(path);
   OpenCheckpoint checkpoint(model, {RowsAtOnce}, 1);
   const DecoderLimits &limits = checkpoint.decoder().limits();
   Corpus corpus(options.data, checkpoint.tokenizer, static_cast<int>(model.request.threads));

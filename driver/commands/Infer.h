@@ -35,8 +35,8 @@ struct EvalOptions {
   int64_t maxTokens = INT32_MAX;
 };
 
-void sampleCommand(InferOptions model, const SampleOptions &options);
+void sampleCommand(InferOptions model, SampleOptions options);
 void serveCommand(const InferOptions &model, ServeOptions options);
-void evalCommand(const InferOptions &model, const EvalOptions &options);
+void evalCommand(InferOptions model, const EvalOptions &options);
 
 } // namespace nc

@@ -54,7 +54,7 @@ static void warnOfUnreadMatrices(const Artifact &artifact, const std::string &pa
 OpenCheckpoint::OpenCheckpoint(const InferOptions &options, std::vector<int64_t> rows,
                                int64_t sequences)
     : folder(openCheckpointAsInput(options.request.model)),
-      tokenizer(options.tokenizer.empty() ? tokenizerOfCheckpoint(folder).value_or(Tokenizer())
+      tokenizer(options.tokenizer.empty() ? tokenizerOfCheckpoint(folder, options.fallbackTokenizer)
                                           : loadTokenizerFor(folder, options.tokenizer)) {
   int64_t mostRows = std::ranges::max(rows);
   loaded = compile(options, folder, std::move(rows), sequences);

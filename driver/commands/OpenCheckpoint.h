@@ -19,6 +19,8 @@ struct InferOptions {
   CompileOptions compile;
   /// By default the checkpoint's.
   std::string tokenizer;
+  /// For a checkpoint that has none.
+  std::optional<Tokenizer> fallbackTokenizer;
   bool uncached = false;
   Profile *profile = nullptr;
 };

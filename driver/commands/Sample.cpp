@@ -5,6 +5,7 @@
 #include "harness/data/hf/Pipeline.h"
 #include "harness/serve/Prompts.h"
 #include "harness/serve/TextStream.h"
+#include "harness/train/Checkpoint.h"
 #include "runtime/support/Clock.h"
 #include "runtime/support/Files.h"
 
@@ -163,16 +164,23 @@ private:
 
 } // namespace
 
-void sampleCommand(InferOptions model, const SampleOptions &options) {
+void sampleCommand(InferOptions model, SampleOptions options) {
   if (llvm::is_contained(options.stops, ""))
     throw UsageError("--stop takes a text that is not empty");
   std::vector<uint32_t> ids =
       options.promptIds ? parseIds(*options.promptIds) : std::vector<uint32_t>();
+  // Ids go in and come out without a tokenizer.
+  if (!ids.empty() && options.stops.empty())
+    model.fallbackTokenizer.emplace();
   int64_t atOnce = std::min(options.samples, MostAtOnce);
   Profile profile;
   model.profile = options.profile ? &profile : nullptr;
   OpenCheckpoint checkpoint(model, doublingUpTo(atOnce), atOnce);
   profile.clear();
+  if (!options.printIds && model.tokenizer.empty() && lacksTokenizer(checkpoint.folder)) {
+    std::fputs("ncc: note: the checkpoint has no tokenizer, so these are ids\n", stderr);
+    options.printIds = true;
+  }
   const Tokenizer &tokenizer = checkpoint.tokenizer;
   Engine engine(checkpoint.decoder(), tokenizer, options.engine);
   Sample sample(engine, options);

@@ -41,6 +41,15 @@ bool ncc_tokenizer_encode_chat(const Tokenizer *tokenizer, const ChatMessage::Ro
   });
 }
 
+bool ncc_tokenizer_byte_lengths(const Tokenizer *tokenizer, Answer *answer) {
+  return answer->with([&] {
+    std::vector<uint32_t> lengths(tokenizer->size());
+    for (uint32_t id = 0; id < lengths.size(); ++id)
+      lengths[id] = tokenizer->bytesOf(id).size();
+    return lengths;
+  });
+}
+
 bool ncc_tokenizer_decode(const Tokenizer *tokenizer, const uint32_t *ids, size_t count,
                           bool skipsSpecial, Answer *answer) {
   return answer->with([&] {

@@ -2,6 +2,7 @@
 #include "harness/commands/Commands.h"
 
 #include "harness/commands/Bench.h"
+#include "harness/commands/Compare.h"
 #include "harness/commands/Job.h"
 #include "harness/commands/Run.h"
 #include "harness/commands/Tokenize.h"
@@ -111,6 +112,16 @@ void addTrain(CLI::App &app, const ModelLoader &loader) {
   addDebugOptions(command, options.cpu);
 }
 
+void addReport(CLI::App &app) {
+  auto options = std::make_shared<CompareOptions>();
+  CLI::App &command = *app.add_subcommand("report", "Plot the metrics of runs side by side");
+  command.add_option("RUN", options->runs, "The folders of the runs")->required();
+  command.add_option("-o,--output", options->output, "The page")
+      ->required()
+      ->type_name("FILE.html");
+  command.callback([=] { compareCommand(*options); });
+}
+
 void addTokenizer(CLI::App &app) {
   CLI::App &group = *app.add_subcommand("tokenizer", "Train a tokenizer, or encode text with one");
   group.require_subcommand(1);
@@ -180,6 +191,7 @@ void addRunCommands(CLI::App &app, const ModelLoader &loader) {
   addRun(app, loader);
   addBench(app, loader);
   addTrain(app, loader);
+  addReport(app);
   addTokenizer(app);
 }
 

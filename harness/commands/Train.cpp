@@ -56,10 +56,9 @@ bool openCheckpoints(const ModelLoader &loader, TrainOptions &options,
 Tokenizer chooseTokenizer(const TrainOptions &options, const std::optional<ResumePoint> &resumed) {
   const std::string &checkpoint = resumed ? resumed->checkpoint : options.initFrom;
   if (options.tokenizer.empty()) {
-    std::optional<Tokenizer> inherited;
-    if (!checkpoint.empty())
-      inherited = tokenizerOfCheckpoint(checkpoint);
-    return inherited ? *inherited : options.data.tokenizer().value_or(Tokenizer());
+    std::optional<Tokenizer> ofData = options.data.tokenizer();
+    return checkpoint.empty() ? ofData.value_or(Tokenizer())
+                              : tokenizerOfCheckpoint(checkpoint, ofData);
   }
   Tokenizer given = loadTokenizerFor(checkpoint, options.tokenizer);
   if (!checkpoint.empty() && !isTokenizerOfCheckpoint(checkpoint, given))
@@ -254,6 +253,7 @@ void trainCommand(const ModelLoader &loader, TrainOptions options) {
     compareLoops(*resumed, state);
     state.step = resumed->state.step;
     state.loss = resumed->state.loss;
+    state.scalars = resumed->state.scalars;
   }
 
   // The model was compiled before the data could say how many steps an epoch has.

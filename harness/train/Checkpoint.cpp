@@ -4,6 +4,7 @@
 #include "runtime/support/Inputs.h"
 #include "runtime/support/Json.h"
 
+#include <cmath>
 #include <filesystem>
 #include <fmt/core.h>
 
@@ -18,6 +19,8 @@ void writeLoopState(const std::string &folder, const LoopState &state) {
                  {"overrides", state.overrides}, {"data", toJson(state.data)}};
   if (state.length > 0)
     fields["length"] = state.length;
+  for (const auto &[name, value] : state.scalars)
+    fields["metrics"][name] = value;
   sealCheckpoint(folder, printJson(fields));
 }
 
@@ -52,7 +55,17 @@ void noteEditedModel(const std::string &checkpoint) {
     fmt::print(stderr, "note: {}/model.mlir has been edited since it was saved\n", checkpoint);
 }
 
-std::optional<Tokenizer> tokenizerOfCheckpoint(const std::string &checkpoint) {
+bool lacksTokenizer(const std::string &checkpoint) {
+  auto has = [&](const char *name) {
+    std::error_code ignored;
+    return fs::exists(checkpoint + name, ignored);
+  };
+  // These are what nanochat and Hugging Face call a model's description.
+  return !has("/tokenizer.json") && (has("/source/meta.json") || has("/source/config.json"));
+}
+
+Tokenizer tokenizerOfCheckpoint(const std::string &checkpoint,
+                                const std::optional<Tokenizer> &fallback) {
   std::error_code ignored;
   std::string path = checkpoint + "/tokenizer.json";
   if (fs::exists(path, ignored))
@@ -60,7 +73,11 @@ std::optional<Tokenizer> tokenizerOfCheckpoint(const std::string &checkpoint) {
   if (wasSavedOtherwise(checkpoint, "tokenizer.json", Tokenizer().serialize()))
     throw Error(path + " is missing, and the model was not trained on bytes; name its tokenizer "
                        "with --tokenizer");
-  return std::nullopt;
+  if (!fallback && lacksTokenizer(checkpoint))
+    throw Error(checkpoint +
+                " was imported without its tokenizer, so it cannot read or write "
+                "text; name one with --tokenizer, or give token files or --prompt-ids");
+  return fallback.value_or(Tokenizer());
 }
 
 Tokenizer loadTokenizerFor(const std::string &checkpoint, const std::string &path) {
@@ -89,8 +106,12 @@ std::optional<LoopState> readLoopState(const std::string &checkpoint) {
   std::string path = checkpoint + "/state.json";
   Json file = parseJson(*text, path);
   try {
+    std::vector<std::pair<std::string, double>> scalars;
+    for (const auto &[name, value] : file["metrics"].items())
+      scalars.emplace_back(name, value.is_null() ? NAN : value.get<double>());
     return LoopState{.step = file.at("step"),
                      .loss = file.at("loss"),
+                     .scalars = scalars,
                      .seed = file.at("seed"),
                      .threads = file.at("threads"),
                      .length = file.value("length", int64_t{0}),

@@ -12,6 +12,8 @@ namespace nc {
 struct LoopState {
   int64_t step = 0;
   double loss = 0;
+  /// The other scalars of that step, for its line of metrics.
+  std::vector<std::pair<std::string, double>> scalars;
   int64_t seed = 0;
   /// The threads that the model was compiled for.
   int64_t threads = 0;
@@ -41,8 +43,12 @@ struct Checkpoint {
 std::string openCheckpointAsInput(const std::string &path);
 void noteEditedModel(const std::string &checkpoint);
 
-/// Nothing if it was saved without one. Throws if the one that it was saved with is gone.
-std::optional<Tokenizer> tokenizerOfCheckpoint(const std::string &checkpoint);
+/// Whether it was imported without its tokenizer, so that nothing says what its ids mean.
+bool lacksTokenizer(const std::string &checkpoint);
+/// If it was saved without one, `fallback` or else bytes. Throws if that would be a guess: the one
+/// that it was saved with is gone, or it lacks one and there is no `fallback`.
+Tokenizer tokenizerOfCheckpoint(const std::string &checkpoint,
+                                const std::optional<Tokenizer> &fallback);
 /// A Hugging Face file that comes with no chat template and no special ids gets the checkpoint's,
 /// if the two have one vocabulary. `checkpoint` may be empty.
 Tokenizer loadTokenizerFor(const std::string &checkpoint, const std::string &path);

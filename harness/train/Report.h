@@ -1,7 +1,9 @@
-// A training run as one self-contained web page.
+// A training run, or several side by side, as one self-contained web page.
 #pragma once
 
-#include "harness/train/RunFolder.h"
+#include "harness/train/Metrics.h"
+
+#include <map>
 
 namespace nc {
 
@@ -15,5 +17,16 @@ struct RunReport {
 };
 
 std::string renderReport(const RunReport &report, std::span<const StepMetrics> metrics);
+
+struct ComparedRun {
+  std::string name;
+  std::vector<StepMetrics> metrics;
+  /// Values as text, by key.
+  std::map<std::string, std::string> config;
+};
+
+/// A chart for each metric with a curve for each run, and the keys in which their configs differ.
+/// Each run must have a line of metrics.
+std::string renderComparison(std::span<const ComparedRun> runs);
 
 } // namespace nc

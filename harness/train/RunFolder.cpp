@@ -1,8 +1,9 @@
 #include "harness/train/RunFolder.h"
 
+#include "runtime/support/Error.h"
 #include "runtime/support/Inputs.h"
-#include "runtime/support/Json.h"
 
+#include <algorithm>
 #include <cstring>
 #include <fcntl.h>
 #include <filesystem>
@@ -52,27 +53,6 @@ void move(const std::string &from, const std::string &to) {
   fs::rename(from, to, problem);
   if (problem)
     throw Error("cannot rename " + from + " to " + to + ": " + problem.message());
-}
-
-std::string lineOf(const StepMetrics &metrics) {
-  std::string line = fmt::format(R"({{"step": {}, "loss": {})", metrics.step, metrics.loss);
-  if (metrics.validation)
-    line += fmt::format(R"(, "val_loss": {}, "val_bpb": {})", metrics.validation->loss,
-                        metrics.validation->bitsPerByte);
-  return line + "}\n";
-}
-
-/// Nothing for a line that a crash has cut off.
-std::optional<StepMetrics> parseLine(std::string_view text) {
-  try {
-    Json line = parseJson(text, "");
-    StepMetrics metrics{line.at("step"), line.at("loss")};
-    if (line.contains("val_loss"))
-      metrics.validation = Evaluation{line.at("val_loss"), line.at("val_bpb")};
-    return metrics;
-  } catch (const std::exception &) {
-    return std::nullopt;
-  }
 }
 
 } // namespace
@@ -148,13 +128,8 @@ void RunFolder::rewind(int64_t step) {
   }
   if (!fs::exists(root + "/metrics.jsonl"))
     return;
-  std::string text = readFile(root + "/metrics.jsonl");
-  for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
-    end = std::min(text.find('\n', start), text.size());
-    std::optional<StepMetrics> line = parseLine(std::string_view(text).substr(start, end - start));
-    if (line && line->step <= step)
-      lines.push_back(*line);
-  }
+  lines = readMetrics(root + "/metrics.jsonl");
+  std::erase_if(lines, [&](const StepMetrics &line) { return line.step > step; });
   rewriteMetrics();
 }
 

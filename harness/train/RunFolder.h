@@ -2,16 +2,9 @@
 #pragma once
 
 #include "harness/train/Checkpoint.h"
-#include "harness/train/LanguageModel.h"
+#include "harness/train/Metrics.h"
 
 namespace nc {
-
-/// One line of metrics.jsonl.
-struct StepMetrics {
-  int64_t step = 0;
-  double loss = 0;
-  std::optional<Evaluation> validation;
-};
 
 class RunFolder {
 public:

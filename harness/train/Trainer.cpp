@@ -51,7 +51,7 @@ class Trainer {
 public:
   Trainer(const TrainingRun &run, RunFolder &folder)
       : run(run), folder(folder), schedule(withDefaults(run.schedule)), state(run.state),
-        savedStep(state.step), progress(scaleOf(run)) {}
+        savedStep(state.step), progress(scaleOf(run)), scalars(run.trainStep) {}
 
   TrainingResult train() {
     try {
@@ -81,6 +81,7 @@ public:
 
 private:
   bool atEnd() const { return state.step >= schedule.lastStep(); }
+  int64_t tokensPerStep() const { return run.trainStep.rows() * run.trainStep.length(); }
 
   /// Every so many steps, or if that is 0, by the clock.
   bool isDue(int64_t every, int64_t last, double seconds) const {
@@ -105,10 +106,13 @@ private:
     state.loss = run.trainStep.run(batch)[0];
     if (!std::isfinite(state.loss))
       failNonFinite("the loss");
+    state.scalars = scalars.read();
+    double seconds = secondsSince(start);
+    tokensPerSecond = std::round(100 * static_cast<double>(tokensPerStep()) / seconds) / 100;
     // Only now has the newest checkpoint shown that it gives a loss, so that older ones can go.
     if (savedStep == state.step - 1)
       folder.keepNewest(schedule.keep);
-    progress.update(state.step, state.loss, secondsSince(start));
+    progress.update(state.step, state.loss, seconds);
   }
 
   void save() {
@@ -140,7 +144,10 @@ private:
     bool logged = !lines.empty() && lines.back().step == state.step;
     bool due =
         atEnd() || (state.step % schedule.evalEvery == 0 && !(logged && lines.back().validation));
-    StepMetrics line{state.step, state.loss};
+    StepMetrics line = logged ? lines.back() : StepMetrics{state.step, state.loss, state.scalars};
+    line.validation.reset();
+    if (!logged && tokensPerSecond)
+      line.scalars.emplace_back(SpeedMetric, *tokensPerSecond);
     if (run.loss && due)
       line.validation =
           evaluate(*run.loss, run.validation, run.tokenizer,
@@ -191,11 +198,10 @@ private:
   }
 
   void writeReport() const {
-    int64_t tokensPerStep = run.trainStep.rows() * run.trainStep.length();
     RunReport report{run.title,
                      {{"Parameters", withCommas(parameterCount(run.trainStep.entry))},
                       {"Steps", withCommas(state.step) + " of " + withCommas(schedule.totalSteps)},
-                      {"Tokens in a step", withCommas(tokensPerStep)},
+                      {"Tokens in a step", withCommas(tokensPerStep())},
                       {"Tokens of training data", withCommas(state.data.tokens)},
                       {"Rows", state.data.describeRows()},
                       {"Seed", std::to_string(state.seed)}},
@@ -211,6 +217,9 @@ private:
   int64_t savedStep;
   StopSignal stop;
   Progress progress;
+  StepScalars scalars;
+  /// Of the last step, if this process has made one.
+  std::optional<double> tokensPerSecond;
 
   bool canSample = run.sample != nullptr;
   std::map<int64_t, std::string> samples;

@@ -23,6 +23,7 @@ def library() -> ctypes.CDLL:
         "tokenizer_open": (c_char_p, POINTER(c_void_p)),
         "tokenizer_encode": (c_void_p, *items),
         "tokenizer_encode_chat": (c_void_p, c_void_p, c_void_p, *items),
+        "tokenizer_byte_lengths": (c_void_p,),
         "tokenizer_decode": (c_void_p, *items, c_bool),
         "decoder_open": (c_char_p, c_int64, c_int64, POINTER(c_void_p)),
         "decoder_begin": (c_void_p, *items, c_void_p, *items, c_bool),

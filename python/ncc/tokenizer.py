@@ -82,6 +82,10 @@ class Tokenizer:
         ids = call("tokenizer_encode_chat", self._handle, roles, contents, sizes, count)
         return array.array("I", ids).tolist()
 
+    def byte_lengths(self) -> list[int]:
+        """The bytes of text that each id stands for, which is 0 for a special token."""
+        return array.array("I", call("tokenizer_byte_lengths", self._handle)).tolist()
+
     def decode(self, ids: Iterable[SupportsIndex], skip_special_tokens: bool | None = None) -> str:
         """The text of these ids, with U+FFFD for bytes that belong to no character.
 

@@ -195,7 +195,19 @@ def test_checkpoint_round_trip_gives_the_same_logits(run, bpe, capsys):
     assert capsys.readouterr().err == ""
     meta = json.loads(Path("base/base_checkpoints/d2/meta_000012.json").read_text())
     architecture = {key: SMALL[key] for key in SMALL.keys() - {"model", "batch_size"}}
-    assert meta == {"step": 12, "model_config": architecture | {"window_pattern": "SSSL"}}
+    inherited = meta.pop("user_config")
+    assert [inherited[f"{key}_lr"] for key in ("embedding", "unembedding", "matrix")] == [
+        0.3,
+        0.008,
+        0.02,
+    ]
+    assert meta == {
+        "step": 12,
+        "model_config": architecture | {"window_pattern": "SSSL"},
+        "max_seq_len": 16,
+        "device_batch_size": 2,
+        "total_batch_size": 32,
+    }
     os.mkdir("base/tokenizer")
     os.rename("base/base_checkpoints/d2/tokenizer.pkl", "base/tokenizer/tokenizer.pkl")
     convert("import base/base_checkpoints/d2 -o back")
@@ -209,6 +221,54 @@ def test_checkpoint_round_trip_gives_the_same_logits(run, bpe, capsys):
     )
     assert before.std() > 0.1
     np.testing.assert_array_equal(before, after)
+
+
+def test_an_import_without_a_tokenizer_takes_ids_but_no_text(run, bpe, text, capsys):
+    convert(f"export {run} -o theirs")
+    os.remove("theirs/tokenizer.pkl")
+    convert("import theirs -o bare")
+    assert "found no tokenizer.pkl" in capsys.readouterr().err
+    run_compiler(["tokenizer", "encode", "--data", text, "--tokenizer", bpe, "-o", "text.tokens"])
+    quick = "--target reference --threads 1"
+    train = f"train bare {quick} --stop-at 1 --sample-tokens 0 --out tuned --data"
+    for line in (
+        f"sample bare {quick} --prompt Hi",
+        f"sample bare {quick} --prompt-ids 1 --stop a",
+        f"serve bare {quick} --port 0",
+        f"eval bare {quick} --data {text}",
+        f"{train} {text}",
+    ):
+        with pytest.raises(ncc.Error, match="bare was imported without its tokenizer"):
+            run_compiler(line.split())
+
+    def output(line):
+        return run_compiler(f"{line} {quick} --max-tokens 4".split())
+
+    ids = "--prompt-ids 320,5 --temperature 0"
+    assert output(f"sample bare {ids}") == output(f"sample {run} {ids} --print-ids")
+    assert output(f"sample bare --prompt Hi --tokenizer {bpe}") == output(
+        f"sample {run} --prompt Hi"
+    )
+    assert output("eval bare --data text.tokens") == output(f"eval {run} --data text.tokens")
+    Path("short.txt").write_text("A short text. " * 8)
+    run_compiler(f"tokenizer encode --data short.txt --tokenizer {bpe} -o short.tokens".split())
+    run_compiler(f"{train} short.tokens --set batch_size=1".split())
+    assert Tokenizer.read("tuned/step-000001/tokenizer.json") == Tokenizer.read(bpe)
+
+
+def test_tensorboard_reads_every_metric(run, refuses):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+    from tensorboard.util.tensor_util import make_ndarray
+
+    convert(f"tensorboard {run} -o events")
+    events = EventAccumulator("events", {"tensors": 0}).Reload()
+    lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    names = "loss learning_rate grad_norm tokens_per_s val_loss val_bpb".split()
+    assert sorted(events.Tags()["tensors"]) == sorted(names)
+    for name in names:
+        shown = {each.step: make_ndarray(each.tensor_proto) for each in events.Tensors(name)}
+        assert shown == {line["step"]: np.float32(line[name]) for line in lines if name in line}
+    refuses("tensorboard . -o out", "has no metrics.jsonl")
 
 
 def test_an_edited_model_is_not_exported(refuses):

@@ -17,6 +17,13 @@ from .tokenizers import SPECIAL_TOKENS, Tokenizer
 
 #: nanochat refuses any other key in `model_config`.
 MODEL_KEYS = "sequence_len vocab_size n_layer n_head n_kv_head n_embd window_pattern".split()
+#: What its training script and our config call alike.
+TRAINING_KEYS = (
+    "embedding_lr unembedding_lr matrix_lr scalar_lr weight_decay "
+    "warmup_steps warmdown_ratio final_lr_frac"
+).split()
+#: The rows that it puts on a device at once, by default.
+DEVICE_ROWS = 32
 SINCE_MARCH_2026 = ("smear_gate.weight", "smear_lambda", "backout_lambda")
 
 
@@ -113,10 +120,20 @@ def import_checkpoint(source: StrPath, output: StrPath, tokenizer: StrPath | Non
             converted = Path(scratch, "tokenizer.json")
             converted.write_bytes(vocabulary.serialize())
         else:
-            _warn("found no tokenizer.pkl, so text will be read as bytes; see --tokenizer")
+            _warn(
+                "found no tokenizer.pkl, so the checkpoint takes ids but no text; see --tokenizer"
+            )
         Path(scratch, "config.json").write_text(json.dumps(config))
         module = run_compiler(["trace", Path(scratch, "config.json")])
-        checkpoint.write(output, config, tensors, source=module, tokenizer=converted)
+        checkpoint.write(
+            output,
+            config,
+            tensors,
+            source=module,
+            tokenizer=converted,
+            # By this, commands know that a missing tokenizer does not stand for bytes.
+            source_files={"meta.json": meta.read_bytes()},
+        )
 
 
 def _refuse_edits(folder: Path, config: Mapping[str, Any]) -> None:
@@ -125,6 +142,23 @@ def _refuse_edits(folder: Path, config: Mapping[str, Any]) -> None:
         compile(config, entries=["forward"], batch_size=1, threads=1).restore(folder)
     except Error as error:
         raise Error(f"nanochat cannot run this model: {error}") from error
+
+
+def _describe(folder: Path, config: Mapping[str, Any]) -> dict[str, Any]:
+    """The model, and the rows, the batch and the rates that nanochat's fine-tuning inherits."""
+    state = read_json(folder / "state.json") if (folder / "state.json").exists() else {}
+    length, rows = state.get("length") or config["sequence_len"], config["batch_size"]
+    most = config["micro_batch_size"] or DEVICE_ROWS
+    sizes = {
+        "max_seq_len": length,
+        "device_batch_size": max(size for size in range(1, most + 1) if rows % size == 0),
+        "total_batch_size": rows * length,
+    }
+    return {
+        "model_config": {key: config[key] for key in MODEL_KEYS},
+        **sizes,
+        "user_config": sizes | {key: config[key] for key in TRAINING_KEYS},
+    }
 
 
 def export_checkpoint(source: StrPath, output: StrPath) -> None:
@@ -146,7 +180,7 @@ def export_checkpoint(source: StrPath, output: StrPath) -> None:
         step = int(
             checkpoint.read_tensors(folder / "optimizer.safetensors", "step").get("step", step)
         )
-    meta = {"step": step, "model_config": {key: config[key] for key in MODEL_KEYS}}
+    meta = {"step": step, **_describe(folder, config)}
     has_tokenizer = (folder / "tokenizer.json").exists()
     tokenizer = Tokenizer.read(folder / "tokenizer.json") if has_tokenizer else Tokenizer()
 

@@ -8,6 +8,7 @@ from .._programs import Error, run_command
 from . import huggingface
 from .checkpoints import export_checkpoint, import_checkpoint
 from .data import import_hdf5, import_parquet
+from .metrics import export_metrics
 from .tokenizers import export_tokenizer, import_tokenizer
 
 
@@ -101,6 +102,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "DIR",
         lambda given: import_parquet(given.source, given.output, given.tokenizer),
     ).add_argument("--tokenizer", metavar="FILE", help="write token files, not JSON Lines")
+    add(
+        "tensorboard",
+        "a run's metrics to TensorBoard's events",
+        "RUN",
+        "DIR",
+        lambda given: export_metrics(given.source, given.output, follow=given.follow),
+    ).add_argument("--follow", action="store_true", help="go on adding steps until Ctrl-C")
     meaning = add(
         "hdf5",
         "nanochat-jax's HDF5 tokens to a token file; by default the ids are bytes",

@@ -21,7 +21,7 @@ CHUNK_DOCUMENTS = 1024
 CHAT_COLUMNS = ("messages", "conversations", "conversation")
 
 
-def _write_json_lines(shard: Path, output: Path) -> None:
+def write_json_lines(shard: Path, output: Path) -> None:
     arrow = require("pyarrow", "Reading Parquet")
     parquet = require("pyarrow.parquet", "Reading Parquet")
     documents = skipped = 0
@@ -82,10 +82,10 @@ def import_parquet(
             folder.mkdir(parents=True, exist_ok=True)
             print(f"{number}/{len(shards)} {shard}", file=sys.stderr)
             if not tokenizer:
-                _write_json_lines(shard, folder / f"{shard.stem}.jsonl")
+                write_json_lines(shard, folder / f"{shard.stem}.jsonl")
                 continue
             text, tokens = Path(scratch, "shard.jsonl"), folder / f"{shard.stem}.tokens"
-            _write_json_lines(shard, text)
+            write_json_lines(shard, text)
             run_compiler(
                 ["tokenizer", "encode", "--data", text, "--tokenizer", tokenizer, "-o", tokens]
             )
