@@ -122,8 +122,8 @@ def main() -> None:
         options = [f"--length={length}"]
         model = ncc.compile(folder, entries=["train_step"], options=options, **keywords)
     else:
-        sizes = {"n_layers": 2, "d_model": 48, "max_seq_len": length}
-        model = ncc.compile("nano", entries=["init", "train_step"], **sizes, **keywords)
+        keywords.update(n_layers=2, d_model=48, max_seq_len=length)
+        model = ncc.compile("nano", entries=["init", "train_step"], **keywords)
         imitate(model, tasks, prompts, steps=200)
     rate = 0.05 if folder else 0.6
     restart_optimizer(model, rate if given.rate is None else given.rate, given.steps)

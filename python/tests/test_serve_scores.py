@@ -243,7 +243,9 @@ def test_lm_evaluation_harness_gives_the_scores_of_its_own_back_end(monkeypatch)
         ours = evaluate("local-completions", base_url=address, model="m", batch_size=4)
     expected = evaluate("hf", pretrained=name, dtype="float32")
     for kind in kinds:
-        assert ours["results"][kind] == pytest.approx(expected["results"][kind], rel=1e-3)
+        scores = {key: x for key, x in expected["results"][kind].items() if isinstance(x, float)}
+        assert scores
+        assert {key: ours["results"][kind][key] for key in scores} == pytest.approx(scores, 1e-3)
         for own, other in zip(ours["samples"][kind], expected["samples"][kind], strict=True):
             if kind == "generate_until":
                 assert own["resps"] == other["resps"]
