@@ -298,6 +298,10 @@ static Value foldView(Build &build, ReshapeOp op) {
     return build.reshape(inner.getInput(), shapeOf(op));
   if (auto inner = op.getInput().getDefiningOp<BroadcastOp>(); inner && inner.getAxes().empty())
     return build.broadcast(inner.getInput(), shapeOf(op), {});
+  // So that pointwise ops still see the repeats, as of positions that were made for each row.
+  if (auto inner = op.getInput().getDefiningOp<BroadcastOp>())
+    if (std::optional<Shape> places = embedAxes(shapeOf(inner), shapeOf(op)))
+      return build.broadcast(inner.getInput(), shapeOf(op), pick(*places, inner.getAxes()));
   return nullptr;
 }
 

@@ -85,24 +85,28 @@ static bool isPower(const Term &term, double exponent) {
 
 static bool isSquareRoot(const Term &term) { return term.as<SqrtOp>() || isPower(term, 0.5); }
 
+static Quotient dividedBy(Value x, const Term &divisor) {
+  return isSquareRoot(divisor) ? Quotient{x, divisor.operand(0), true}
+                               : Quotient{x, divisor, false};
+}
+
+/// Reads `x * factor` as a division.
+static std::optional<Quotient> matchReciprocal(Value x, const Term &factor) {
+  if (factor.as<RsqrtOp>() || isPower(factor, -0.5))
+    return Quotient{x, factor.operand(0), true};
+  if (factor.as<DivOp>() && factor.operand(0).splat() == 1.0)
+    return dividedBy(x, factor.operand(1));
+  return std::nullopt;
+}
+
 /// Reads `op` as a division, however it is spelt.
 static std::optional<Quotient> matchQuotient(Operation *op) {
-  auto by = [](Value x, const Term &divisor) {
-    return isSquareRoot(divisor) ? Quotient{x, divisor.operand(0), true}
-                                 : Quotient{x, divisor, false};
-  };
   if (isa<DivOp>(op))
-    return by(op->getOperand(0), Term(op->getOperand(1)));
-  if (!isa<MulOp>(op))
-    return std::nullopt;
-  for (unsigned side : {1, 0}) {
-    Value x = op->getOperand(1 - side);
-    Term factor(op->getOperand(side));
-    if (factor.as<RsqrtOp>() || isPower(factor, -0.5))
-      return Quotient{x, factor.operand(0), true};
-    if (factor.as<DivOp>() && factor.operand(0).splat() == 1.0)
-      return by(x, factor.operand(1));
-  }
+    return dividedBy(op->getOperand(0), Term(op->getOperand(1)));
+  if (isa<MulOp>(op))
+    for (unsigned side : {1, 0})
+      if (auto quotient = matchReciprocal(op->getOperand(1 - side), Term(op->getOperand(side))))
+        return quotient;
   return std::nullopt;
 }
 
@@ -131,38 +135,88 @@ static std::optional<Term> centredOf(const Term &term, int64_t width) {
   return std::nullopt;
 }
 
+/// `x` if `term` is `x * x`.
+static std::optional<Term> squaredOf(const Term &term) {
+  if (term.as<MulOp>() && term.operand(0) == term.operand(1))
+    return term.operand(0);
+  return std::nullopt;
+}
+
 /// Whether `term` sums the squares of `x` over any axes. A variance may centre its own copy of `x`.
 static bool sumsSquares(const Term &term, Value x) {
   auto reduce = term.as<ReduceOp>();
   if (!reduce || reduce.getKind() != Reduction::Sum)
     return false;
-  Term squares(reduce.getInput());
-  if (!squares.as<MulOp>() || squares.operand(0) != squares.operand(1))
-    return false;
+  std::optional<Term> root = squaredOf(Term(reduce.getInput()));
   std::optional<Term> centred = centredOf(Term(x), shapeOf(x).back());
-  return squares.operand(0) == Term(x) ||
-         (centred && centred == centredOf(squares.operand(0), shapeOf(x).back()));
+  return root && (root == Term(x) || (centred && centred == centredOf(*root, shapeOf(x).back())));
 }
 
-void raiseNorm(Operation *op, const Rules &rules) {
-  std::optional<Quotient> quotient = matchQuotient(op);
-  if (!quotient)
-    return;
-  Value x = quotient->x;
-  Term divisor = quotient->divisor;
+/// `x` if `term` is `max(x, 0)`, and else `term`. A select may halve the gradient at the tie.
+static Term withoutFloor(const Term &term) {
+  Term larger = term.as<SelectOp>() ? term.operand(2) : term;
+  for (unsigned side : {0, 1}) {
+    if (!larger.as<MaxOp>() || larger.operand(side).splat() != 0.0)
+      continue;
+    Term x = larger.operand(1 - side);
+    if (larger == term)
+      return x;
+    Term tie = term.operand(0);
+    auto compare = tie.as<CompareOp>();
+    if (compare && compare.getPredicate() == Predicate::Eq && tie.operand(1 - side) == x &&
+        tie.operand(side).splat() == 0.0 && stripScales(term.operand(1)).term == x)
+      return x;
+  }
+  return term;
+}
+
+/// Whether `term` is the variance of each row of `x` as `mean(x * x) - mean(x)^2`, as in Flax.
+static bool isVarianceInOnePass(const Term &term, const Term &x, int64_t width) {
+  Term difference = withoutFloor(term);
+  if (!difference.as<SubOp>())
+    return false;
+  std::optional<Term> squares = meanOf(difference.operand(0), width);
+  std::optional<Term> mean = squaredOf(difference.operand(1));
+  return squares && squaredOf(*squares) == x && mean && meanOf(*mean, width) == x;
+}
+
+/// Raises `op` if it is a norm: the quotient, times the gain if there is one.
+static void raiseNormOf(Operation *op, const Quotient &quotient, const std::optional<Term> &gain,
+                        const Rules &rules) {
+  Value x = quotient.x;
+  Term divisor = quotient.divisor;
   double eps = takeEpsilon(divisor);
-  bool epsUnderRoot = quotient->isRoot;
+  int64_t width = shapeOf(x).back();
+  std::optional<Term> centred =
+      rules.enabled(rule::RaiseLayerNorm) ? centredOf(Term(x), width) : std::nullopt;
+  auto replace = [&](StringRef name) {
+    if (eps < 0 || !std::isfinite(eps))
+      return rules.declined(op, name, "eps is negative or not finite");
+    rules.fired(op, name, "rows of " + Twine(width));
+    replaceWith(op, [&](Build &b) {
+      APFloat number(static_cast<float>(eps));
+      Value norm;
+      if (name == rule::RaiseLayerNorm)
+        norm = b.op<LayerNormOp>(centred->build(b, shapeOf(x)), number);
+      else if (name == rule::RaiseRmsNorm)
+        norm = b.op<RmsNormOp>(x, number);
+      else
+        norm = b.op<L2NormOp>(x, number);
+      return gain ? b.mul(norm, gain->build(b, shapeOf(x))) : norm;
+    });
+  };
+
+  bool epsUnderRoot = quotient.isRoot;
+  if (centred && epsUnderRoot && isVarianceInOnePass(divisor, *centred, width))
+    return replace(rule::RaiseLayerNorm);
   if (!epsUnderRoot && !isSquareRoot(divisor))
     return;
   Scaled sum = stripScales(epsUnderRoot ? divisor : divisor.operand(0));
   if (!sumsSquares(sum.term, x))
     return;
 
-  int64_t width = shapeOf(x).back();
   bool isRms = sum.factor != 1;
-  std::optional<Term> centred =
-      isRms && rules.enabled(rule::RaiseLayerNorm) ? centredOf(Term(x), width) : std::nullopt;
-  StringRef name = centred ? rule::RaiseLayerNorm : isRms ? rule::RaiseRmsNorm : rule::RaiseL2Norm;
+  StringRef name = !isRms ? rule::RaiseL2Norm : centred ? rule::RaiseLayerNorm : rule::RaiseRmsNorm;
   // The norm of a whole matrix, as optimizers take it, is no near miss.
   if (!rules.enabled(name) || sum.term.as<ReduceOp>().getAxes().size() != 1)
     return;
@@ -173,16 +227,30 @@ void raiseNorm(Operation *op, const Rules &rules) {
   if (eps != 0 && epsUnderRoot != isRms)
     return rules.declined(op, name,
                           isRms ? "eps is added after the root" : "eps is under the root");
-  if (eps < 0 || !std::isfinite(eps))
-    return rules.declined(op, name, "eps is negative or not finite");
+  replace(name);
+}
 
-  rules.fired(op, name, "rows of " + Twine(width));
-  replaceWith(op, [&](Build &b) -> Value {
-    APFloat number(static_cast<float>(eps));
-    if (centred)
-      return b.op<LayerNormOp>(centred->build(b, shapeOf(x)), number);
-    return isRms ? b.op<RmsNormOp>(x, number).getResult() : b.op<L2NormOp>(x, number).getResult();
-  });
+void raiseNorm(Operation *op, const Rules &rules) {
+  auto raise = [&](const std::optional<Quotient> &quotient, const std::optional<Term> &gain) {
+    if (quotient && !op->use_empty())
+      raiseNormOf(op, *quotient, gain, rules);
+  };
+  std::optional<Quotient> whole = matchQuotient(op);
+  raise(whole, std::nullopt);
+  for (unsigned side : {0, 1}) {
+    // gain * x / root
+    if (auto product = whole ? whole->x.getDefiningOp<MulOp>() : nullptr)
+      raise(Quotient{product.getOperand(side), whole->divisor, whole->isRoot},
+            Term(product.getOperand(1 - side)));
+    if (!isa<MulOp>(op))
+      continue;
+    // x * (gain / root), as in Flax
+    Value x = op->getOperand(side);
+    Term factor(op->getOperand(1 - side));
+    if (factor.as<MulOp>())
+      for (unsigned inner : {0, 1})
+        raise(matchReciprocal(x, factor.operand(inner)), factor.operand(1 - inner));
+  }
 }
 
 //===--- Softcap ---===//
@@ -230,13 +298,55 @@ static std::optional<Term> matchSoftmax(Operation *op, int64_t width, const Rule
   return std::nullopt;
 }
 
+/// The batched matmul whose rows `term` is a pointwise function of.
+static std::optional<Term> findProducts(const Term &term, int64_t width, int &steps) {
+  if (auto matmul = term.as<MatmulOp>())
+    return rankOf(matmul.getRhs()) > 2 && sizeOf(matmul) == term.size() && term.keepsRows(width)
+               ? std::optional(term)
+               : std::nullopt;
+  if (--steps < 0 || sizeOf(term.value()) != term.size() ||
+      !(isPointwise(term.op()) || term.as<SoftcapOp>()))
+    return std::nullopt;
+  for (unsigned index : llvm::seq(term.op()->getNumOperands()))
+    if (std::optional<Term> products = findProducts(term.operand(index), width, steps))
+      return products;
+  return std::nullopt;
+}
+
+/// The same, if the rows of `x` stand in another order, as in scores of `[batch, time, head, key]`.
+static std::optional<Term> findReorderedProducts(const Term &x, int64_t width) {
+  int steps = 64;
+  std::optional<Term> products = findProducts(x, width, steps);
+  return products && !products->inOrder() ? products : std::nullopt;
+}
+
+/// Takes the rows in the order of the matmul behind them, which is how attention is raised.
+static Value buildSoftmax(Build &b, const Term &x, ArrayRef<int64_t> shape) {
+  Value scores = x.build(b, shape);
+  std::optional<Term> products = findReorderedProducts(x, shape.back());
+  if (!products)
+    return b.op<SoftmaxOp>(scores);
+  Layout layout = products->layout();
+  Layout places = rowMajor(llvm::map_to_vector(layout, [](Digit digit) { return digit.size; }));
+  auto order = llvm::to_vector(llvm::seq(layout.size()));
+  llvm::sort(order, [&](size_t i, size_t j) { return layout[i].stride > layout[j].stride; });
+  auto inverse = llvm::map_to_vector(order, [&](size_t digit) { return places[digit]; });
+  Value weights = b.op<SoftmaxOp>(Term(scores, inverse).build(b, shapeOf(products->value())));
+  return Term(weights, layout).build(b, shape);
+}
+
 void raiseSoftmax(Operation *op, const Rules &rules) {
-  if (!isa<ExpOp, DivOp, MulOp>(op) || !rules.enabled(rule::RaiseSoftmax))
+  if (!isa<ExpOp, DivOp, MulOp, SoftmaxOp>(op) || !rules.enabled(rule::RaiseSoftmax))
     return;
   ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
+  if (isa<SoftmaxOp>(op)) {
+    if (Term x(op->getOperand(0)); findReorderedProducts(x, shape.back()))
+      replaceWith(op, [&](Build &b) { return buildSoftmax(b, x, shape); });
+    return;
+  }
   if (std::optional<Term> x = matchSoftmax(op, shape.back(), rules)) {
     rules.fired(op, rule::RaiseSoftmax, "rows of " + Twine(shape.back()));
-    replaceWith(op, [&](Build &b) { return b.op<SoftmaxOp>(x->build(b, shape)); });
+    replaceWith(op, [&](Build &b) { return buildSoftmax(b, *x, shape); });
   }
 }
 

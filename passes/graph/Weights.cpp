@@ -346,7 +346,9 @@ bool isOnlyMixed(Operation *op) {
       Operation *user = use.getOwner();
       if (isa<MatmulOp>(user) && use.getOperandNumber() == 0)
         continue;
-      if (reached.size() > MaxVisited || !(isPointwise(user) || isa<ReshapeOp>(user)))
+      auto transpose = dyn_cast<TransposeOp>(user);
+      bool keepsRows = transpose && transpose.getOrder().back() == rankOf(transpose) - 1;
+      if (reached.size() > MaxVisited || !(isPointwise(user) || isa<ReshapeOp>(user) || keepsRows))
         return false;
       reached.insert(user);
     }

@@ -117,3 +117,14 @@ func.func @integers_wrap_at_run_time() -> tensor<i32> {
   %a = nc.mul %big, %big : tensor<i32>
   return %a : tensor<i32>
 }
+
+// CHECK-LABEL: @repeats_behind_a_new_axis
+// CHECK-NEXT:    nc.exp %arg0 : tensor<5xf32>
+// CHECK-NEXT:    nc.broadcast {{.*}} axes [1]
+// CHECK-NEXT:    return
+func.func @repeats_behind_a_new_axis(%x: tensor<5xf32>) -> tensor<2x5x1xf32> {
+  %rows = nc.broadcast %x axes [1] : tensor<5xf32> -> tensor<2x5xf32>
+  %columns = nc.reshape %rows : tensor<2x5xf32> -> tensor<2x5x1xf32>
+  %y = nc.exp %columns : tensor<2x5x1xf32>
+  return %y : tensor<2x5x1xf32>
+}
