@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 
 PREFIX ?= /usr/local
 
-.PHONY: build test test-downloads test-packages demo install deb wheel lint format configure clean
+.PHONY: build test test-downloads test-newest-jax test-packages demo install deb wheel lint format configure clean
 
 build: configure
 	cmake --build --preset release -j $(JOBS) --target installable ptxsim ptxsim-nccl
@@ -23,6 +23,9 @@ test-downloads: build
 	scripts/test-python --install
 	build/venv-test/bin/pip install --quiet -r python/requirements-downloads.txt
 	scripts/test-python -m download
+
+test-newest-jax: build
+	scripts/test-newest-jax
 
 test-packages: deb
 	scripts/install-packages test

@@ -2,7 +2,7 @@
 
 from ._programs import CompileError, Error
 from ._runtime import Entry, TensorInfo, version
-from .frontends import from_torch, to_torch
+from .frontends import from_jax, from_torch, to_jax, to_torch
 from .generation import Sample, Score
 from .model import Model, Tensors, compile, load
 from .tokenizer import Tokenizer
@@ -18,8 +18,10 @@ __all__ = [
     "Tensors",
     "Tokenizer",
     "compile",
+    "from_jax",
     "from_torch",
     "load",
+    "to_jax",
     "to_torch",
     "version",
 ]

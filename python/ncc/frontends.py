@@ -27,3 +27,31 @@ def to_torch(model: Model, module: Any) -> None:
     from .torch import models
 
     models.to_torch(model, module)
+
+
+def from_jax(
+    apply: Callable[..., Any],
+    params: Any,
+    tokens: Any,
+    loss: Callable[..., Any] | None = None,
+    **keywords: Any,
+) -> Model:
+    """Compiles a JAX function, with these weights: a pytree, or an NNX module.
+
+    `tokens` is an example batch, and `apply(params, tokens)` gives logits or an object with
+    `.logits`. `loss(params, tokens, targets)` gives a scalar, by default the mean cross-entropy of
+    the targets that are not negative. Either may take a `key`, which is new in each training step.
+    The keywords are those of `ncc.compile`.
+    """
+    require("jax", "ncc.from_jax")
+    from .jax import models
+
+    return models.from_jax(apply, params, tokens, loss, **keywords)
+
+
+def to_jax(model: Model, params: Any) -> Any:
+    """A copy of the parameters that `from_jax` was given, with the model's weights in it."""
+    require("jax", "ncc.to_jax")
+    from .jax import models
+
+    return models.to_jax(model, params)

@@ -50,8 +50,9 @@ def _find_device(kind: str | None) -> Any:
 
 
 def _read_signature(text: str) -> tuple[list[Argument], list[str]]:
-    ir = require("jaxlib.mlir.ir", "running StableHLO")
-    with require("jax.interpreters.mlir", "running StableHLO").make_ir_context():
+    ir = require("jax.extend.mlir.ir", "running StableHLO")
+    # The context of any lowered function knows StableHLO.
+    with require("jax", "running StableHLO").jit(lambda: ()).lower().compiler_ir().context:
         try:
             module = ir.Module.parse(text)
             version = module.operation.attributes["nc.export_version"].value

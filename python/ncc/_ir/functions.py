@@ -97,6 +97,12 @@ class Function:
         result.number = array.item()
         return result
 
+    def copy_of(self, value: Value) -> Value | None:
+        """A splat or an empty tensor is made again on the other side of a call."""
+        if value.size and value.number is None:
+            return None
+        return self.full(value.shape, 0 if value.number is None else value.number, value.element)
+
     def constant(self, values: Any, element: Element) -> Value:
         """From a NumPy array or nested lists."""
         array = text.as_elements(values, element)

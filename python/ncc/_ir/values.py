@@ -32,6 +32,8 @@ class Value:
     number: Number | None = None
     #: The value that this one reshapes.
     reshaped: Value | None = None
+    #: The value that this one transposes, and the order.
+    transposed: tuple[Value, list[int]] | None = None
 
     @property
     def rank(self) -> int:
@@ -161,8 +163,13 @@ class Value:
         order = [self.axis(axis) for axis in order]
         if order == sorted(order):
             return self
+        if self.transposed:
+            source, first = self.transposed
+            return source.transpose(first[axis] for axis in order)
         shape = tuple(self.shape[axis] for axis in order)
-        return self._view(f"nc.transpose {{}} order {order}", shape)
+        result = self._view(f"nc.transpose {{}} order {order}", shape)
+        result.transposed = self, order
+        return result
 
     def move_axis(self, source: int, target: int) -> Value:
         order = list(range(self.rank))
@@ -182,6 +189,17 @@ class Value:
             return self
         text = f"nc.pad {{}} axis {self.axis(axis)} from {start}"
         return self._map(text, self.shape_with(axis, length))
+
+    def dynamic_slice(self, axis: int, start: Value, length: int) -> Value:
+        shape = self.shape_with(axis, length)
+        types = _signature([self, start], shape, self.element)
+        text = f"nc.dynamic_slice {{}} axis {self.axis(axis)} from {{}} : {types}"
+        return self.function.op(text, [self, start], shape, self.element)
+
+    def update(self, axis: int, start: Value, part: Value) -> Value:
+        types = f"{self.type}, {part.type}, {start.type}"
+        text = f"nc.update {{}}, {{}} axis {self.axis(axis)} from {{}} : {types}"
+        return self.function.op(text, [self, part, start], self.shape, self.element)
 
     def gather(self, ids: Value) -> Value:
         """The rows with these ids."""

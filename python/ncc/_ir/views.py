@@ -1,6 +1,5 @@
 """Ways to move elements that take several `nc` ops."""
 
-import itertools
 from collections.abc import Sequence
 
 from .values import Number, Value, concat
@@ -65,31 +64,6 @@ def padded(x: Value, axis: int, before: int, after: int, fill: Number = 0) -> Va
 
 def untransposed(x: Value, order: list[int]) -> Value:
     return x.transpose(order.index(axis) for axis in range(x.rank))
-
-
-def per_axis(setting: Sequence[int], rank: int) -> list[int]:
-    return list(setting) * rank if len(setting) == 1 else list(setting)
-
-
-def taps_of(
-    x: Value,
-    counts: Sequence[int],
-    window: Sequence[int],
-    stride: Sequence[int],
-    before: Sequence[int],
-    dilation: Sequence[int],
-    fill: Number = 0,
-) -> list[Value]:
-    """For each place in a window over the last axes, the element there of every window."""
-    rank = len(counts)
-    settings = zip(counts, *(per_axis(s, rank) for s in (window, stride, before, dilation)))
-    taps = [x]
-    for axis, (count, size, step, margin, gap) in enumerate(settings, x.rank - rank):
-        after = (count - 1) * step + (size - 1) * gap + 1 - margin - x.shape[axis]
-        wholes = [padded(tap, axis, margin, max(after, 0), fill) for tap in taps]
-        places = itertools.product(wholes, range(size))
-        taps = [strided(whole, axis, place * gap, count, step) for whole, place in places]
-    return taps
 
 
 def stacked(taps: Sequence[Value], axis: int) -> Value:

@@ -21,13 +21,6 @@ def _layer_of(node: Node) -> tuple[str, str] | None:
     return None
 
 
-def _copy_into(function: Function, value: Value) -> Value | None:
-    """A splat or an empty tensor is made again on the other side of a call."""
-    if value.size and value.number is None:
-        return None
-    return function.full(value.shape, value.number or 0, value.element)
-
-
 def _call_layer(
     module: Module,
     caller: Function,
@@ -47,7 +40,7 @@ def _call_layer(
         if node in inside:
             continue
         outer = values[node]
-        local[node] = _copy_into(callee, outer) if isinstance(outer, Value) else outer
+        local[node] = callee.copy_of(outer) if isinstance(outer, Value) else outer
         if isinstance(outer, Value) and local[node] is None:
             name = names.get(node, "").removeprefix(f"{path.partition('.')[2]}.")
             local[node] = callee.argument(outer.shape, outer.element, name=name)
@@ -60,7 +53,7 @@ def _call_layer(
 
     leaving = [node for node in nodes if node in kept or not inside.issuperset(node.users)]
     caller.location = location_of(nodes[-1])
-    values.update((node, _copy_into(caller, local[node])) for node in leaving)
+    values.update((node, caller.copy_of(local[node])) for node in leaving)
     returned = [node for node in leaving if values[node] is None]
     if returned:
         callee.returns([local[node] for node in returned])

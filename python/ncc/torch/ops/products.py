@@ -1,6 +1,5 @@
 """Matmuls, and the convolutions and pools that are made of slices and matmuls."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 from ..._ir import F32, I32, Number, Unsupported, Value, broadcast_shapes, concat, where
 from ..._ir.arithmetic import scaled
 from ..._ir.reductions import mean
-from ..._ir.views import padded, per_axis, picked, spread, stacked, taps_of
+from ..._ir.views import padded, picked, spread, stacked
+from ..._ir.windows import correlation, per_axis, taps_of
 from .shapes import flip
 from .table import Call, borrow, rule
 
@@ -117,7 +117,7 @@ def convolution(
     output_padding: Sequence[int],
     groups: int,
 ) -> Value:
-    (batch, channels, *counts), window = c.shape, weight.shape[2:]
+    (_, channels, *counts), window = c.shape, weight.shape[2:]
     rank = len(window)
     if transposed:
         for axis, step in enumerate(per_axis(stride, rank), 2):
@@ -127,35 +127,9 @@ def convolution(
         weight = flip(c, weight, range(2, weight.rank))
         weight = weight.reshape([groups, -1, channels // groups, math.prod(window)])
         weight = weight.transpose([0, 2, 1, 3])
-    if list(window) == per_axis(stride, rank) and not any(padding) and set(dilation) == {1}:
-        columns = _patches(x, counts, window)
-    else:
-        taps = taps_of(x, counts, window, stride, padding, dilation)
-        if groups == channels == x.shape[1]:
-            weight = weight.reshape([channels, -1])
-            shape = [channels, *[1] * rank]
-            terms = [tap * weight.slice(1, at, 1).reshape(shape) for at, tap in enumerate(taps)]
-            result = sum(terms[1:], terms[0])
-            return result + bias.reshape(shape) if bias else result
-        columns = stacked(taps, 2)
-    columns = columns.reshape([batch, groups, -1, math.prod(counts)]).transpose([1, 0, 3, 2])
-    weight = weight.reshape([groups, channels // groups, -1]).transpose([0, 2, 1])
-    if groups == 1:
-        result = (columns.reshape(columns.shape[1:]) @ weight.reshape(weight.shape[1:])).move_axis(
-            2, 1
-        )
-    else:
-        result = (columns @ weight).transpose([1, 0, 3, 2])
-    result = result.reshape(c.shape)
+    weight = weight.reshape([channels, -1, *window])
+    result = correlation(x, weight, counts, stride, padding, dilation, groups)
     return result + bias.broadcast(c.shape, [1]) if bias else result
-
-
-def _patches(x: Value, counts: Sequence[int], window: Sequence[int]) -> Value:
-    """Windows that tile `x` are a view of it: `[batch, channel, window..., counts...]`."""
-    for axis, (count, size) in enumerate(zip(counts, window), 2):
-        x = x.slice(axis, 0, count * size)
-    x = x.reshape([*x.shape[:2], *itertools.chain(*zip(counts, window))])
-    return x.transpose([0, 1, *range(3, x.rank, 2), *range(2, x.rank, 2)])
 
 
 @rule("im2col")
