@@ -219,7 +219,7 @@ def main() -> None:
             *flags,
         )
 
-    flags = ["--bpb", val, *(["--core", options.core] if options.core else []), *threads]
+    flags = [f"--bpb={val}", *([f"--core={options.core}"] if options.core else []), *threads]
     run(
         "evaluation", sys.executable, "-m", "ncc.evaluation", base, *flags, output=out / "eval.json"
     )

@@ -57,7 +57,7 @@ def with_torch(given: argparse.Namespace) -> Scorer:
         if (table := weights.get(f"value_embeds.{layer}.weight")) is not None:
             gate = linear(f"{block}.ve_gate", h[..., :VALUE_GATE_CHANNELS]).sigmoid()
             v = v.addcmul(gate[..., None], table[ids].view_as(v), value=3)
-        cos, sin = parts.cos[at:end, None], parts.sin[at:end, None]
+        cos, sin = parts.cos[at:end], parts.sin[at:end]
         qk = norm((qk * cos).addcmul_(qk.roll(width // 2, -1), sin)).transpose(1, 2)
         pair = qk[:, model.n_head :], v.transpose(1, 2)
         if at:

@@ -7,13 +7,14 @@ using namespace nc;
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
-/// Gives the size, whether the file is Hugging Face's, and then three lists, each after its length:
-/// the prefix, the suffix and the ids that end generation.
+/// Gives the size, whether the file is Hugging Face's, and then four lists, each after its length:
+/// the prefix, the suffix, the ids that end generation, and what stands for a BOS.
 bool ncc_tokenizer_open(const char *path, Tokenizer **opened, Answer *answer) {
   return answer->with([&] {
     const Tokenizer &tokenizer = *(*opened = new Tokenizer(Tokenizer::load(path)));
     std::vector<uint32_t> facts = {tokenizer.size(), tokenizer.huggingFace() != nullptr};
-    for (const auto &list : {tokenizer.prefix(), tokenizer.suffix(), tokenizer.endIds()}) {
+    for (const auto &list :
+         {tokenizer.prefix(), tokenizer.suffix(), tokenizer.endIds(), bosOf(tokenizer)}) {
       facts.push_back(list.size());
       facts.insert(facts.end(), list.begin(), list.end());
     }

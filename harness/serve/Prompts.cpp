@@ -8,17 +8,23 @@
 
 namespace nc {
 
+std::vector<uint32_t> bosOf(const Tokenizer &tokenizer) {
+  const hf::Pipeline *pipeline = tokenizer.huggingFace();
+  if (!pipeline || !pipeline->prefix.empty())
+    return tokenizer.prefix();
+  std::optional<uint32_t> start = pipeline->bos ? pipeline->bos : pipeline->eos;
+  return start ? std::vector{*start} : std::vector<uint32_t>();
+}
+
 Prompt promptOfText(const Tokenizer &tokenizer, std::string_view text) {
   Prompt prompt{.ids = tokenizer.prefix(), .opensText = text.empty()};
   std::ranges::copy(tokenizer.encode(text), std::back_inserter(prompt.ids));
   std::ranges::copy(tokenizer.suffix(), std::back_inserter(prompt.ids));
   if (!prompt.ids.empty() || !text.empty())
     return prompt;
-  const hf::Pipeline *pipeline = tokenizer.huggingFace();
-  std::optional<uint32_t> start = !pipeline       ? std::nullopt
-                                  : pipeline->bos ? pipeline->bos
-                                                  : pipeline->eos;
-  prompt.ids = start ? std::vector{*start} : tokenizer.encode("\n");
+  prompt.ids = bosOf(tokenizer);
+  if (prompt.ids.empty())
+    prompt.ids = tokenizer.encode("\n");
   return prompt;
 }
 

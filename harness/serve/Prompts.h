@@ -9,8 +9,10 @@
 
 namespace nc {
 
-/// The start of a document. Where that has no token, a Hugging Face model gets its BOS or its end
-/// of text, and any other a newline.
+/// The prefix. Where that is empty, a Hugging Face model's BOS or its end of text, if it has one.
+std::vector<uint32_t> bosOf(const Tokenizer &tokenizer);
+
+/// The start of a document. Where that has no token, it is `bosOf`, or else a newline.
 Prompt promptOfText(const Tokenizer &tokenizer, std::string_view text);
 
 /// Up to the start of the assistant's next turn, by the model's template or else as in nanochat,

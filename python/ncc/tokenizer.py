@@ -47,8 +47,8 @@ class Tokenizer:
         )
         weakref.finalize(self, library().ncc_tokenizer_close, self._handle).atexit = False
         self.vocab_size, self._adds_by_default = next(facts), bool(next(facts))
-        self._prefix, self._suffix, self.end_ids = (
-            [next(facts) for _ in range(next(facts))] for _ in range(3)
+        self._prefix, self._suffix, self.end_ids, self._bos = (
+            [next(facts) for _ in range(next(facts))] for _ in range(4)
         )
 
     def __reduce__(self) -> tuple[type["Tokenizer"], tuple[Path]]:

@@ -12,7 +12,9 @@ import pytest
 
 import ncc
 from ncc._programs import run_compiler
+from ncc.evaluation import Task, read_documents
 from ncc.evaluation.cli import main
+from ncc.evaluation.tasks import example_of
 
 CONTEXT = 48
 TASKS = {
@@ -183,6 +185,24 @@ def test_one_long_document_is_not_scored_by_its_start(run, text, capsys):
     run_compiler(["tokenizer", "encode", "--data", text, "--tokenizer", tokenizer, "-o", "ids"])
     assert main([str(run), "--bpb", "ids", "--threads=1"]) == 1
     assert "split them with --separator" in capsys.readouterr().err
+
+
+def test_a_hugging_face_tokenizer_that_adds_nothing_still_starts_at_a_bos():
+    from tokenizers import Tokenizer, models
+
+    theirs = Tokenizer(models.BPE({"a": 0, "b": 1}, []))
+    theirs.add_special_tokens(["<|endoftext|>"])
+    theirs.save("tokenizer.json")
+    tokenizer = ncc.Tokenizer("tokenizer.json")
+    Path("val.jsonl").write_text('"ab"\n"b"\n')
+    assert [each.tolist() for each in read_documents(["val.jsonl"], tokenizer)] == [
+        [2, 0, 1],
+        [2, 1],
+    ]
+    task = Task(
+        "t", "multiple_choice", 0, "", 0, [{"query": "a", "choices": ["a", "b"], "gold": 0}]
+    )
+    assert example_of(task, 0, tokenizer, 8).sequences == [[2, 0, 0], [2, 0, 1]]
 
 
 def test_the_logged_rate_and_norm_are_the_steps_own(run, model, batch):

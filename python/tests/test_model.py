@@ -47,7 +47,7 @@ def test_matches_the_reference_vectors(root):
 
 def test_state_stays_between_steps(model, batch):
     results = [model.train_step(**batch) for _ in range(20)]
-    assert list(results[0]) == ["loss"]
+    assert list(results[0]) == ["loss", "metric.learning_rate", "grad_norm"]
     assert results[-1]["loss"] < results[0]["loss"] - 1
     assert model.state["step"] == 20
     assert model.loss(**batch)["loss"] < results[-1]["loss"]

@@ -68,23 +68,26 @@ def _split_token_file(path: Path, tokenizer: Tokenizer, scratch: Path) -> list[A
         raise Error(f"{path} was made with another tokenizer than the model's")
     if uncounted:
         raise Error("nanochat's packer would cut chats; `ncc eval` measures the loss on those")
-    if not tokenizer._prefix:
+    if not tokenizer._bos:
         raise Error("nanochat's rows start at a BOS, which this tokenizer lacks; use `ncc eval`")
-    starts = ids == tokenizer._prefix[0] if version == 1 else ids & _STARTS_DOCUMENT
+    starts = ids == tokenizer._bos[0] if version == 1 else ids & _STARTS_DOCUMENT
     ids = ids if version == 1 else ids & (_STARTS_DOCUMENT - 1)
     if ids.max(initial=0) >= tokenizer.vocab_size:
         raise Error(f"{path}: the token file has the id {ids.max()}, which its tokenizer lacks")
-    # Training ends a Hugging Face model's documents with its end of text, which nanochat does not.
-    ends = {*tokenizer.end_ids, *tokenizer._suffix}
     documents = np.split(ids, np.flatnonzero(starts[1:]) + 1)
-    return [each[:-1] if len(each) > 1 and each[-1] in ends else each for each in documents]
+    if version == 1:
+        return documents
+    # A Hugging Face model's documents have an end of text and perhaps no BOS, unlike nanochat's.
+    ends, skipped = {*tokenizer.end_ids, *tokenizer._suffix}, len(tokenizer._prefix)
+    texts = [each[skipped : -1 if each[-1] in ends else None] for each in documents if len(each)]
+    return [np.insert(each, 0, tokenizer._bos) for each in texts]
 
 
 def read_documents(
     paths: Sequence[StrPath], tokenizer: Tokenizer, separator: str | None = None
 ) -> list[Array]:
     """The ids of each document in Parquet shards, or in any files that `ncc train` reads."""
-    documents = []
+    documents: list[Array] = []
     for path in paths:
         with tempfile.TemporaryDirectory(prefix="ncc-") as scratch:
             tokens = _encode(Path(path), tokenizer, separator, Path(scratch))

@@ -75,7 +75,8 @@ def _evaluate(given: argparse.Namespace) -> None:
         tokenizer = _open_tokenizer(given, folder, model, Path(scratch, "tokenizer.json"))
         documents = read_documents(given.bpb, tokenizer, given.separator) if given.bpb else []
 
-    results, context = {}, model.context
+    results: dict[str, Any] = {}
+    context = model.context
     if documents:
         length = given.length or min(model.config.get("train_length") or context, context)
         if length > context:

@@ -65,7 +65,7 @@ def example_of(task: Task, index: int, tokenizer: Tokenizer, context: int) -> Ex
     """A sequence that is longer than `context` loses its first tokens."""
 
     def encode(text: str) -> list[int]:
-        return tokenizer._prefix + tokenizer.encode(text, add_special_tokens=False)
+        return tokenizer._bos + tokenizer.encode(text, add_special_tokens=False)
 
     item, shots = task.items[index], _shots(task, index)
     candidates = _candidates(task, item)
