@@ -12,6 +12,7 @@ build: configure
 # PyTorch is downloaded while the compiler builds.
 test: configure
 	scripts/install-packages test
+	scripts/install-ptxas
 	scripts/test-python --install & installer=$$!; \
 	cmake --build --preset release -j $(JOBS); built=$$?; \
 	wait $$installer && exit $$built

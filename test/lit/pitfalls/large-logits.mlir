@@ -6,7 +6,7 @@
 // DEFINE:   %{root}/test/tensors show %t.out | FileCheck %s --match-full-lines
 // RUN: %{run}
 // REDEFINE: %{flags} = --target cuda
-// RUN: env LD_LIBRARY_PATH=%{build}/ptxsim PTXSIM_ARCH=sm_80 %{run}
+// RUN: env LD_LIBRARY_PATH=%{build}/ptxsim PTXSIM_SEED=1 PTXSIM_ARCH=sm_80 %{run}
 
 !s = tensor<f32>
 !x = tensor<64x32xf32>

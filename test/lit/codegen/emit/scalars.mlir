@@ -1,6 +1,6 @@
 // Scalars take the same ways as vectors, and a fold keeps a zero's sign where it shows.
 // RUN: ncc run %s --entry f -o %t.out && %{root}/test/tensors show %t.out | FileCheck %s
-// RUN: env LD_LIBRARY_PATH=%{build}/ptxsim PTXSIM_ARCH=sm_80 ncc run %s --entry f --target cuda -o %t.out
+// RUN: env LD_LIBRARY_PATH=%{build}/ptxsim PTXSIM_SEED=1 PTXSIM_ARCH=sm_80 ncc run %s --entry f --target cuda -o %t.out
 // RUN: %{root}/test/tensors show %t.out | FileCheck %s
 
 // CHECK:      cos: 0.86799{{$}}
