@@ -18,6 +18,8 @@ struct Rates {
 
 /// The published rates of a well-known GPU of this architecture.
 Rates gpuRates(std::string_view arch);
+/// Whether the artifact is for a GPU with bf16 tensor cores, and computes in f32.
+bool leavesTensorCoresIdle(const Artifact &artifact);
 
 /// The same for a GPU's artifact. For a CPU's, the f32 rates of a typical core, times its threads.
 Rates nominalRates(const Artifact &artifact);

@@ -8,6 +8,7 @@
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Pass.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
@@ -47,6 +48,8 @@ public:
       LLVMInitializeNVPTXTarget();
       LLVMInitializeNVPTXTargetMC();
       LLVMInitializeNVPTXAsmPrinter();
+      // Blackwell's arithmetic on pairs has no calibration case, so nothing could test it.
+      llvm::cl::getRegisteredOptions().lookup("nvptx-no-f32x2")->addOccurrence(0, "", "true");
     });
     llvm::Triple triple("nvptx64-nvidia-cuda");
     std::string error;

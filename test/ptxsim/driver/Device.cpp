@@ -12,11 +12,10 @@ namespace {
 
 constexpr uint64_t Gb = uint64_t{1} << 30;
 /// After the T4, A100, A10, L40S and H100.
-constexpr Device Devices[] = {{75, 40, 64, 1024, 15 * Gb},
-                              {80, 108, 163, 2048, 80 * Gb},
-                              {86, 72, 99, 1536, 22 * Gb},
-                              {89, 142, 99, 1536, 44 * Gb},
-                              {90, 132, 227, 2048, 80 * Gb}};
+constexpr Device Devices[] = {{75, 40, 64, 1024, 15 * Gb},   {80, 108, 163, 2048, 80 * Gb},
+                              {86, 72, 99, 1536, 22 * Gb},   {89, 142, 99, 1536, 44 * Gb},
+                              {90, 132, 227, 2048, 80 * Gb}, {100, 148, 227, 2048, 128 * Gb},
+                              {120, 170, 99, 1536, 31 * Gb}};
 
 std::string_view environment(const char *name) {
   const char *value = std::getenv(name);
@@ -42,7 +41,8 @@ Settings readSettings() {
       settings.device = device;
   Device &device = settings.device;
   if (!device.capability)
-    fail(Status::NoDevice, "PTXSIM_ARCH is '{}'; there are sm_75, sm_80, sm_86, sm_89 and sm_90a",
+    fail(Status::NoDevice,
+         "PTXSIM_ARCH is '{}'; there are sm_75, sm_80, sm_86, sm_89, sm_90a, sm_100 and sm_120",
          arch);
   device.memoryBytes =
       std::min<uint64_t>(numberSetting("PTXSIM_MEMORY_MB", device.memoryBytes >> 20), 128 << 10)

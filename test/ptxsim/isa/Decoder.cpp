@@ -20,7 +20,9 @@ void Decoder::refuse(std::string_view why) const {
 }
 
 void Decoder::requireTarget(unsigned target) const {
-  if (builder.module.target + builder.module.archSpecific < target)
+  // What is particular to sm_90a is gone from later targets.
+  if (target == 91 ? builder.module.target != 90 || !builder.module.archSpecific
+                   : builder.module.target < target)
     refuse(target == 91 ? "needs the target sm_90a" : fmt::format("needs sm_{} or later", target));
 }
 

@@ -122,4 +122,9 @@ TEST_F(Simulator, RefusesWhatItDoesNotKnow) {
   EXPECT_EQ(cuModuleLoadData(&module, kernel("wgmma.fence.sync.aligned;", "sm_90").c_str()),
             Status::InvalidPtx);
   EXPECT_THAT(ptxsimLastError(), HasSubstr("needs the target sm_90a"));
+  restart("PTXSIM_ARCH", "sm_100");
+  EXPECT_EQ(cuModuleLoadData(&module, kernel("wgmma.fence.sync.aligned;", "sm_100").c_str()),
+            Status::InvalidPtx);
+  EXPECT_THAT(ptxsimLastError(), HasSubstr("needs the target sm_90a"));
+  restart("PTXSIM_ARCH", "sm_90a");
 }
