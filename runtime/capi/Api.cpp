@@ -4,11 +4,14 @@
 #include "runtime/Machine.h"
 #include "runtime/Restore.h"
 #include "runtime/capi/BindingExecutor.h"
+#include "runtime/cuda/Device.h"
+#include "runtime/cuda/PrimaryContext.h"
 #include "runtime/format/ArtifactFile.h"
 #include "runtime/format/CheckpointFiles.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
+#include <bit>
 #include <deque>
 #include <filesystem>
 
@@ -23,6 +26,7 @@ struct ncc_model {
   std::optional<Session> session;
   /// The session owns it.
   BindingExecutor *executor = nullptr;
+  int device = 0;
   std::vector<ncc_entry> entries;
   std::deque<std::vector<ncc_tensor>> tensors;
 };
@@ -100,6 +104,8 @@ template <typename Read> ncc_error *openWith(int threads, ncc_model **opened, Re
     auto executor = std::make_unique<BindingExecutor>(model->artifact, CpuOptions{threads});
     model->executor = executor.get();
     model->session.emplace(model->artifact, std::move(executor));
+    if (isForGpu(model->artifact))
+      model->device = cuda::Device::first().handle;
     describeEntries(*model);
     *opened = model.release();
   });
@@ -131,11 +137,15 @@ struct Port {
                   std::to_string(byteCount(*info)) + " bytes, not " + std::to_string(bytes));
   }
 
-  void bind(void *data, size_t bytes) const {
+  void bind(void *data, size_t bytes, bool onDevice = false) const {
     if (data)
       checkSize(bytes);
     if (reinterpret_cast<uintptr_t>(data) % elementBytes(info->type) != 0)
       throw Error("the memory for '" + info->name + "' is not aligned to its elements");
+    if (onDevice && data) {
+      session.borrow(entry, number, executor.bindOnDevice(entry, number, data, bytes));
+      return;
+    }
     session.borrow(entry, number, data);
     executor.bind(entry, number, data);
   }
@@ -267,6 +277,43 @@ ncc_error *ncc_bind_argument(ncc_model *model, const char *entry, const char *ar
 ncc_error *ncc_bind_result(ncc_model *model, const char *entry, const char *result, void *data,
                            size_t bytes) {
   return guard([&] { Port(model, entry, Side::Result, result).bind(data, bytes); });
+}
+
+ncc_error *ncc_bind_device_argument(ncc_model *model, const char *entry, const char *argument,
+                                    void *data, size_t bytes) {
+  return guard([&] { Port(model, entry, Side::Argument, argument).bind(data, bytes, true); });
+}
+
+ncc_error *ncc_bind_device_result(ncc_model *model, const char *entry, const char *result,
+                                  void *data, size_t bytes) {
+  return guard([&] { Port(model, entry, Side::Result, result).bind(data, bytes, true); });
+}
+
+ncc_error *ncc_device(ncc_model *model, int *device, void **stream) {
+  return guard([&] {
+    *required(stream, "stream") = required(model, "model")->executor->gpu().queue();
+    *required(device, "device") = model->device;
+  });
+}
+
+ncc_error *ncc_device_allocate(ncc_model *model, size_t bytes, void **data) {
+  return guard([&] {
+    required(model, "model")->executor->gpu();
+    required(data, "data");
+    cuda::withPrimaryContext(model->device, [&] {
+      cuda::Address address = 0;
+      cuda::Driver::get().memAlloc(&address, std::max<size_t>(bytes, 1));
+      *data = std::bit_cast<void *>(address);
+    });
+  });
+}
+
+ncc_error *ncc_device_free(ncc_model *model, void *data) {
+  return guard([&] {
+    required(model, "model")->executor->gpu();
+    cuda::withPrimaryContext(
+        model->device, [&] { cuda::Driver::get().memFree(reinterpret_cast<cuda::Address>(data)); });
+  });
 }
 
 ncc_error *ncc_run(ncc_model *model, const char *entry) {

@@ -48,8 +48,37 @@ void refuseOverlaps(const Entry &entry, std::vector<Extent> extents) {
 
 } // namespace
 
+cuda::GpuExecutor &BindingExecutor::gpu() const {
+  auto *executor = dynamic_cast<cuda::GpuExecutor *>(inner.get());
+  if (!executor)
+    throw Error("the model is compiled for the CPU, so it cannot use a GPU's memory");
+  return *executor;
+}
+
+void BindingExecutor::bind(const Entry &entry, size_t port, void *memory) {
+  bound[{&entry, port}] = memory;
+  if (auto found = standIns.find({&entry, port});
+      found != standIns.end() && lent.erase(found->second.data()))
+    gpu().lend(found->second.data(), 0, 0);
+}
+
+void *BindingExecutor::bindOnDevice(const Entry &entry, size_t port, void *memory, uint64_t bytes) {
+  cuda::GpuExecutor &executor = gpu();
+  void *standIn =
+      standIns.try_emplace({&entry, port}, std::max<uint64_t>(bytes, 1)).first->second.data();
+  executor.lend(standIn, reinterpret_cast<cuda::Address>(memory), bytes);
+  bound[{&entry, port}] = nullptr;
+  lent[standIn] = memory;
+  return standIn;
+}
+
 void BindingExecutor::run(const Entry &entry, std::span<void *const> ports) {
-  refuseOverlaps(entry, extentsOf(entry, ports));
+  // The host and the GPU share one space of addresses.
+  std::vector<void *> real(ports.begin(), ports.end());
+  for (void *&port : real)
+    if (auto found = lent.find(port); found != lent.end())
+      port = found->second;
+  refuseOverlaps(entry, extentsOf(entry, real));
   if (stages)
     runStaged(entry, ports);
   else

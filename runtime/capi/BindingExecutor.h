@@ -3,6 +3,8 @@
 
 #include "runtime/Executor.h"
 #include "runtime/Machine.h"
+#include "runtime/cuda/GpuExecutor.h"
+#include "runtime/support/Pages.h"
 
 #include <map>
 
@@ -16,7 +18,12 @@ public:
       : inner(createExecutor(artifact, options)), stages(isForGpu(artifact)) {}
 
   /// Notes what a port was last bound to, or null.
-  void bind(const Entry &entry, size_t port, void *memory) { bound[{&entry, port}] = memory; }
+  void bind(const Entry &entry, size_t port, void *memory);
+  /// The same for memory on the GPU. Gives the address on the host that stands for it, whose pages
+  /// are touched only if the value is fetched.
+  void *bindOnDevice(const Entry &entry, size_t port, void *memory, uint64_t bytes);
+  /// Throws unless the model is for a GPU.
+  cuda::GpuExecutor &gpu() const;
 
   void run(const Entry &entry, std::span<void *const> ports) override;
   uint64_t bytesToPrepare(const Entry &entry) const override {
@@ -34,6 +41,9 @@ private:
 
   std::map<Place, void *> bound;
   std::map<Place, std::vector<char>> buffers;
+  std::map<Place, Pages> standIns;
+  /// The memory on the GPU that each stand-in in use stands for.
+  std::map<void *, void *> lent;
   /// After the buffers, so that its copies from them have ended before they go.
   std::unique_ptr<Executor> inner;
   bool stages;

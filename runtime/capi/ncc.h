@@ -55,7 +55,7 @@ ncc_error *ncc_open_memory(const void *data, size_t bytes, int threads, ncc_mode
 /* Frees the model and everything that it has returned, except errors. */
 void ncc_close(ncc_model *model);
 
-/* "cpu" or "cuda". Either way, every address below is in the host's memory. */
+/* "cpu" or "cuda". An address below is in the host's memory, unless its function says `device`. */
 const char *ncc_target(const ncc_model *model);
 /* The config as a JSON object, and the text of the module that was compiled. */
 const char *ncc_config(const ncc_model *model);
@@ -92,6 +92,18 @@ ncc_error *ncc_bind_argument(ncc_model *model, const char *entry, const char *ar
                              size_t bytes);
 ncc_error *ncc_bind_result(ncc_model *model, const char *entry, const char *result, void *data,
                            size_t bytes);
+
+/* The same for memory on the model's GPU, with no copy if it is aligned to 256 bytes. */
+ncc_error *ncc_bind_device_argument(ncc_model *model, const char *entry, const char *argument,
+                                    void *data, size_t bytes);
+ncc_error *ncc_bind_device_result(ncc_model *model, const char *entry, const char *result,
+                                  void *data, size_t bytes);
+/* Gives the GPU's number, and the CUstream of the model's runs. Make that stream wait for whatever
+   still uses memory that you bind. A run has ended when ncc_run returns. */
+ncc_error *ncc_device(ncc_model *model, int *device, void **stream);
+/* Memory on that GPU, to be freed before the model is closed. Any thread may call these. */
+ncc_error *ncc_device_allocate(ncc_model *model, size_t bytes, void **data);
+ncc_error *ncc_device_free(ncc_model *model, void *data);
 
 /* Arguments that were never given take their defaults. A refused run changes no tensor. */
 ncc_error *ncc_run(ncc_model *model, const char *entry);

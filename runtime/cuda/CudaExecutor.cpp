@@ -28,6 +28,8 @@ namespace {
 constexpr double MostRecordedLaunches = 200000;
 /// A block may have this much without asking.
 constexpr uint32_t DefaultSharedBytes = 48 << 10;
+/// Callers' addresses come and go, and the tensor maps of so many are kept.
+constexpr size_t MostStaleTensorMaps = 1 << 14;
 
 /// Launches take turns in a workspace that is up to so much larger, so that they can overlap.
 constexpr uint64_t MostSpareWorkspace = 256 << 20;
@@ -45,8 +47,13 @@ uint64_t workspaceOf(const Artifact &artifact, const StepList &block) {
   return most;
 }
 
+uint64_t roomyWorkspace(const Artifact &artifact, const Entry &entry) {
+  uint64_t largest = workspaceOf(artifact, entry.body);
+  return largest + std::min(3 * largest, MostSpareWorkspace);
+}
+
 /// The device's context must be current in every call.
-class CudaExecutor final : public Executor {
+class CudaExecutor final : public GpuExecutor {
 public:
   CudaExecutor(const Artifact &artifact, const CpuOptions &options, Device device)
       : artifact(artifact), options(options), device(std::move(device)),
@@ -82,6 +89,11 @@ public:
 
   void run(const Entry &entry, std::span<void *const> ports) override {
     reserve(entry, ports);
+    if (std::exchange(borrowed, false) && tensorMaps.size() > MostStaleTensorMaps) {
+      driver.streamSynchronize(stream);
+      recordings.clear();
+      tensorMaps.clear();
+    }
     workspaceUsed = 0;
     std::vector<Address> addresses;
     for (size_t i = 0; i < ports.size(); ++i)
@@ -108,11 +120,18 @@ public:
       exchanges->drain();
     driver.streamSynchronize(stream);
   }
+  Stream queue() const override { return stream; }
+  void lend(void *port, Address memory, uint64_t bytes) override {
+    borrowed |= memory != 0;
+    mirrors.lend(port, memory, bytes);
+  }
 
 private:
   struct Recording {
     std::vector<Address> ports;
     Owned<GraphExec> graph;
+    /// Those of the run before.
+    std::vector<Address> latest;
   };
 
   /// What the stream did between the event before this one, and this one.
@@ -152,16 +171,16 @@ private:
       if (!mirrors.has(ports[i]) && counted.insert(ports[i]).second)
         tensorBytes += byteCount(portOf(entry, i));
     uint64_t wantedArena = std::max({arenaBytes, entry.body.frameBytes, uint64_t{1}});
-    uint64_t largest = workspaceOf(artifact, entry.body);
-    uint64_t wantedWorkspace = std::max(
-        {workspaceBytes, largest + std::min(3 * largest, MostSpareWorkspace), uint64_t{1}});
+    uint64_t wantedWorkspace =
+        std::max({workspaceBytes, roomyWorkspace(artifact, entry), uint64_t{1}});
     uint64_t growth = wantedArena + wantedWorkspace - arenaBytes - workspaceBytes;
     size_t free = 0;
     size_t total = 0;
     driver.memGetInfo(&free, &total);
     if (tensorBytes + growth > free)
       throw Error(fmt::format("not enough GPU memory: {} needs {} for its arguments and results "
-                              "and {} to work in, but {} of the {}'s {} are free; try a smaller "
+                              "and {} to work in, but {} of the {}'s {} are free; compile "
+                              "on this machine without --arch, or try a smaller "
                               "micro_batch_size, batch_size or model",
                               entry.name, formatBytes(tensorBytes), formatBytes(growth),
                               formatBytes(free), device.name, formatBytes(total)));
@@ -196,6 +215,10 @@ private:
 
   void replay(std::span<const Step> steps, const std::vector<Address> &ports) {
     Recording &recording = recordings[steps.data()];
+    // Recording costs more than launching, so other addresses must first come twice in a row.
+    bool repeats = std::exchange(recording.latest, ports) == ports;
+    if (recording.graph && recording.ports != ports && !repeats)
+      return enqueue(steps, ports, arena);
     if (!recording.graph || recording.ports != ports) {
       // A capture may not allocate.
       workspaceUsed = 0;
@@ -223,8 +246,10 @@ private:
       }
       driver.endCapture(stream, &captured);
       Owned<Graph> graph(captured, driver.graphDestroy);
-      recording = {ports, Owned<GraphExec>::make(driver.graphInstantiate, driver.graphExecDestroy,
-                                                 captured, 0ULL)};
+      recording = {
+          ports,
+          Owned<GraphExec>::make(driver.graphInstantiate, driver.graphExecDestroy, captured, 0ULL),
+          ports};
     }
     driver.graphLaunch(recording.graph, stream);
   }
@@ -357,6 +382,8 @@ private:
   TensorMaps tensorMaps;
   /// While set, a walk over the launches only makes their tensor maps.
   bool rehearsing = false;
+  /// Whether the next run has memory of the caller's.
+  bool borrowed = false;
   /// Set during a capture.
   Branches *branches = nullptr;
   std::vector<Owned<Module>> modules;
@@ -374,6 +401,22 @@ private:
 };
 
 } // namespace
+
+std::optional<std::string> whyTooLarge(const Artifact &artifact, const Entry &entry) {
+  uint64_t bytes =
+      artifact.constants.size() + entry.body.frameBytes + roomyWorkspace(artifact, entry);
+  for (const TensorInfo &argument : entry.arguments)
+    bytes += byteCount(argument);
+  for (const TensorInfo &result : entry.results)
+    bytes += result.replaces ? 0 : byteCount(result);
+  Device device = Device::first();
+  // The driver keeps some for itself.
+  if (bytes <= device.memoryBytes / 20 * 19)
+    return std::nullopt;
+  return fmt::format("{} needs {}, and the GPU, {}, has {}", entry.name, formatBytes(bytes),
+                     device.name, formatBytes(device.memoryBytes));
+}
+
 } // namespace nc::cuda
 
 std::unique_ptr<nc::Executor> nc::cuda::createExecutor(const Artifact &artifact,

@@ -44,13 +44,13 @@ const Driver &load() {
     throw Error(fmt::format("the NVIDIA driver is for CUDA {}.{}, and ncc needs 11.4 or later",
                             version / 1000, version % 1000 / 10));
   find(library, d.deviceGetCount, d.deviceGet, d.deviceGetName, d.deviceGetAttribute,
-       d.primaryContextRetain, d.primaryContextRelease, d.contextPush, d.contextPop, d.memGetInfo,
-       d.memAlloc, d.memFree, d.memHostAlloc, d.memFreeHost, d.copyToDevice, d.copyToHost,
-       d.copyOnDevice, d.fill, d.moduleLoad, d.moduleUnload, d.moduleGetFunction,
-       d.functionSetAttribute, d.launchKernel, d.streamCreate, d.streamDestroy, d.streamQuery,
-       d.streamSynchronize, d.streamWaitEvent, d.eventCreate, d.eventDestroy, d.eventRecord,
-       d.eventSynchronize, d.eventElapsedTime, d.beginCapture, d.endCapture, d.graphInstantiate,
-       d.graphLaunch, d.graphDestroy, d.graphExecDestroy);
+       d.deviceTotalMem, d.primaryContextRetain, d.primaryContextRelease, d.contextPush,
+       d.contextPop, d.memGetInfo, d.memAlloc, d.memFree, d.memHostAlloc, d.memFreeHost,
+       d.copyToDevice, d.copyToHost, d.copyOnDevice, d.fill, d.moduleLoad, d.moduleUnload,
+       d.moduleGetFunction, d.functionSetAttribute, d.launchKernel, d.streamCreate, d.streamDestroy,
+       d.streamQuery, d.streamSynchronize, d.streamWaitEvent, d.eventCreate, d.eventDestroy,
+       d.eventRecord, d.eventSynchronize, d.eventElapsedTime, d.beginCapture, d.endCapture,
+       d.graphInstantiate, d.graphLaunch, d.graphDestroy, d.graphExecDestroy);
   if (version >= 12000)
     find(library, d.encodeTensorMap);
   d.init(0);
@@ -103,6 +103,7 @@ Device Device::first() {
   };
   device.capability = 10 * attribute(CapabilityMajor) + attribute(CapabilityMinor);
   device.sharedBytes = attribute(MaxSharedBytesOptIn);
+  driver.deviceTotalMem(&device.memoryBytes, device.handle);
   driver.driverGetVersion(&device.driverVersion);
   return device;
 }

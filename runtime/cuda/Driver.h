@@ -51,6 +51,7 @@ struct Driver {
   Call<int *, int> deviceGet{"cuDeviceGet"};
   Call<char *, int, int> deviceGetName{"cuDeviceGetName"};
   Call<int *, int, int> deviceGetAttribute{"cuDeviceGetAttribute"};
+  Call<size_t *, int> deviceTotalMem{"cuDeviceTotalMem_v2"};
   Call<Context *, int> primaryContextRetain{"cuDevicePrimaryCtxRetain"};
   Call<int> primaryContextRelease{"cuDevicePrimaryCtxRelease_v2"};
   Call<Context> contextPush{"cuCtxPushCurrent_v2"};

@@ -22,7 +22,23 @@ Mirrors::Mirrors(Stream stream)
 Address Mirrors::addressOf(void *host, const TensorInfo &info) {
   if (!has(host))
     mirrors[host] = {allocate(byteCount(info)), byteCount(info), info.role == Role::Input};
-  return mirrors[host].memory;
+  return mirrors[host].used();
+}
+
+void Mirrors::lend(void *host, Address memory, uint64_t bytes) {
+  mirrors.erase(host);
+  if (memory)
+    mirrors[host] = {.memory = memory % GpuAlignment ? allocate(bytes) : Owned<Address>(),
+                     .bytes = bytes,
+                     .newest = Newest::Device,
+                     .lent = memory};
+}
+
+void Mirrors::deviceWrote(void *host) {
+  Mirror &mirror = mirrors.at(host);
+  mirror.newest = Newest::Device;
+  if (mirror.lent && mirror.memory)
+    driver.copyOnDevice(mirror.lent, mirror.memory, mirror.bytes, stream);
 }
 
 void Mirrors::hostWrote(void *host) {
@@ -30,6 +46,11 @@ void Mirrors::hostWrote(void *host) {
   if (found == mirrors.end())
     return;
   Mirror &mirror = found->second;
+  if (mirror.lent) {
+    driver.copyToDevice(mirror.lent, host, mirror.bytes, stream);
+    driver.streamSynchronize(stream);
+    return;
+  }
   mirror.newest = Newest::Host;
   if (!mirror.isInput || mirror.bytes == 0 || mirror.bytes > MostPinnedBytes)
     return;
@@ -51,6 +72,11 @@ void Mirrors::hostWrote(void *host) {
 
 void Mirrors::upload(void *host) {
   Mirror &mirror = mirrors.at(host);
+  if (mirror.lent) {
+    if (mirror.memory)
+      driver.copyOnDevice(mirror.memory, mirror.lent, mirror.bytes, stream);
+    return;
+  }
   if (mirror.newest == Newest::Travelling) {
     driver.streamWaitEvent(stream, mirror.route->landed, 0);
     driver.copyOnDevice(mirror.memory, mirror.route->landing, mirror.bytes, stream);
@@ -69,9 +95,11 @@ void Mirrors::download(void *host) {
   auto found = mirrors.find(host);
   if (found == mirrors.end() || found->second.newest != Newest::Device)
     return;
-  driver.copyToHost(host, found->second.memory, found->second.bytes, stream);
+  Mirror &mirror = found->second;
+  driver.copyToHost(host, mirror.lent ? mirror.lent : mirror.memory, mirror.bytes, stream);
   driver.streamSynchronize(stream);
-  found->second.newest = Newest::Both;
+  // A caller does not say when it writes to its own memory.
+  mirror.newest = mirror.lent ? Newest::Device : Newest::Both;
 }
 
 } // namespace nc::cuda

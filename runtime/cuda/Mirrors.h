@@ -18,10 +18,12 @@ public:
   bool has(void *host) const { return mirrors.contains(host); }
   /// Allocates on first use.
   Address addressOf(void *host, const TensorInfo &info);
+  /// Takes the caller's memory, which holds the value, as the tensor's copy. 0 forgets the tensor.
+  void lend(void *host, Address memory, uint64_t bytes);
 
   /// A changed input starts to travel at once, beside whatever is running.
   void hostWrote(void *host);
-  void deviceWrote(void *host) { mirrors.at(host).newest = Newest::Device; }
+  void deviceWrote(void *host);
   /// Makes the tensor current for what is queued next.
   void upload(void *host);
   /// Waits for the device if it has a newer value.
@@ -43,6 +45,10 @@ private:
     bool isInput = false;
     Newest newest = Newest::Host;
     std::optional<Route> route;
+    /// The caller's memory. If kernels cannot use it, they work on `memory`, and it is copied.
+    Address lent = 0;
+
+    Address used() const { return memory ? memory : lent; }
   };
 
   const Driver &driver = Driver::get();

@@ -20,9 +20,9 @@ public:
   const Result result;
 };
 
-class ContextExecutor final : public Executor {
+class ContextExecutor final : public GpuExecutor {
 public:
-  ContextExecutor(int device, const std::function<std::unique_ptr<Executor>()> &make) {
+  ContextExecutor(int device, const std::function<std::unique_ptr<GpuExecutor>()> &make) {
     driver.primaryContextRetain(&context, device);
     retained = {device, driver.primaryContextRelease};
     inner = within(make);
@@ -51,6 +51,10 @@ public:
   void wait() override {
     within([&] { inner->wait(); });
   }
+  Stream queue() const override { return inner->queue(); }
+  void lend(void *port, Address memory, uint64_t bytes) override {
+    within([&] { inner->lend(port, memory, bytes); });
+  }
 
 private:
   template <typename Work> std::invoke_result_t<Work> within(const Work &work) const {
@@ -62,14 +66,24 @@ private:
   const Driver &driver = Driver::get();
   Context context = nullptr;
   Owned<int> retained;
-  std::unique_ptr<Executor> inner;
+  std::unique_ptr<GpuExecutor> inner;
 };
 
 } // namespace
 
-std::unique_ptr<Executor> inPrimaryContext(int device,
-                                           const std::function<std::unique_ptr<Executor>()> &make) {
+std::unique_ptr<Executor>
+inPrimaryContext(int device, const std::function<std::unique_ptr<GpuExecutor>()> &make) {
   return std::make_unique<ContextExecutor>(device, make);
+}
+
+void withPrimaryContext(int device, const std::function<void()> &work) {
+  const Driver &driver = Driver::get();
+  Context context = nullptr;
+  driver.primaryContextRetain(&context, device);
+  Owned<int> retained(device, driver.primaryContextRelease);
+  Current current(context);
+  check(current.result, driver.contextPush.name);
+  work();
 }
 
 } // namespace nc::cuda

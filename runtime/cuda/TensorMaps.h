@@ -17,6 +17,10 @@ public:
   /// encoded and uploaded on first use.
   Address find(const KernelPhase &phase, std::span<const Address> pointers, size_t each);
 
+  size_t size() const { return known.size(); }
+  /// Nothing that is queued or recorded may use the maps.
+  void clear() { known.clear(); }
+
 private:
   Stream stream;
   std::map<std::pair<const KernelPhase *, std::vector<Address>>, Owned<Address>> known;
