@@ -8,6 +8,7 @@
 #include "driver/ModuleText.h"
 #include "driver/Stopwatch.h"
 #include "runtime/Machine.h"
+#include "runtime/cuda/Device.h"
 #include "runtime/format/ArtifactFile.h"
 #include "runtime/format/HostTensor.h"
 #include "runtime/xla/XlaExecutor.h"
@@ -85,6 +86,11 @@ bool serves(const Artifact &artifact, const CompileOptions &options, const std::
   if (!llvm::all_of(options.entries, [&](auto &entry) { return findEntry(artifact, entry); }))
     return false;
   std::optional<std::string> obstacle = whyNotRunnable(artifact);
+  // It may have been planned for a larger card.
+  if (isForGpu(artifact) && options.arch.empty() && !artifact.source.empty())
+    for (const std::string &entry : options.entries)
+      if (!obstacle)
+        obstacle = cuda::whyTooLarge(artifact, getEntry(artifact, entry));
   if (obstacle)
     llvm::errs() << "ncc: rebuilding " << name << " from its source: " << *obstacle << "\n";
   return !obstacle;

@@ -47,6 +47,8 @@ public:
     manager.addPass(createLiveTiles(options.withRules<LiveTilesOptions>()));
     manager.addPass(createPeelAttention(
         options.withRules<PeelAttentionOptions>({.widestHead = widestHead(target)})));
+    // Before anything is stored as bf16, which cannot pass between entries.
+    manager.addPass(createSplitBackward());
     if (options.fp8)
       manager.addPass(
           createQuantizeFp8({.remarks = options.remarks, .transposes = target.hasFp8()}));
@@ -109,7 +111,11 @@ const MatmulTile *tileNamed(const std::string &name, const Target &target) {
 llvm::Expected<Target> targetAtHand() {
   try {
     cuda::Device device = cuda::Device::first();
-    return Target::forDevice(device.capability, device.driverVersion);
+    llvm::Expected<Target> target = Target::forDevice(device.capability, device.driverVersion);
+    // What is free varies from run to run, and the plan decides the order of sums.
+    if (target)
+      target->memoryBytes = static_cast<int64_t>(device.memoryBytes);
+    return target;
   } catch (const Error &error) {
     throw Error(std::string(error.what()) +
                 "; to compile without a GPU, name one with --arch, such as sm_80");

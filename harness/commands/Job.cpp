@@ -149,7 +149,7 @@ private:
         throw Error(fmt::format("rank {}: {}", rank, answer["error"].get<std::string>()));
       if (answer["plan"] != own["plan"])
         throw Error(fmt::format("rank {} has another model than rank 0; every host needs the same "
-                                "ncc, options and {}",
+                                "ncc, options and {}, and unlike GPUs need one --arch",
                                 rank, request.model));
       for (size_t i = 0; i < whole.otherFlops.size(); ++i)
         whole.otherFlops[i] += answer["flops"][i].get<double>();

@@ -4,6 +4,7 @@
 #include "harness/commands/Preview.h"
 #include "harness/commands/Resume.h"
 #include "harness/data/Text.h"
+#include "runtime/Rates.h"
 #include "runtime/format/ArtifactFile.h"
 #include "runtime/support/Json.h"
 
@@ -176,6 +177,10 @@ void announce(const TrainingRun &run, const OpenModel &model) {
   fmt::print(stderr, "{}: {} parameters, {} x {} tokens a step, ready in {:.1f} s\n", run.title,
              withCommas(parameterCount(run.trainStep.entry)), run.trainStep.rows(),
              run.trainStep.length(), model.compileSeconds());
+  if (leavesTensorCoresIdle(run.artifact))
+    fmt::print(stderr,
+               "note: f32 leaves this GPU's tensor cores idle; with --set dtype=bf16 a large "
+               "model trains up to 15 times as fast\n");
 }
 
 } // namespace

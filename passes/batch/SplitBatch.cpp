@@ -227,7 +227,7 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
             << entry.getName() << ": " << loop.reason;
         return signalPassFailure();
       }
-      Slicing slicing = choose(loop, rules.enabled(Rule) && cacheBytes > 0);
+      Slicing slicing = choose(loop, budgetFor(entry, loop), rules.enabled(Rule) && cacheBytes > 0);
       if (slicing.sliceRows >= loop.rows) {
         rules.declined(entry, Rule,
                        "slices would not be faster, and the whole batch fits in memory");
@@ -259,9 +259,20 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
            (rows > 0 && (rows <= microBatch || llvm::any_of(entry.getOps<LoopOp>(), slicesRows)));
   }
 
-  Slicing choose(const BatchLoop &loop, bool forCache) const {
+  /// On a small device, the weights, the state and the gradients leave less than the budget.
+  int64_t budgetFor(func::FuncOp entry, const BatchLoop &loop) const {
+    if (deviceBytes == 0)
+      return memoryBudget;
+    // Beside each gradient there may be a copy of its weight in bf16.
+    int64_t room = deviceBytes - loop.totalBytes - loop.totalBytes / 2;
+    for (Value argument : entry.getArguments())
+      room -= bytesOf(argument);
+    return std::clamp<int64_t>(room, 0, memoryBudget);
+  }
+
+  Slicing choose(const BatchLoop &loop, int64_t budget, bool forCache) const {
     int64_t rowBytes = std::max<int64_t>({loop.rowBytes, loop.widestBytes, 1});
-    int64_t mostRows = microBatch > 0 ? microBatch : std::max<int64_t>(memoryBudget / rowBytes, 1);
+    int64_t mostRows = microBatch > 0 ? microBatch : std::max<int64_t>(budget / rowBytes, 1);
     mostRows = std::min(mostRows, loop.rows);
     // Every trip reads the weights and adds to the totals, so a slice must outweigh them.
     int64_t wanted = std::max(ceilDiv(2 * loop.totalBytes, rowBytes),
@@ -281,7 +292,7 @@ struct SplitBatch : impl::SplitBatchBase<SplitBatch> {
         int64_t trips = loop.rows / rows;
         bool even = microBatch > 0 || loop.rows % rows == 0 || rows == fewest;
         bool balanced = 10 * trips >= 9 * roundUp(trips, teams);
-        bool fits = teams * rows * rowBytes + (teams - 1) * loop.totalBytes <= memoryBudget;
+        bool fits = teams * rows * rowBytes + (teams - 1) * loop.totalBytes <= budget;
         bool worthwhile = microBatch > 0 || 4 * rows * rowBytes >= loop.totalBytes;
         if (even && balanced && fits && worthwhile)
           return {loop.rows, rows, teams};

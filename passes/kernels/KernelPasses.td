@@ -71,7 +71,7 @@ def Recompute : Nc_KernelPass<"nc-recompute"> {
 def SplitBackward : Pass<"nc-split-backward", "::mlir::ModuleOp"> {
   let summary = "Splits an entry in two, for a caller that runs the backward pass later";
   let description = [{
-    The pass behind [`torch.compile`](torch-compile.md), on a CPU. An entry `NAME` with
+    The pass behind [`torch.compile`](torch-compile.md). An entry `NAME` with
     `nc.forward_results = N` keeps its first `N` results and the ops that lead to them. The rest
     becomes `NAME_backward`. What that needs of the forward ops it takes as arguments, under the
     name of a result where there is one, and else as `saved.K`, which `NAME` then gives too. Views,
@@ -97,7 +97,8 @@ def SplitBatch : Nc_KernelPass<"nc-split-batch", [
     Nc_Threads,
     Option<"cacheBytes", "cache-bytes", "int64_t", "0", "The cache that a thread's slice should fit">,
     Option<"microBatch", "micro-batch", "int64_t", "0", "Rows per pass; 0 chooses">,
-    Option<"memoryBudget", "memory-budget", "int64_t", "2147483648", "Bytes for activations">]> {
+    Option<"memoryBudget", "memory-budget", "int64_t", "2147483648", "Bytes for activations">,
+    Option<"deviceBytes", "device-bytes", "int64_t", "0", "The memory for all of an entry; 0 for no limit">]> {
   let summary = "Runs forward and backward on one slice of the batch at a time";
   let description = [{
     Moves every op that carries the batch axis into an `nc.loop`, whose totals are the sums over the

@@ -11,11 +11,12 @@ void addBatchPipeline(mlir::PassManager &manager, const KernelPipelineOptions &o
   if (options.ranks > 1)
     manager.addPass(createShardEntries(
         options.withRules<ShardEntriesOptions>({.ranks = options.ranks, .rank = options.rank})));
-  manager.addPass(createSplitBatch(
-      options.withRules<SplitBatchOptions>({.threads = workers.threads,
-                                            .cacheBytes = workers.cacheBytes,
-                                            .microBatch = options.microBatch,
-                                            .memoryBudget = options.memoryBudget})));
+  manager.addPass(
+      createSplitBatch(options.withRules<SplitBatchOptions>({.threads = workers.threads,
+                                                             .cacheBytes = workers.cacheBytes,
+                                                             .microBatch = options.microBatch,
+                                                             .memoryBudget = options.memoryBudget,
+                                                             .deviceBytes = options.deviceBytes})));
 }
 
 } // namespace nc
