@@ -1,5 +1,6 @@
 """Compiles a language model's training step, and runs it on NumPy, PyTorch or JAX arrays."""
 
+from ._device import DeviceArray
 from ._programs import CompileError, Error
 from ._runtime import Entry, TensorInfo, version
 from .frontends import from_jax, from_torch, to_jax, to_torch
@@ -9,6 +10,7 @@ from .tokenizer import Tokenizer
 
 __all__ = [
     "CompileError",
+    "DeviceArray",
     "Entry",
     "Error",
     "Model",

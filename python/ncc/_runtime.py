@@ -6,7 +6,7 @@ import functools
 import os
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ._device import Borrowed, DeviceArray, borrow, is_on_gpu
 from ._programs import Error, StrPath, find
 from ._shared import SharedArrays
 
@@ -87,6 +88,11 @@ def _library() -> ctypes.CDLL:
         "set": (c_void_p, *port, c_void_p, c_size_t),
         "bind_argument": (c_void_p, *port, c_void_p, c_size_t),
         "bind_result": (c_void_p, *port, c_void_p, c_size_t),
+        "bind_device_argument": (c_void_p, *port, c_void_p, c_size_t),
+        "bind_device_result": (c_void_p, *port, c_void_p, c_size_t),
+        "device": (c_void_p, c_void_p, POINTER(c_int), POINTER(c_void_p)),
+        "device_allocate": (c_void_p, c_void_p, c_size_t, POINTER(c_void_p)),
+        "device_free": (c_void_p, c_void_p, c_void_p),
         "restore": (c_void_p, c_void_p, c_char_p, c_int),
         "verify_checkpoint": (c_void_p, c_char_p, c_int),
         "run": (c_void_p, c_void_p, c_char_p),
@@ -133,6 +139,23 @@ class Handle:
         weakref.finalize(self, _close, self.pointer, os.getpid()).atexit = False
         self.lock = threading.RLock()
         self.shared = SharedArrays()
+        self._process = os.getpid()
+
+    @functools.cached_property
+    def device(self) -> tuple[int, int]:
+        """The GPU's number, and the stream of the model's runs."""
+        number, stream = c_int(), c_void_p()
+        _check(_library().ncc_device(self.pointer, byref(number), byref(stream)))
+        return number.value, stream.value or 0
+
+    def allocate_on_device(self, info: TensorInfo) -> DeviceArray:
+        address = c_void_p()
+        _check(_library().ncc_device_allocate(self.pointer, info.nbytes, byref(address)))
+        return DeviceArray(address.value or 0, info.shape, info.dtype, self.device[0], self._free)
+
+    def _free(self, address: int) -> None:
+        if self._process == os.getpid():
+            _check(_library().ncc_device_free(self.pointer, address))
 
     def restore(self, checkpoint: StrPath, match: Match) -> None:
         with self.lock:
@@ -204,6 +227,12 @@ def _allocate(info: TensorInfo) -> Array:
     return np.ndarray(info.shape, info.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
 
 
+def _address_of(array: Array | Borrowed | DeviceArray) -> int:
+    if isinstance(array, DeviceArray):
+        return array._address
+    return array.address if isinstance(array, Borrowed) else array.ctypes.data
+
+
 class Entry:
     """A compiled function. Call it with its arguments by name."""
 
@@ -221,36 +250,49 @@ class Entry:
 
         return f"<ncc.Entry {self.name}({brief(self.arguments)}) -> ({brief(self.results)})>"
 
-    def __call__(self, /, **arguments: Any) -> dict[str, Array]:
+    def __call__(self, /, **arguments: Any) -> dict[str, Any]:
         """Runs once, and returns the results that do not stay in the runtime, as new arrays.
 
+        They are on the GPU if an argument is.
         An argument holds for this call alone. If the entry updates it, it is updated in place.
         """
         given = {name: self._borrowable(name, value) for name, value in arguments.items()}
+        on_gpu = {name for name, array in given.items() if isinstance(array, Borrowed)}
+        allocate: Any = self._handle.allocate_on_device if on_gpu else _allocate
         results = {
-            name: _allocate(info) for name, info in self.results.items() if info.role == "input"
+            name: allocate(info) for name, info in self.results.items() if info.role == "input"
         }
         with self._handle.lock:
             self._handle.shared.send(self.arguments, self._upload, skipped=given)
             self._run_at(
-                {name: array.ctypes.data for name, array in given.items()},
-                {name: array.ctypes.data for name, array in results.items()},
+                {name: _address_of(array) for name, array in given.items()},
+                {name: _address_of(array) for name, array in results.items()},
+                (on_gpu, results if on_gpu else ()),
             )
             for name, info in self.results.items():
                 if info.role != "input" and name not in given and name in self._handle.shared:
                     self._handle.shared.receive(name, self._read("result", info))
         return results
 
-    def _run_at(self, arguments: Mapping[str, int], results: Mapping[str, int]) -> None:
-        """Runs once on the memory at these addresses, which must have the ports' types and shapes."""
+    def _run_at(
+        self,
+        arguments: Mapping[str, int],
+        results: Mapping[str, int],
+        on_gpu: tuple[Container[str], Container[str]] = ((), ()),
+    ) -> None:
+        """Runs once on the memory at these addresses, which must have the ports' types and shapes.
+
+        `on_gpu` names the arguments and the results whose memory is there.
+        """
         bound = []
         with self._handle.lock:
             try:
-                for function, addresses, infos in (
-                    ("bind_argument", arguments, self.arguments),
-                    ("bind_result", results, self.results),
+                for side, addresses, infos, there in (
+                    ("argument", arguments, self.arguments, on_gpu[0]),
+                    ("result", results, self.results, on_gpu[1]),
                 ):
                     for name, address in addresses.items():
+                        function = f"bind_device_{side}" if name in there else f"bind_{side}"
                         self._call(function, name, address, infos[name].nbytes)
                         bound.append((function, name))
                 _check(_library().ncc_run(self._handle.pointer, self._name))
@@ -258,19 +300,36 @@ class Entry:
                 for function, name in bound:
                     self._call(function, name, None, 0)
 
-    def _borrowable(self, name: str, value: Any) -> Array:
+    def _borrowable(self, name: str, value: Any) -> Array | Borrowed:
         if name not in self.arguments:
             inputs = [info.name for info in self.arguments.values() if info.role == "input"]
             raise Error(f"{self.name} has no argument '{name}'; its inputs are {inputs}")
+        updated = name in self.results and self.results[name].role != "input"
+        if is_on_gpu(value):
+            return self._borrow_on_gpu(self.arguments[name], value, updated)
         view = _view_of(value, name)
         array = _conformed(view, self.arguments[name])
-        updated = name in self.results and self.results[name].role != "input"
         is_own = array is view and hasattr(value, "__dlpack__") and not _is_bfloat16(value)
         if updated and not (is_own and view.flags.writeable):
             raise Error(
                 f"{self.name} updates '{name}' in place, which needs a writable, contiguous array "
                 f"of {array.dtype}; or copy it into the model with model.update(...)"
             )
+        return array
+
+    def _borrow_on_gpu(self, info: TensorInfo, value: Any, updated: bool) -> Borrowed:
+        name = info.name
+        if self._handle.text("target") != "cuda":
+            raise Error(f"'{name}' is on a GPU, which needs a model with target='cuda'")
+        array = borrow(value, name, *self._handle.device)
+        if array.shape != info.shape:
+            raise Error(f"'{name}' has the shape {array.shape}, but must have {info.shape}")
+        if array.dtype != info.dtype.name:
+            raise Error(f"'{name}' holds {array.dtype}, but on a GPU it must hold {info.dtype}")
+        if not array.dense:
+            raise Error(f"'{name}' is on a GPU, so it must be contiguous")
+        if updated and not array.writable:
+            raise Error(f"{self.name} updates '{name}' in place, which needs a writable array")
         return array
 
     def _call(self, function: str, name: str, *rest: Any) -> None:

@@ -101,7 +101,11 @@ class _Graph:
 
 
 def _signature(x: Any) -> Any:
-    return (x.shape, x.stride(), x.dtype, x.requires_grad) if isinstance(x, Tensor) else repr(x)
+    return (
+        (x.shape, x.stride(), x.dtype, x.device, x.requires_grad)
+        if isinstance(x, Tensor)
+        else repr(x)
+    )
 
 
 def _refuse_shared_changes(trace: Trace, inputs: Sequence[Tensor]) -> None:
@@ -126,6 +130,7 @@ def _refuse_shared_changes(trace: Trace, inputs: Sequence[Tensor]) -> None:
 
 def _to_port(trace: Trace, place: int, x: Tensor) -> Tensor:
     """Dense f32, i32 or bool, which is `x` itself if that can be."""
+    x = x.to(trace.device)
     if x.is_complex():
         x = torch.view_as_real(x.resolve_conj())
     if x.is_floating_point():
@@ -143,13 +148,13 @@ def _to_port(trace: Trace, place: int, x: Tensor) -> Tensor:
 
 def _from_port(x: Tensor, like: Tensor) -> Tensor:
     if not like.numel():
-        return torch.empty(like.shape, dtype=like.dtype, device="cpu")
+        return torch.empty(like.shape, dtype=like.dtype, device=like.device)
     if like.is_complex():
         x = torch.view_as_complex(x)
     if not like.is_contiguous():
         order = memory_order(like)
         x = x.permute([order.index(axis) for axis in range(x.dim())])
-    return x.to(like.dtype)
+    return x.to(like.device, like.dtype)
 
 
 def _view(alias: Alias, bases: Sequence[Tensor]) -> Tensor:

@@ -9,11 +9,34 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from .._runtime import Array
+from .._device import borrow
+from .._runtime import Array, Handle
 
 _ALIGNMENT = 64
 # The C library keeps smaller blocks itself.
 _LEAST_BYTES = 1 << 17
+
+
+class GpuMemory:
+    """PyTorch's own allocator, which uses blocks again in the order of its stream."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+
+    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty(shape, dtype=dtype, device=self._device)
+
+    def holds(self, x: torch.Tensor) -> bool:
+        return x.is_cuda
+
+    def hand_over(self, handle: Handle) -> None:
+        """Makes the model's stream wait for all that PyTorch's has queued so far."""
+        with torch.cuda.device(self._device):
+            borrow(self.empty([1], torch.uint8), "the graph", *handle.device)
+
+
+def gpu_memory(device: torch.device) -> GpuMemory | None:
+    return GpuMemory(device) if device.type == "cuda" else None
 
 
 class Pool:

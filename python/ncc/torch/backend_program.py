@@ -14,7 +14,7 @@ from .. import model
 from .._cache import model_file
 from .._programs import Error, StrPath
 from .._runtime import Entry, TensorInfo
-from .backend_memory import Pool
+from .backend_memory import Pool, gpu_memory
 from .backend_module import FAULT, gradient_name, output_name, write_module
 from .backend_trace import Trace
 
@@ -49,18 +49,19 @@ class Program:
         self, trace: Trace, graded: Sequence[int], *, name: str, options: Options, pool: Pool
     ) -> None:
         text, self._faults = write_module(trace, graded)
-        entries = _compile(text, name, options).entries
+        self._gpu = gpu_memory(trace.device)
+        entries = _compile(text, name, options, on_gpu=bool(self._gpu)).entries
         self._forward = entries["graph"]
         self._backward = entries["graph_backward"] if graded else None
         self._graded = graded
-        self._pool = pool
+        self._pool = self._gpu or pool
         # What is saved lies in one block, which is large enough for huge pages.
         self._offsets: dict[str, int] = {}
         self._saved_bytes = 0
         for info in self._forward.results.values():
             if info.name.startswith("saved."):
                 self._offsets[info.name] = self._saved_bytes
-                self._saved_bytes += _staggered(info.nbytes)
+                self._saved_bytes += _staggered(info.nbytes, 256 if self._gpu else 64)
 
     def reads_later(self, name: str) -> bool:
         """Whether the backward pass reads this argument or output."""
@@ -101,9 +102,15 @@ class Program:
         start = saved.data_ptr()
         addresses = {name: start + offset for name, offset in self._offsets.items()}
         addresses |= {name: x.data_ptr() for name, x in (tensors | results).items()}
+        on_gpu: set[str] = set()
+        if gpu := self._gpu:
+            on_gpu = {name for name, x in (tensors | results).items() if gpu.holds(x)}
+            on_gpu.update(self._offsets)
+            gpu.hand_over(entry._handle)
         entry._run_at(
             {name: addresses[name] for name in entry.arguments},
             {name: addresses[name] for name in entry.results},
+            (on_gpu, on_gpu),
         )
         # PyTorch's threads come next.
         entry._handle.rest()
@@ -113,9 +120,9 @@ class Program:
 _TYPES = {"f": torch.float32, "i": torch.int32, "b": torch.bool}
 
 
-def _staggered(size: int) -> int:
+def _staggered(size: int, line: int) -> int:
     """Whole cache lines and five more, so that equal tensors do not start in one cache set."""
-    return (size + 63) // 64 * 64 + 5 * 64
+    return (size + line - 1) // line * line + 5 * line
 
 
 def _model_file(text: str, name: str, keep: StrPath | None) -> AbstractContextManager[Path]:
@@ -127,11 +134,13 @@ def _model_file(text: str, name: str, keep: StrPath | None) -> AbstractContextMa
     return nullcontext(path)
 
 
-def _compile(text: str, name: str, options: Options) -> model.Model:
+def _compile(text: str, name: str, options: Options, *, on_gpu: bool) -> model.Model:
+    threads = torch.get_num_threads() if options.threads is None else options.threads
     with _model_file(text, name, options.keep) as path:
         return model.compile(
             path,
-            threads=torch.get_num_threads() if options.threads is None else options.threads,
+            target="cuda" if on_gpu else "cpu",
+            threads=None if on_gpu else threads,
             schedules=options.schedules,
             options=[*options.options, *["--remarks"] * options.remarks],
             dtype=options.dtype,

@@ -88,6 +88,11 @@ class Trace:
 
         for x in computed:
             _check(x, "an output")
+        gpus = {x.device for x in [*tensors.values(), *computed] if x.is_cuda}
+        if len(gpus) > 1:
+            raise Error(f"the graph has tensors on {len(gpus)} GPUs, and the ncc backend takes one")
+        #: Where the whole graph runs.
+        self.device = next(iter(gpus), torch.device("cpu"))
         self.program = normalize(traced)
         self.is_random = any(map(is_random, self.program.nodes))
         self.results = [
@@ -133,8 +138,8 @@ def _refuse_transforms(graph: fx.GraphModule) -> None:
 
 
 def _check(x: Tensor, what: str) -> None:
-    if x.device.type != "cpu":
-        raise Error(f"{what} is on the device {x.device}, and the ncc backend runs on the CPU")
+    if x.device.type not in ("cpu", "cuda"):
+        raise Error(f"{what} is on the device {x.device}, and the ncc backend takes cpu and cuda")
     if x.layout != torch.strided or x.is_nested or is_traceable_wrapper_subclass(x):
         raise Error(f"{what} is not a plain, dense tensor, which the ncc backend needs")
     # One number stands for a Python float, which PyTorch would round too.
@@ -159,13 +164,14 @@ class _StandIn(torch.autograd.Function):
     """A tensor that is no leaf, so that the graph may change it in place."""
 
     @staticmethod
-    def forward(ctx: Any, anchor: Tensor, layout: tuple[Any, ...], dtype: torch.dtype) -> Tensor:
-        return torch.empty_strided(*layout, dtype=dtype, device="cpu")
+    def forward(ctx: Any, anchor: Tensor, layout: tuple[Any, ...], kind: dict[str, Any]) -> Tensor:
+        return torch.empty_strided(*layout, **kind)
 
 
 def _stand_in(real: Tensor, anchor: Tensor) -> Tensor:
     source = anchor if real.requires_grad else anchor.detach()
-    fake: Tensor = _StandIn.apply(source, (real.shape, real.stride()), real.dtype)
+    kind = {"dtype": real.dtype, "device": real.device}
+    fake: Tensor = _StandIn.apply(source, (real.shape, real.stride()), kind)
     return fake
 
 

@@ -11,7 +11,8 @@ from ..model import Model
 
 
 def _run(entry: Entry, tensors: dict[str, torch.Tensor]) -> dict[str, Array]:
-    return entry(**{name: tensor.detach() for name, tensor in tensors.items()})
+    # The parameters are on the host, so their gradients must come there too.
+    return entry(**{name: tensor.detach().cpu() for name, tensor in tensors.items()})
 
 
 class LossFunction(torch.autograd.Function):

@@ -102,7 +102,9 @@ def constant(function: Function, tensor: torch.Tensor) -> Value:
     with torch.utils._python_dispatch._disable_current_modes():
         tensor = tensor.detach().cpu().resolve_conj()
         tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
-        return function.constant((tensor.float() if element == F32 else tensor).numpy(), element)
+        return function.constant(
+            (tensor.float() if element == F32 else tensor).cpu().numpy(), element
+        )
 
 
 @dataclass
