@@ -167,9 +167,11 @@ static bool spansVocabulary(const Cliff &cliff, const Finder &finder) {
   int64_t columns = shapeOf(cliff.source->getResult(0)).back();
   int64_t width = cliff.kind == Kind::Logits ? shapeOf(cliff.source->getOperand(0)).back() : 1;
   auto isHeadOf = [&](int64_t tokens) { return std::abs(columns - tokens) < MostPadding; };
-  return cliff.remark.starts_with(rule::RaiseLoss) ||
-         (columns > std::max<int64_t>(1024, Growth * width) &&
-          llvm::any_of(finder.vocabularies, isHeadOf));
+  // The hidden rows meet a loss that was raised too, but no product widens them.
+  bool meetsLoss = cliff.remark.starts_with(rule::RaiseLoss) &&
+                   (cliff.remark.contains(" declined: ") || columns > width);
+  return meetsLoss || (columns > std::max<int64_t>(1024, Growth * width) &&
+                       llvm::any_of(finder.vocabularies, isHeadOf));
 }
 
 static std::string reasonFor(const Cliff &cliff) {
