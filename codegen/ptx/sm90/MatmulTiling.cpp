@@ -18,6 +18,10 @@ llvm::SmallVector<mlir::BlockArgument> epilogueInputs(KernelBuilder &builder,
 
 namespace {
 
+/// Split-K must win by this factor. It fills the GPU at the price of traffic, while multiprocessors
+/// that a launch leaves idle can serve another branch of the graph.
+constexpr double SplitHandicap = 1.05;
+
 double real(int64_t number) { return static_cast<double>(number); }
 
 /// The sums of one of a consumer's threads, and the most that its registers hold beside the rest.
@@ -104,8 +108,8 @@ private:
                                          : count * (products + epilogue));
     int64_t copies = builder.info.batch;
     double merging = 6000 + real(copies) * size * (real(4 * own.splitK) + moved) / 1500;
-    return block * real(ceilDiv(own.blocks * copies, builder.target.multiprocessors)) +
-           (own.splitK > 1 ? merging : 0);
+    double time = block * real(ceilDiv(own.blocks * copies, builder.target.multiprocessors));
+    return own.splitK > 1 ? (time + merging) * SplitHandicap : time;
   }
 
   KernelBuilder &builder;
