@@ -53,9 +53,11 @@ public:
       manager.addPass(
           createQuantizeFp8({.remarks = options.remarks, .transposes = target.hasFp8()}));
     if (target.isAmpereOrLater()) {
+      manager.addPass(createMergeMatmuls(options.withRules<MergeMatmulsOptions>()));
       manager.addPass(createRoundResults(options.withRules<RoundResultsOptions>()));
       manager.addPass(createStoreBf16(options.withRules<StoreBf16Options>()));
       manager.addPass(createShareBf16(options.withRules<ShareBf16Options>()));
+      manager.addPass(createShrinkSaved(options.withRules<ShrinkSavedOptions>()));
     }
     manager.addPass(createSplitLines({.fewestRows = 4 * Threads}));
     addRecomputingAndPlanning(manager, options, [options](PassManager &planning) {

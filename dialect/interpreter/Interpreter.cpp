@@ -1,6 +1,7 @@
 // Walks blocks, calls and loops, and leaves the arithmetic to Evaluate.cpp.
 #include "dialect/interpreter/Interpreter.h"
 
+#include "dialect/Attributes.h"
 #include "dialect/interpreter/Evaluate.h"
 #include "dialect/ir/Decompose.h"
 
@@ -36,6 +37,7 @@ public:
     for (Operation &op : block.without_terminator()) {
       Tensors results = run(&op, lookUp(&op));
       release(&op);
+      hasReadBf16 |= options.noiseOfStorage && readsBf16(&op);
       for (auto [result, tensor] : llvm::zip(op.getResults(), results))
         define(result, options.noiseOfStorage && mayBeStoredAsBf16(result)
                            ? hold(withBf16Noise(*tensor, options.noiseSeed))
@@ -72,7 +74,20 @@ private:
       return false;
     bool isProduct = isa<MatmulOp, AttentionGradOp>(maker) ||
                      (isa<AttentionOp>(maker) && value.getResultNumber() == 0);
-    return (isProduct && readsBf16(maker)) || (!value.hasOneUse() && isReadAsBf16(value));
+    return (isProduct && readsBf16(maker)) || (!value.hasOneUse() && isReadAsBf16(value)) ||
+           (hasReadBf16 && multipliesSavedValue(maker));
+  }
+
+  /// Only the backward pass sees such a value rounded, so the noise goes on the product.
+  static bool multipliesSavedValue(Operation *op) {
+    return isa<MulOp>(op) && op->hasAttr(attr::Backward) &&
+           llvm::any_of(op->getOperands(), [](Value operand) {
+             while (auto reshape = operand.getDefiningOp<ReshapeOp>())
+               operand = reshape.getInput();
+             Operation *source = operand.getDefiningOp();
+             return source && !source->hasAttr(attr::Backward) &&
+                    (isPointwise(source) || isa<GatherOp>(source));
+           });
   }
 
   void define(Value value, Tensor tensor) {
@@ -189,6 +204,7 @@ private:
   }
 
   const InterpreterOptions &options;
+  bool hasReadBf16 = false;
   /// Functions do not recurse, so one map serves all calls.
   DenseMap<Value, Slot> slots;
   DenseMap<Operation *, std::unique_ptr<Block>> decompositions;

@@ -39,6 +39,7 @@ def Nc_Int : Nc_TensorOf<[I32]>;
 def Nc_Bool : Nc_TensorOf<[I1]>;
 def Nc_IntScalar : 0DTensorOf<[I32]>;
 def Nc_Ticket : 0DTensorOf<[I1]>;
+def Nc_Part : Nc_TensorOf<[F32, BF16, I32, I1]>;
 def Nc_Stored : Nc_TensorOf<[F32, BF16, F8E4M3FN, F8E5M2, I32, I1]>;
 
 // A signed accessor spares a cast at each use of an axis or a size.

@@ -151,7 +151,8 @@ def Nc_TransposeOp : Nc_MoveOp<"transpose", Nc_OwnFlow, [Nc_View, Nc_Injective, 
 def Nc_SliceOp : Nc_MoveOp<"slice", Nc_AllButItsAxis, [Nc_View, Nc_Injective],
                            "`axis` $axis `from` $start"> {
   let summary = "A range of one axis, as long as the result's type says";
-  let arguments = (ins Nc_Tensor:$input, Nc_Index:$axis, Nc_Index:$start);
+  let arguments = (ins Nc_Part:$input, Nc_Index:$axis, Nc_Index:$start);
+  let results = (outs Nc_Part:$result);
 }
 
 def Nc_PadOp : Nc_MoveOp<"pad", Nc_AllButItsAxis, [Nc_Injective], "`axis` $axis `from` $start"> {
@@ -162,8 +163,8 @@ def Nc_PadOp : Nc_MoveOp<"pad", Nc_AllButItsAxis, [Nc_Injective], "`axis` $axis 
 def Nc_ConcatOp : Nc_Op<"concat", Nc_Moderate, Nc_AllButItsAxis,
                         [Nc_MovesElements, Nc_Injective, SameOperandsAndResultElementType]> {
   let summary = "Joins tensors along one axis";
-  let arguments = (ins Variadic<Nc_Tensor>:$inputs, Nc_Index:$axis);
-  let results = (outs Nc_Tensor:$result);
+  let arguments = (ins Variadic<Nc_Part>:$inputs, Nc_Index:$axis);
+  let results = (outs Nc_Part:$result);
   let assemblyFormat = "$inputs `axis` $axis attr-dict `:` type($inputs) `->` type($result)";
   let hasVerifier = 1;
 }

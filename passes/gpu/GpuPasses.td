@@ -13,6 +13,14 @@ def PeelAttention : Nc_KernelPass<"nc-peel-attention", [
   }];
 }
 
+def MergeMatmuls : Nc_KernelPass<"nc-merge-matmuls"> {
+  let summary = "Merges the bf16 linear layers that read one input, and their gradients";
+  let description = [{
+    Rule `merge-matmuls` makes one product of q, k and v, one of their input's gradient, and one of
+    their weights' gradients. It leaves products apart that would lose an epilogue.
+  }];
+}
+
 def RoundResults : Nc_KernelPass<"nc-round-results"> {
   let summary = "Keeps the results of bf16 matmuls and attention as bf16 tensors";
   let description = [{
@@ -33,6 +41,16 @@ def ShareBf16 : Nc_KernelPass<"nc-share-bf16"> {
   let summary = "Lets all users of a tensor read its bf16 copy, so that no f32 one is stored";
   let description = [{
     Rule `share-bf16`. It leaves out results, and whatever takes its elements from a parameter.
+  }];
+}
+
+def ShrinkSaved : Nc_KernelPass<"nc-shrink-saved"> {
+  let summary = "Lets the backward pass of a bf16 model read fewer bytes";
+  let description = [{
+    Rule `recover-saved` computes the input of a norm or of a squared ReLU from its bf16 result,
+    which is stored anyway. Rule `save-bf16` keeps as bf16 what the backward pass only multiplies
+    with a gradient that came through bf16, and such a gradient on its way to a scatter-add.
+    The forward pass computes what it did before.
   }];
 }
 

@@ -36,7 +36,8 @@ struct Walk {
       }
       if (counts)
         rows.push_back(sizeOf(reduce));
-      if (!isFree(&op))
+      // A kernel walks the parts of a bf16 concat, and not the whole.
+      if (!isFree(&op) && !(isa<ConcatOp>(op) && typeOf(op.getResult(0)).getElementType().isBF16()))
         size = std::max(size, sizeOf(reduce ? op.getOperand(0) : Value(op.getResult(0))));
     }
   }

@@ -76,6 +76,7 @@ struct RoundResults : impl::RoundResultsBase<RoundResults> {
                     llvm::formatv("result {0} is kept as bf16", product.getResultNumber()));
       }
     });
+    forEachBody(getOperation(), sliceBeforeWidening);
     forEachBody(getOperation(), dropSecondRoundings);
   }
 
@@ -89,6 +90,22 @@ struct RoundResults : impl::RoundResultsBase<RoundResults> {
       value = user->getResult(0);
     }
     return value;
+  }
+
+  /// A part of a merged product is then a bf16 tensor like any other product.
+  static void sliceBeforeWidening(Block &block) {
+    for (SliceOp slice : block.getOps<SliceOp>()) {
+      Value stored = widenedBy(slice.getInput());
+      auto narrow = stored ? stored.getDefiningOp<ConvertOp>() : nullptr;
+      if (!narrow || !narrow.getInput().getDefiningOp<MatmulOp>() || isAlias(slice) ||
+          !llvm::all_of(slice.getInput().getUsers(), llvm::IsaPred<SliceOp>))
+        continue;
+      MarkingBuilder builder(slice);
+      Build build(builder, slice.getLoc());
+      int64_t axis = slice.getAxis();
+      Value part = build.slice(stored, axis, slice.getStart(), shapeOf(slice)[axis]);
+      slice.replaceAllUsesWith(build.convert(part, builder.getF32Type()));
+    }
   }
 
   static void dropSecondRoundings(Block &block) {

@@ -210,6 +210,12 @@ bool roundsLoneMatmul(const Pair &p) {
               .empty();
 }
 
+bool roundsSavedValue(const Pair &p) {
+  return p.state.options.gpu && isa<ConvertOp>(p.op) && p.work > Tiny &&
+         typeOf(p.op->getResult(0)).getElementType().isBF16() && !isBackward(p.op) &&
+         isBackward(p.kernel.ops.back());
+}
+
 bool missesTiles(const Pair &p) {
   bool isTiled = p.readers.access == Access::Same && p.work == p.kernel.work;
   return p.kernel.anchor && (isa<ReduceOp>(p.op) || (p.stored && !isTiled));
@@ -236,6 +242,7 @@ bool repeatsExpensiveOp(const Pair &p) {
 
 constexpr Clause MapClauses[] = {
     {roundsLoneMatmul, "its matmul stays apart, and stores half as much with it"},
+    {roundsSavedValue, "the backward pass would read twice as much"},
     {missesTiles, "it does not fit the tiles of the kernel's matmul"},
     {repeatsColumnSums, "its columns would be summed many times"},
     {starvesThreads, "its results are summed again, which would leave its rows to a few threads"},

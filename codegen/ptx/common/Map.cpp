@@ -19,11 +19,19 @@ constexpr int64_t FewRows = 256;
 /// A reduction of no more elements than this does not pay for a phase of its own.
 constexpr int64_t SmallReduction = 16384;
 
+/// A part of a concat, which is stored straight to its place: in runs that lie `stride` apart.
+struct Part {
+  mlir::Value value;
+  Memory to;
+  int64_t start, run, stride;
+};
+
 /// The values of one size. One thread computes the same element of all, so that they may overwrite
 /// arguments.
 struct SameSize {
   SmallVector<mlir::Value> roots;
   SmallVector<Store> stored;
+  SmallVector<Part> parts;
   /// The inputs of partial sums, and where the sums go.
   SmallVector<Store> summed;
   SmallVector<ReduceOp> reductions;
@@ -37,6 +45,8 @@ public:
   MapSchedule(KernelBuilder &builder, ArrayRef<Store> stores) : builder(builder) {
     bool alongside = sumsAlongside(builder.kernel);
     for (const Store &store : stores) {
+      if (takeApart(store))
+        continue;
       auto sum = store.value.getDefiningOp<PartialSumOp>();
       mlir::Value root = sum && alongside ? sum.getInput() : store.value;
       SameSize &group = groups[sizeOf(root)];
@@ -72,6 +82,45 @@ public:
 
 private:
   using Groups = SmallVector<std::pair<int64_t, const SameSize *>>;
+
+  /// Parts that were rounded apart are tensors in their own right, with rows of their own. Walking
+  /// the whole would compute every part for each element.
+  bool takeApart(const Store &store) {
+    auto concat = stripReshapes(store.value).getDefiningOp<ConcatOp>();
+    // What a result overwrites must be read in the same walk.
+    auto overwrites = [&](const auto &alias) { return alias.second == store.to.pointer; };
+    if (!concat || !typeOf(concat).getElementType().isBF16() || store.onlyLargest ||
+        llvm::any_of(builder.usage.aliases, overwrites))
+      return false;
+    auto runOfAxis = [&](mlir::Value value) {
+      return product(shapeOf(value).drop_front(concat.getAxis()));
+    };
+    if (llvm::any_of(concat->getOperands(), [&](mlir::Value part) { return runOfAxis(part) % 4; }))
+      return false;
+    int64_t start = 0;
+    for (mlir::Value part : concat->getOperands()) {
+      SameSize &group = groups[sizeOf(part)];
+      group.roots.push_back(part);
+      group.parts.push_back({part, store.to, start, runOfAxis(part), runOfAxis(concat)});
+      start += runOfAxis(part);
+    }
+    return true;
+  }
+
+  static void storeAll(Phase &phase, Emitter &elements, const SameSize &group,
+                       ArrayRef<Index> indices) {
+    Code::Values values;
+    for (const Part &part : group.parts)
+      for (const Index &index : indices)
+        values.push_back(elements.get(part.value, index));
+    phase.storeAll(elements, group.stored, indices);
+    auto *next = values.begin();
+    for (const Part &part : group.parts)
+      for (const Index &index : indices) {
+        auto [run, inRun] = phase.code.divide(index, part.run);
+        phase.code.store(*next++, phase.pointer(part.to), run * part.stride + inRun + part.start);
+      }
+  }
 
   SmallVector<ReduceOp> reductionsUnder(ArrayRef<mlir::Value> roots) const {
     SmallVector<ReduceOp> found;
@@ -189,7 +238,7 @@ private:
                   Index index = row * length + column;
                   for (auto [total, sum] : llvm::zip(totals, group.summed))
                     total = code.CreateFAdd(total, fit(elements.get(sum.value, index)));
-                  phase.storeAll(elements, group.stored, index);
+                  storeAll(phase, elements, group, index);
                   return totals;
                 });
     for (auto [total, sum] : llvm::zip(sums, group.summed))
@@ -248,7 +297,7 @@ private:
             addToSum(phase, elements.get(sum.value, indices.back()), sum.to, task, row,
                      task * length + column, looped || runs > 1);
         }
-        phase.storeAll(elements, group.stored, indices);
+        storeAll(phase, elements, group, indices);
       });
     });
   }
