@@ -177,6 +177,12 @@ static Value foldBinary(Build &build, Operation *op) {
     return foldRightSplat(build, op, *number);
   if (isa<MaxOp>(op) && splatValue(a) == -INFINITY)
     return b;
+  // x * relu(x) is a function of relu(x), so the backward pass keeps one tensor and sees its zeros.
+  for (auto [x, other] : {std::pair(a, b), std::pair(b, a)})
+    if (auto relu = other.getDefiningOp<MaxOp>(); relu && isa<MulOp>(op) && isFloat(x) &&
+                                                  relu.getLhs() == x &&
+                                                  splatValue(relu.getRhs()) == 0.0)
+      return build.mul(relu, relu);
   if (auto negated = b.getDefiningOp<NegOp>(); negated && isa<AddOp, SubOp>(op))
     return isa<AddOp>(op) ? build.sub(a, negated.getInput()) : build.add(a, negated.getInput());
   if (auto negated = a.getDefiningOp<NegOp>(); negated && isa<AddOp>(op))

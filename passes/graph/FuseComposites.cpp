@@ -89,12 +89,20 @@ public:
       return false;
     if (isa<CosOp>(a) && isa<SinOp>(b))
       return equal(unsignedPart(a->getOperand(0)), unsignedPart(b->getOperand(0)));
+    if (isa<ConstantOp>(a) && isa<ConstantOp>(b))
+      return isWithinUnitCircle(cast<ConstantOp>(a), cast<ConstantOp>(b));
     return (isView(a) || isa<ConcatOp>(a)) && sameKind(a, b) &&
            llvm::all_of_zip(a->getOperands(), b->getOperands(),
                             [&](Value x, Value y) { return holds(x, y); });
   }
 
 private:
+  /// For tables that were worked out beforehand, and so are rounded.
+  static bool isWithinUnitCircle(ConstantOp cos, ConstantOp sin) {
+    return llvm::all_of_zip(cos.getValue().getValues<float>(), sin.getValue().getValues<float>(),
+                            [](double x, double y) { return x * x + y * y <= 1 + 0x1p-21; });
+  }
+
   /// Each table has its own copy of the angle.
   bool equal(Value x, Value y) {
     if (x == y)

@@ -30,14 +30,15 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "bench/reference"))
 from backends import Jax
 from nanochat_gpt import Nanochat
 from nanochat_jax import NanochatJax
+from peer import random_inputs
 
 TOKENS, TARGETS = random_tokens(), random_tokens(seed=1)
 TARGETS[0, :5] = -100
 
 
 def reference_model(model):
-    shapes = {name: np.empty(shape, "f") for name, shape in model.shapes().items()}
-    return partial(model.logits, Jax()), random_weights(shapes)
+    inputs = random_inputs(model, 0)
+    return partial(model.logits, Jax()), {name: inputs[name] for name in model.shapes()}
 
 
 MODELS = {

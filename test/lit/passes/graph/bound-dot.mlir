@@ -42,3 +42,29 @@ func.func @stretched(%q: !x, %k: !x, %v: !x, %cos: !table, %sin: !table) -> !x {
   }
   return %y : !x
 }
+
+// CHECK-LABEL: @tables_of_numbers
+// CHECK:         dot_bound 1.0
+func.func @tables_of_numbers(%q: tensor<2x2x3x4xf32>) -> tensor<2x2x3x4xf32> {
+  %cos = nc.constant dense<[[1.0, 1.0], [0.6, 0.28]]> : tensor<2x2xf32>
+  %sin = nc.constant dense<[[0.0, 0.0], [0.8, 0.96]]> : tensor<2x2xf32>
+  // expected-remark@+1 {{bound-dot: at most 1}}
+  %y, %lse = nc.attention %q, %q, %q rope(%cos, %sin) norm l2 eps 1.0e-6 : (tensor<2x2x3x4xf32>, tensor<2x2x3x4xf32>, tensor<2x2x3x4xf32>, tensor<2x2xf32>, tensor<2x2xf32>) -> (tensor<2x2x3x4xf32>, tensor<2x3x2xf32>) score {
+  ^bb0(%dot: tensor<f32>, %head: tensor<i32>, %query: tensor<i32>, %key: tensor<i32>):
+    nc.yield %dot : tensor<f32>
+  }
+  return %y : tensor<2x2x3x4xf32>
+}
+
+// CHECK-LABEL: @numbers_that_stretch
+// CHECK-NOT:     dot_bound
+func.func @numbers_that_stretch(%q: tensor<2x2x3x4xf32>) -> tensor<2x2x3x4xf32> {
+  %cos = nc.constant dense<[[1.0, 1.0], [0.6, 0.28]]> : tensor<2x2xf32>
+  %sin = nc.constant dense<[[0.0, 0.0], [0.8, 0.97]]> : tensor<2x2xf32>
+  // expected-remark@+1 {{bound-dot declined: the tables are not known}}
+  %y, %lse = nc.attention %q, %q, %q rope(%cos, %sin) norm l2 eps 1.0e-6 : (tensor<2x2x3x4xf32>, tensor<2x2x3x4xf32>, tensor<2x2x3x4xf32>, tensor<2x2xf32>, tensor<2x2xf32>) -> (tensor<2x2x3x4xf32>, tensor<2x3x2xf32>) score {
+  ^bb0(%dot: tensor<f32>, %head: tensor<i32>, %query: tensor<i32>, %key: tensor<i32>):
+    nc.yield %dot : tensor<f32>
+  }
+  return %y : tensor<2x2x3x4xf32>
+}

@@ -128,3 +128,15 @@ func.func @repeats_behind_a_new_axis(%x: tensor<5xf32>) -> tensor<2x5x1xf32> {
   %y = nc.exp %columns : tensor<2x5x1xf32>
   return %y : tensor<2x5x1xf32>
 }
+
+// CHECK-LABEL: @times_its_relu
+// CHECK:         %[[RELU:.*]] = nc.max %arg0
+// CHECK-NEXT:    nc.mul %[[RELU]], %[[RELU]]
+// CHECK-NEXT:    nc.mul %arg1, %[[RELU]]
+func.func @times_its_relu(%x: tensor<9xf32>, %y: tensor<9xf32>) -> (tensor<9xf32>, tensor<9xf32>) {
+  %zero = nc.constant dense<0.0> : tensor<9xf32>
+  %relu = nc.max %x, %zero : tensor<9xf32>
+  %own = nc.mul %x, %relu : tensor<9xf32>
+  %other = nc.mul %y, %relu : tensor<9xf32>
+  return %own, %other : tensor<9xf32>, tensor<9xf32>
+}
