@@ -32,7 +32,7 @@ def greedy_text(folder, count):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     ids = tokenizer(PROMPT, return_tensors="pt").input_ids
     continued = load(folder).generate(ids, max_new_tokens=count, do_sample=False)
-    return tokenizer.decode(continued[0, ids.shape[1] :], skip_special_tokens=True)
+    return tokenizer.decode(continued[0, ids.shape[1] :]).removesuffix(tokenizer.eos_token)
 
 
 def sampled_text(checkpoint, count, capsys):
