@@ -236,6 +236,7 @@ private:
     Loop loop{.trips = op.getTrips(), .teams = op.getTeams()};
     loop.areaOffset = op->getAttrOfType<IntegerAttr>(attr::TeamOffset).getInt();
     loop.areaBytes = teamAreaBytes(op);
+    loop.skippable = op->hasAttr(attr::Skippable);
     Places places;
     places.outer = &outer;
     places.loop = &loop;

@@ -335,7 +335,9 @@ private:
          trip < (index + 1) * loop.trips / loop.teams; ++trip) {
       for (size_t i = 0; i < loop.ports.size(); ++i)
         ports[i] = portOf(loop, scope, index, i) + trip * loop.ports[i].stride;
-      runBlock(loop.body.steps, inner, team);
+      // The search for a NaN would trip over what a skipped trip leaves unwritten.
+      if (!loop.skippable || nanFinder || *static_cast<const int32_t *>(ports[0]) != 0)
+        runBlock(loop.body.steps, inner, team);
     }
   }
 

@@ -185,6 +185,8 @@ struct Loop {
   uint64_t areaBytes = 0;
   std::vector<LoopPort> ports;
   StepList body;
+  /// Whether a trip may be left out where its first port starts with an i32 of 0.
+  bool skippable = false;
 };
 
 /// The ports of `body` are the arguments and then the results. Its frame is the arena.

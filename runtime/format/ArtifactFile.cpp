@@ -77,6 +77,15 @@ template <typename Stream, typename Record> void scheduleFields(Stream &io, Reco
     io.all(kernel.key, kernel.schedule, kernel.tuned);
 }
 
+/// These follow for each entry from version 3 on.
+template <typename Stream, typename Steps> void loopFields(Stream &io, Steps &steps) {
+  for (auto &step : steps)
+    if (auto *loop = std::get_if<Loop>(&step)) {
+      io.all(loop->skippable);
+      loopFields(io, loop->body.steps);
+    }
+}
+
 /// These come last, and only where the artifact is one rank's part of a job.
 template <typename Stream, typename Record> void rankFields(Stream &io, Record &artifact) {
   io.all(artifact.rank, artifact.ranks);
@@ -229,6 +238,8 @@ std::string serializeArtifact(const Artifact &artifact) {
   Writer writer{std::string(sizeof(Header), '\0')};
   writer.all(artifact);
   scheduleFields(writer, artifact);
+  for (const Entry &entry : artifact.entries)
+    loopFields(writer, entry.body.steps);
   if (artifact.ranks > 1)
     rankFields(writer, artifact);
   std::string_view payload = std::string_view(writer.bytes).substr(sizeof(Header));
@@ -260,6 +271,9 @@ Artifact parseArtifact(std::string_view bytes, const std::string &origin) {
     reader.all(artifact);
     if (header.version >= 2)
       scheduleFields(reader, artifact);
+    if (header.version >= 3)
+      for (Entry &entry : artifact.entries)
+        loopFields(reader, entry.body.steps);
     bool divided = !reader.atEnd();
     if (divided)
       rankFields(reader, artifact);

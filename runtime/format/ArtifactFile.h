@@ -9,7 +9,7 @@
 namespace nc {
 
 /// The version that is written. All earlier ones are read.
-constexpr uint32_t ArtifactVersion = 2;
+constexpr uint32_t ArtifactVersion = 3;
 constexpr size_t MaxNestedLoops = 8;
 
 /// The file is whole but of another release. Its code cannot be used, but its source can.

@@ -121,6 +121,9 @@ private:
     require(loop.body.frameBytes <= loop.areaBytes, "a loop's frame is larger than its area");
     require((loop.areaOffset | (loop.teams > 1 ? loop.areaBytes : 0)) % NC_BUFFER_ALIGNMENT == 0,
             "a loop's areas are not aligned");
+    require(!loop.skippable || (!loop.ports.empty() && loop.ports[0].stride != 0 &&
+                                loop.ports[0].buffer.type == ElementType::I32),
+            "a loop may skip trips, but does not start with slices of i32");
     std::vector<Region> inner;
     for (const LoopPort &port : loop.ports) {
       Region region = resolve(port.buffer);

@@ -66,6 +66,25 @@ TEST(Executor, NestedTeamsGiveTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
+TEST(Executor, AStoredLoopLeavesOutTheTripsThatItMay) {
+  BufferRef flags{.space = BufferRef::Space::Port, .bytes = 12, .type = ElementType::I32};
+  HostTensor live(ElementType::I32, {3});
+  std::ranges::copy(std::array{1, 0, 1}, live.as<int32_t>().begin());
+  for (bool skippable : {false, true}) {
+    Loop loop{.trips = 3, .skippable = skippable};
+    loop.ports = {{flags, 4}, {port(1)}, {port(2), 0, 0}};
+    loop.body = {0, {Launch{Add, {port(2), port(1), port(2)}}}};
+    Artifact artifact = testArtifact();
+    artifact.entries = {{"f",
+                         {{.name = "live", .type = ElementType::I32, .shape = {3}}, row("x")},
+                         {row("total")},
+                         {0, {loop}}}};
+    NamedTensors results = runEntry(parseArtifact(serializeArtifact(artifact), "f.ncx"), "f",
+                                    {{"live", live}, {"x", filled(1)}}, {});
+    EXPECT_EQ(results["total"].as<float>()[0], skippable ? 2 : 3);
+  }
+}
+
 TEST(Executor, AStepAllocatesNothing) {
   Artifact artifact = nestedLoops(2, 2);
   Session session(artifact, createCpuExecutor(artifact, {.threads = 5}));
