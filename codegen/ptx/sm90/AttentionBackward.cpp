@@ -118,7 +118,8 @@ public:
 
   void build() {
     specialize(
-        phase, ownsKeys ? 24 : 40, [&] { forRuns([&](const Work &work) { produce(work); }); },
+        phase, ownsKeys && !problem.live ? 24 : 40,
+        [&] { forRuns([&](const Work &work) { produce(work); }); },
         [&](Int consumer) { forRuns([&](const Work &work) { consume(work, consumer); }); });
   }
 
