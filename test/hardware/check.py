@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import argparse
 import ctypes
+import itertools
 import json
 import math
 import os
@@ -14,20 +15,26 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from array import array
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import nccl
 import parity
+import tables
+from headline import Headline
+from stages import STAGES
 
 HERE = Path(__file__).resolve().parent
 PEERS = ["torch-compile", "jax", "torch"]
-STAGES = ["calibration", "parity", "nccl", "sanitizer", "steps", "kernels", "sweep"]
+# Code for an architecture may use all of its shared memory, which is otherwise 99 KiB.
+SHARED_KIB = {"sm_75": 64, "sm_80": 163, "sm_90a": 227, "sm_100": 227}
 CORES = len(os.sched_getaffinity(0))
 # Against f32. An e5m2 gradient keeps two bits after the first, so this only catches gross faults.
 parity.TOLERANCE["fp8"] = {"loss": 2e-2, "grad": 3e-1}
@@ -57,22 +64,24 @@ def write_tensors(path: Path, tensors: dict[str, tuple[list[int], array]]) -> No
     path.write_bytes(len(text).to_bytes(8, "little") + text + data)
 
 
-def first_device() -> tuple[str, int]:
-    """Its name, and 86 for sm_86."""
+def first_device() -> tuple[str, int, int]:
+    """Its name, 86 for sm_86, and the KiB of shared memory that a block can have."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         raise Failed("no NVIDIA driver was found") from None
-    name, major, minor = ctypes.create_string_buffer(256), ctypes.c_int(), ctypes.c_int()
+    name = ctypes.create_string_buffer(256)
+    major, minor, shared = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
     status = (
         driver.cuInit(0)
         or driver.cuDeviceGetName(name, len(name), 0)
         or driver.cuDeviceGetAttribute(ctypes.byref(major), 75, 0)
         or driver.cuDeviceGetAttribute(ctypes.byref(minor), 76, 0)
+        or driver.cuDeviceGetAttribute(ctypes.byref(shared), 97, 0)
     )
     if status:
         raise Failed(f"the driver sees no GPU (error {status}); check nvidia-smi")
-    return name.value.decode(), 10 * major.value + minor.value
+    return name.value.decode(), 10 * major.value + minor.value, shared.value >> 10
 
 
 def last_json(output: str) -> Any:
@@ -83,17 +92,31 @@ class Check:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self.scratch = options, scratch
         self.plan = json.loads((HERE / "plan.json").read_text())
-        self.programs = options.programs or HERE / "build"
-        self.runner = self.programs / "hardware-runner"
+        self.stages = set(options.stages) & set(self.plan["stages"])
+        self.programs = options.programs or HERE / "programs"
         self.start = time.monotonic()
         self.device = self.arch = ""
+        #: The other architectures of the bundle whose code this GPU runs.
+        self.older: list[str] = []
         self.simulated = False
         self.results: list[dict] = []
+        self.saving = threading.Lock()
+
+    @property
+    def runner(self) -> Path:
+        return Path(self.programs, "hardware-runner")
+
+    @property
+    def peer_device(self) -> str:
+        return "cpu" if self.simulated else "cuda"
+
+    def seconds_for(self, share: float) -> float:
+        whole: float = self.options.minutes * 60
+        return min(share * whole, self.start + whole - time.monotonic())
 
     def output_of(self, *command: Any, share: float = 0.3) -> str:
         """Runs a command for at most `share` of the whole time, so that a hang spares the rest."""
-        whole = self.options.minutes * 60
-        seconds = min(share * whole, self.start + whole - time.monotonic())
+        seconds = self.seconds_for(share)
         if seconds <= 0:
             raise OutOfTime("not started")
         pipe = subprocess.PIPE
@@ -121,14 +144,17 @@ class Check:
         except Failed as failure:
             result |= {"status": failure.status, "detail": str(failure)}
         self.results.append(result)
+        self.save()
         remark = result.get("detail", "").rpartition("\n")[2]
         if "ms" in result:
             remark = f"{result['ms']:.3f} ms"
+        if "peer_ms" in result:
+            remark += f", and PyTorch {result['peer_ms']:.3f} ms"
         print(f"{stage:12} {name:40} {result['status']} {remark}\n", end="", file=sys.stderr)
         return result["status"] == "ok"
 
     def record_together(self, stage: str, jobs: dict[str, Callable[[], dict | None]]) -> None:
-        if stage not in self.options.stages:
+        if stage not in self.stages:
             return
         with ThreadPoolExecutor(min(CORES, 8)) as pool:
             list(pool.map(partial(self.record, stage), jobs, jobs.values()))
@@ -137,17 +163,24 @@ class Check:
         return HERE / self.arch / f"{name}.ncx"
 
     def build(self) -> None:
+        """The bundle's own programs serve wherever they start."""
+        with suppress(OSError):
+            if b"expected:" in subprocess.run(self.runner, capture_output=True).stderr:
+                return
+        self.programs = HERE / "build"
         self.output_of("cmake", "-S", HERE, "-B", self.programs)
         self.output_of("cmake", "--build", self.programs, "-j", CORES, share=0.5)
 
     def find_device(self) -> dict:
-        self.device, number = first_device()
+        self.device, number, shared = first_device()
         self.simulated = self.device.startswith("PTX simulator")
         for arch in self.plan["architectures"]:
-            if arch == f"sm_{number}a" or (arch[3:].isdigit() and int(arch[3:]) <= number):
-                self.arch = arch
-        if not self.arch:
+            known = arch == f"sm_{number}a" or (arch[3:].isdigit() and int(arch[3:]) <= number)
+            if known and SHARED_KIB.get(arch, 99) <= shared:
+                self.older.append(arch)
+        if not self.older:
             raise Failed(f"{self.device} is sm_{number}; make the bundle again with its --arch")
+        self.arch = self.older.pop()
         return {"detail": f"{self.device}, with the code for {self.arch}"}
 
     def calibrate(self) -> dict:
@@ -196,6 +229,13 @@ class Check:
         got = self.run(f"tiled-{dtype}", "grad", self.scratch / "inputs.safetensors", under=under)
         self.compare(self.scratch, got, dtype)
 
+    def op(self, name: str, tolerance: float) -> dict:
+        pair = self.artifact(f"op-{name}"), HERE / "cpu" / f"op-{name}.ncx"
+        errors = last_json(self.output_of(self.runner, "compare", *pair))
+        if wrong := {key: e for key, e in errors.items() if e is None or not e <= tolerance}:
+            raise Failed("; ".join(f"{key} is off by {e}" for key, e in wrong.items()))
+        return {"detail": f"{len(errors)} results, off by at most {max(errors.values()):.1e}"}
+
     def sanitize(self, tool: str, dtype: str) -> dict | None:
         if self.simulated:
             self.tiled(dtype, ("env", f"PTXSIM_SEED={sum(tool.encode())}"))
@@ -211,13 +251,13 @@ class Check:
     def time_step(self, name: str, dtype: str, part: str) -> dict:
         entry = "train_step" if part == "step" else part
         words = self.artifact(f"{part}-{name}-{dtype}"), entry
-        timed = last_json(self.output_of(self.runner, "bench", *words, self.plan["steps"]))
-        profiled = self.output_of(self.runner, "profile", *words, min(3, self.plan["steps"]))
+        timed = last_json(self.output_of(self.runner, "bench", *words, self.plan["steps"], 1))
+        profiled = self.output_of(self.runner, "profile", *words, min(3, self.plan["steps"]), 1)
         return {"ms": timed["step_ms"], "gflops": timed["gflops"],
                 "profile": last_json(profiled)["profile"]}  # fmt: skip
 
     def time_kernel(self, name: str) -> dict:
-        words = self.artifact(name), "kernel", self.plan["steps"]
+        words = self.artifact(name), "kernel", self.plan["steps"], 1
         rows = last_json(self.output_of(self.runner, "profile", *words))["profile"]
         launched = [row for row in rows if row["launches"]]
         # The others convert the operands, or read the result.
@@ -227,15 +267,37 @@ class Check:
         return {"ms": sum(row["ms"] for row in counted), "phase_ms": phases, "profile": rows}
 
     def time_tile(self, tile: str) -> dict:
-        words = self.artifact(f"sweep-{tile}"), "grad", self.plan["steps"]
+        words = self.artifact(f"sweep-{tile}"), "grad", self.plan["steps"], 1
         rows = last_json(self.output_of(self.runner, "profile", *words))["profile"]
         return {"ms": sum(row["ms"] for row in rows), "profile": rows}
 
-    def ask_peer(self, peer: str, *words: Any) -> str:
+    def tune(self) -> dict:
+        if not self.options.ncc:
+            raise Skipped("it needs the compiler; give --ncc")
+        found = self.scratch / "schedules.json"
+        report = self.output_of(
+            self.options.ncc, "tune", HERE / "models/sweep.json", "--set=dtype=bf16", "--entry=grad",
+            "--target=cuda", f"--seconds={self.plan['tune_seconds']}", "-o", found,
+        )  # fmt: skip
+        return {"detail": report.strip(), "schedules": json.loads(found.read_text())}
+
+    def time_on_cpu(self, who: str, name: str, threads: int) -> dict:
+        steps = min(5, self.plan["steps"])
+        if who != "ncc":
+            words = "step", HERE / "models" / f"{name}.json", "f32", steps
+            return last_json(self.ask_peer(who, *words, threads=threads))
+        words = "bench", HERE / "cpu" / f"{name}-{threads}.ncx", "train_step", steps
+        return {"ms": last_json(self.output_of(self.runner, *words, threads))["step_ms"]}
+
+    def ask_peer(self, peer: str, *words: Any, threads: int = 0) -> str:
+        """With `threads`, the peer runs on the CPU."""
         python = self.options.jax_python if peer == "jax" else self.options.torch_python
-        device = "cpu" if self.simulated else "cuda"
+        device = "cpu" if threads else self.peer_device
+        start = ["env", f"OMP_NUM_THREADS={threads}"] if threads else []
         try:
-            return self.output_of(python, HERE / "peers.py", peer, device, *words, share=0.4)
+            return self.output_of(
+                *start, python, HERE / "peers.py", peer, device, *words, share=0.4
+            )
         except OutOfTime:
             raise
         except Failed as failure:
@@ -249,21 +311,38 @@ class Check:
         for line in self.ask_peer(peer, "kernels", HERE / "plan.json").splitlines():
             self.results.append({"stage": peer, "status": "ok", **json.loads(line)})
 
-    def check_numbers(self) -> None:
-        dtypes, stages = self.plan["dtypes"], self.options.stages
-        if "calibration" in stages:
-            self.record("calibration", "every case", self.calibrate)
-        if "parity" in stages or "sanitizer" in stages:
-            self.record("parity", "tiled f32", self.prepare_tiled)
+    def parity_jobs(self) -> dict[str, Callable[[], dict | None]]:
         jobs: dict[str, Callable[[], dict | None]] = {
             f"{name} {dtype}": partial(self.golden, name, dtype)
             for name in self.plan["golden"]
-            for dtype in dtypes
+            for dtype in self.plan["dtypes"]
         }
-        if self.artifact("tiled-fp8").exists():
-            dtypes = [*dtypes, "fp8"]
-        jobs |= {f"tiled {dtype}": partial(self.tiled, dtype) for dtype in dtypes[1:]}
-        self.record_together("parity", jobs)
+        return jobs | {f"tiled {dtype}": partial(self.tiled, dtype) for dtype in self.dtypes()[1:]}
+
+    def op_jobs(self) -> dict[str, Callable[[], dict | None]]:
+        return {
+            op["name"]: partial(self.op, op["name"], op["tolerance"]) for op in self.plan["ops"]
+        }
+
+    def dtypes(self) -> list[str]:
+        return self.plan["dtypes"] + ["fp8"] * self.artifact("tiled-fp8").exists()
+
+    def check_numbers(self) -> None:
+        dtypes, stages = self.dtypes(), self.stages
+        if "calibration" in stages:
+            self.record("calibration", "every case", self.calibrate)
+        if stages & {"parity", "older", "sanitizer"}:
+            self.record("parity", "tiled f32", self.prepare_tiled)
+        self.record_together("parity", self.parity_jobs())
+        self.record_together("ops", self.op_jobs())
+        newest = self.arch
+        try:
+            for arch in self.older:
+                self.arch = arch
+                jobs = self.parity_jobs() | self.op_jobs()
+                self.record_together("older", {f"{self.arch} {n}": job for n, job in jobs.items()})
+        finally:
+            self.arch = newest
         if "nccl" in stages:
             nccl.check_all(self, HERE / "golden", Skipped)
         tools = ["memcheck", "racecheck", "synccheck"]
@@ -275,16 +354,18 @@ class Check:
         models = list(self.plan["models"])
         steps = [(name, dtype, "step") for dtype in self.plan["dtypes"][::-1] for name in models]
         steps.insert(1, (models[0], "bf16", "grad"))
-        steps = steps if "steps" in self.options.stages else []
-        kernels = self.plan["kernels"] if "kernels" in self.options.stages else []
+        steps = steps if "steps" in self.stages else []
+        kernels = self.plan["kernels"] if "kernels" in self.stages else []
         has_fp8 = steps and self.artifact(f"step-{models[0]}-fp8").exists()
         for step in steps + ([(models[0], "fp8", "step")] if has_fp8 else []):
             self.record("ncc", " ".join(step), partial(self.time_step, *step))
         for spec in kernels:
             self.record("ncc", spec["name"], partial(self.time_kernel, spec["name"]))
-        if "sweep" in self.options.stages and self.artifact("sweep-default").exists():
+        if "sweep" in self.stages and self.artifact("sweep-default").exists():
             for tile in ["default", *self.plan["sweep"]["tiles"]]:
                 self.record("ncc", f"tile {tile}", partial(self.time_tile, tile))
+        if "tune" in self.stages:
+            self.record("tune", "two layers", self.tune)
         peers = [peer for peer in PEERS if peer in self.options.peers]
         for peer in peers:
             if kernels and peer != "torch-compile":
@@ -295,20 +376,28 @@ class Check:
         for peer, step in order:
             self.record(peer, " ".join(step), partial(self.peer_step, peer, *step))
 
+    def measure_threads(self) -> None:
+        counts = [count for count in self.plan["threads"]["counts"] if count <= CORES]
+        for who in ["ncc", *(p for p in ("torch", "torch-compile") if p in self.options.peers)]:
+            for count, name in itertools.product(counts[::-1], self.plan["threads"]["models"]):
+                job = partial(self.time_on_cpu, who, name, count)
+                self.record(who, f"{name} f32 on the CPU, threads: {count}", job)
+
+    def save(self) -> None:
+        """After every job, so that a check that is killed keeps what it has."""
+        summary = {"version": 1, "device": self.device, "arch": self.arch, "cores": CORES,
+                   "simulated": self.simulated, "seconds": round(time.monotonic() - self.start)}  # fmt: skip
+        with self.saving:
+            text = json.dumps(summary | {"results": list(self.results)}, indent=1)
+            self.options.output.write_text(text)
+
     def report(self) -> bool:
+        self.save()
         seconds = round(time.monotonic() - self.start)
-        summary = {"version": 1, "device": self.device, "arch": self.arch, "seconds": seconds}
-        self.options.output.write_text(json.dumps(summary | {"results": self.results}, indent=1))
-        times = {(r["name"], r["stage"]): r["ms"] for r in self.results if "ms" in r}
-        phases = {r["name"]: r["phase_ms"] for r in self.results if "phase_ms" in r}
-        columns = ["ncc", *PEERS]
-        if times:
-            print(f"{'milliseconds':32}" + "".join(f"{column:>15}" for column in columns))
-        for name in dict.fromkeys(name for name, _ in times):
-            cells = (f"{times[name, c]:.3f}" if (name, c) in times else "-" for c in columns)
-            print(f"{name:32}" + "".join(f"{cell:>15}" for cell in cells))
-            if len(phases.get(name, [])) > 1:
-                print("  ncc's launches:", " + ".join(f"{ms:.3f}" for ms in phases[name]))
+        print(tables.render(self.results))
+        for result in self.results:
+            if len(phases := result.get("phase_ms", [])) > 1:
+                print(f"{result['name']} launches:", " + ".join(f"{ms:.3f}" for ms in phases))
         if self.simulated:
             print("This was the simulator, with the peers on the CPU: the times mean nothing.")
         # A peer that is absent or slow is no fault of ncc's.
@@ -333,6 +422,8 @@ def main() -> int:
     parser.add_argument("--torch-python", default=sys.executable, help="a Python that has PyTorch")
     parser.add_argument("--jax-python", default=sys.executable, help="a Python that has JAX")
     parser.add_argument("--programs", type=Path, help="a folder with the programs already built")
+    parser.add_argument("--ncc", type=os.path.abspath, default=shutil.which("ncc"),
+                        help="the compiler, if this machine has it")  # fmt: skip
     options = parser.parse_args()
     if not options.minutes > 0:
         parser.error("--minutes must be above 0")
@@ -342,13 +433,19 @@ def main() -> int:
     # A second run then finds what the first one compiled.
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(HERE / "build/inductor"))
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(HERE / "build/jax"))
+    libraries = filter(None, [os.environ.get("LD_LIBRARY_PATH"), str(HERE / "programs/lib")])
+    os.environ["LD_LIBRARY_PATH"] = ":".join(libraries)
     with tempfile.TemporaryDirectory() as scratch:
         check = Check(options, Path(scratch))
         try:
             built = options.programs or check.record("set-up", "build", check.build)
             if built and check.record("set-up", "device", check.find_device):
+                if "headline" in check.stages:
+                    Headline(check, HERE, Failed).run()
                 check.check_numbers()
                 check.measure()
+                if "threads" in check.stages:
+                    check.measure_threads()
         except KeyboardInterrupt:
             check.results.append(
                 {"stage": "check", "name": "all", "status": "interrupted", "detail": ""}

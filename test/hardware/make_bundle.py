@@ -15,13 +15,28 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from headline import compile_cold
+from stages import STAGES
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 NAME = "ncc-hardware-check"
 MAX_BYTES = 50_000_000
-ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a"]
+ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"]
 DTYPES = ["f32", "bf16"]
-FP8_ARCHITECTURES = ["sm_89", "sm_90a"]
+FP8_ARCHITECTURES = ["sm_89", "sm_90a", "sm_100", "sm_120"]
+SCRIPTS = ["check", "headline", "nccl", "peers", "stages", "tables"]
+PROGRAMS = ["hardware-runner", "nccl-alone", "ptx-calibrate"]
+# The stage `ops` holds every entry of these modules to the CPU's code. `passes` are for ncc-opt, and
+# `tolerance` is the distance between two results over their size.
+DECODE = "--nc-derive-decode=rows=1,4 prefill-rows=8 sequences=1 width=1"
+OPS: list[dict] = [
+    {"name": "along-axis", "source": "test/lit/codegen/ptx/along-axis.mlir", "tolerance": 1e-4},
+    {"name": "decode", "source": "test/lit/passes/decode/derive.mlir", "passes": [DECODE],
+     "entries": ["decode", "decode_4"], "tolerance": 1e-4},
+    {"name": "decode-int8", "source": "test/lit/passes/decode/derive.mlir",
+     "passes": [f"{DECODE} int8=true"], "entries": ["decode"], "tolerance": 1e-4},
+]  # fmt: skip
 TILES = ["128x256", "256x128", "128x192", "128x128-turns", "128x128", "128x64", "64x128-turns"]
 # The headers that the runtime needs, by Debian package.
 HEADERS = {"libfmt-dev": "fmt", "nlohmann-json3-dev": "nlohmann", "libxxhash-dev": "xxhash.h"}
@@ -52,6 +67,10 @@ def full_plan() -> dict:
         # The golden models fit in a tile or two, so the fastest kernels need a larger one.
         "tiled": nanochat(256, 2, 2, 512, 512, 2) | {"window_pattern": "SL"},
         "models": models,
+        # 32 passes make nanochat's batch of 524,288 tokens.
+        "headline": {"model": "d12", "passes": [1, 32], "turns": 3},
+        "threads": {"models": [path.stem for path in workloads], "counts": [1, 2, 4, 8, 16]},
+        "tune_seconds": 60,
         # Two layers hold every matmul of d12.
         "sweep": {"model": models["d12"] | {"n_layer": 2}, "tiles": TILES},
         "kernels": [kernel("matmul", *shape) for shape in products]
@@ -67,6 +86,9 @@ def small_plan() -> dict:
         "ranks": [(2, "jax-muon")],
         "tiled": model,
         "models": {"tiny": model},
+        "headline": {"model": "tiny", "passes": [1, 2], "turns": 2},
+        "threads": {"models": ["tiny"], "counts": [2]},
+        "tune_seconds": 5,
         "sweep": {"model": model, "tiles": TILES[:2]},
         "kernels": [kernel("matmul", 128, 64, 128)]
         + [kernel(kind, 1, 128, 1, 64) for kind in ("attention", "attention_grad")],
@@ -164,18 +186,35 @@ def copy_sources(folder: Path) -> None:
     copy(ROOT / "LICENSE", folder / "LICENSE")
 
 
+def copy_programs(built: Path, folder: Path) -> None:
+    """The programs as they were built here, with the libraries that not every Linux has."""
+    if not all((built / name).exists() for name in PROGRAMS):
+        print(f"{built} lacks one of {PROGRAMS}, so the check will build them", file=sys.stderr)
+        return
+    for name in PROGRAMS:
+        copy(built / name, folder / "programs" / name)
+        needed = subprocess.run(["ldd", built / name], capture_output=True, text=True, check=True)
+        for library, path in re.findall(r"(lib(?:fmt|xxhash)\S*) => (/\S+)", needed.stdout):
+            copy(Path(path), folder / "programs/lib" / library)
+
+
 def compile_artifacts(folder: Path, plan: dict, ncc: str, workers: int) -> None:
     models = folder / "models"
     models.mkdir()
     jobs = []
 
-    def add(name: str, source: Path, entries: list[str], *flags: str,
+    for place in ["cpu", *plan["architectures"]]:
+        (folder / place).mkdir()
+
+    def add(stages: str, name: str, source: Path, entries: list[str], *flags: str,
             only: list[str] = ARCHITECTURES) -> None:  # fmt: skip
-        for arch in set(plan["architectures"]) & set(only):
-            (folder / arch).mkdir(exist_ok=True)
-            jobs.append([ncc, str(source), "--target", "cuda", "--arch", arch, *flags]
+        if not set(stages.split()) & set(plan["stages"]):
+            return
+        for place in {"cpu", *plan["architectures"]} & set(only):
+            target = [] if place == "cpu" else ["--target=cuda", f"--arch={place}"]
+            jobs.append([ncc, str(source), *target, *flags]
                         + [word for entry in entries for word in ("--entry", entry)]
-                        + ["-o", str(folder / arch / f"{name}.ncx")])  # fmt: skip
+                        + ["-o", str(folder / place / f"{name}.ncx")])  # fmt: skip
 
     configs = {"tiled": plan["tiled"], "sweep": plan["sweep"]["model"], **plan["models"]}
     for name, config in configs.items():
@@ -184,25 +223,86 @@ def compile_artifacts(folder: Path, plan: dict, ncc: str, workers: int) -> None:
         flags = "--set", f"dtype={dtype}"
         for name in plan["golden"]:
             config = folder / "golden" / name / "config.json"
-            add(f"golden-{name}-{dtype}", config, ["forward", "grad", "train_step"], *flags)
-        add(f"tiled-{dtype}", models / "tiled.json", ["init", "grad"], *flags)
+            add(
+                "parity older",
+                f"golden-{name}-{dtype}",
+                config,
+                ["forward", "grad", "train_step"],
+                *flags,
+            )
+        add(
+            "parity older sanitizer",
+            f"tiled-{dtype}",
+            models / "tiled.json",
+            ["init", "grad"],
+            *flags,
+        )
         for name in plan["models"]:
-            add(f"step-{name}-{dtype}", models / f"{name}.json", ["train_step"], *flags)
+            add("steps", f"step-{name}-{dtype}", models / f"{name}.json", ["train_step"], *flags)
     first, bf16, fp8 = next(iter(plan["models"])), "--set=dtype=bf16", "--set=dtype=fp8"
-    add(f"grad-{first}-bf16", models / f"{first}.json", ["grad"], bf16)
-    add("tiled-fp8", models / "tiled.json", ["grad"], fp8, only=FP8_ARCHITECTURES)
-    add(f"step-{first}-fp8", models / f"{first}.json", ["train_step"], fp8, only=FP8_ARCHITECTURES)
+    add("steps", f"grad-{first}-bf16", models / f"{first}.json", ["grad"], bf16)
+    add(
+        "parity older sanitizer",
+        "tiled-fp8",
+        models / "tiled.json",
+        ["grad"],
+        fp8,
+        only=FP8_ARCHITECTURES,
+    )
+    add(
+        "steps",
+        f"step-{first}-fp8",
+        models / f"{first}.json",
+        ["train_step"],
+        fp8,
+        only=FP8_ARCHITECTURES,
+    )
     for tile in ["default", *plan["sweep"]["tiles"]]:
         choice = [] if tile == "default" else [f"--matmul-tile={tile}"]
-        add(f"sweep-{tile}", models / "sweep.json", ["grad"], bf16, *choice, only=["sm_90a"])
+        add(
+            "sweep",
+            f"sweep-{tile}",
+            models / "sweep.json",
+            ["grad"],
+            bf16,
+            *choice,
+            only=["sm_90a"],
+        )
     for ranks, name in plan["ranks"]:
         for rank in range(ranks):
-            add(f"{name}-rank-{rank}-of-{ranks}", folder / "golden" / name / "config.json",
+            add("nccl", f"{name}-rank-{rank}-of-{ranks}", folder / "golden" / name / "config.json",
                 ["forward", "grad", "train_step"], f"--rank={rank}", f"--ranks={ranks}")  # fmt: skip
     for spec in plan["kernels"]:
         source = models / f"{spec['name']}.mlir"
         source.write_text(kernel_module(spec))
-        add(spec["name"], source, ["kernel"])
+        add("kernels", spec["name"], source, ["kernel"])
+    for op in plan["ops"]:
+        source = ROOT / op["source"]
+        if passes := op.get("passes"):
+            derived = models / f"op-{op['name']}.mlir"
+            subprocess.run([f"{ncc}-opt", source, *passes, "-o", derived], check=True)
+            source = derived
+        words = "ops older", f"op-{op['name']}", source, op.get("entries", [])
+        add(*words, *op.get("flags", []))
+        add(*words, *op.get("flags", []), "--arch=haswell", "--threads=1", only=["cpu"])
+    for name in plan["threads"]["models"]:
+        for count in plan["threads"]["counts"]:
+            add("threads", f"{name}-{count}", models / f"{name}.json", ["train_step"],
+                f"--arch={plan['cpu']}", f"--threads={count}", only=["cpu"])  # fmt: skip
+
+    # These are timed, so nothing runs beside them.
+    headline = plan["headline"]
+    config = models / f"{headline['model']}.json"
+    headline["compiled"] = {
+        arch: {
+            passes: compile_cold(
+                ncc, config, passes, arch, folder / arch / f"headline-{passes}.ncx"
+            )
+            for passes in headline["passes"]
+        }
+        for arch in plan["architectures"]
+        if "headline" in plan["stages"]
+    }
 
     def run(command: list[str]) -> None:
         print(Path(command[-1]).relative_to(folder), file=sys.stderr)
@@ -218,24 +318,34 @@ def main() -> None:
     parser.add_argument("--ncc", default=str(ROOT / "build/bin/ncc"))
     parser.add_argument("--arch", action="append", choices=ARCHITECTURES,
                         help="may be repeated; by default sm_80, sm_89 and sm_90a")  # fmt: skip
+    parser.add_argument("--cpu", default="icelake-server",
+                        help="the GPU machine's CPU, for the stage threads (icelake-server)")  # fmt: skip
+    parser.add_argument(
+        "--stages", nargs="+", choices=STAGES, default=STAGES, help="by default all"
+    )
     parser.add_argument("--small", action="store_true", help="tiny models, to rehearse")
     parser.add_argument("--jobs", type=int, default=2, help="compilers to run at once (2)")
     options = parser.parse_args()
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
 
+    ncc = os.path.abspath(shutil.which(options.ncc) or options.ncc)
     plan: dict = {
         "version": 1,
-        "architectures": sorted(set(options.arch or ["sm_80", "sm_89", "sm_90a"])),
+        "architectures": sorted(
+            set(options.arch or ["sm_80", "sm_89", "sm_90a"]), key=ARCHITECTURES.index
+        ),
+        "stages": options.stages,
+        "cpu": options.cpu,
+        "ops": OPS,
     }
     plan |= {"dtypes": DTYPES, **(small_plan() if options.small else full_plan())}
     with tempfile.TemporaryDirectory(dir=options.output.parent) as scratch:
         folder, archive = Path(scratch, NAME), Path(scratch, "archive")
         copy_sources(folder)
+        copy_programs(Path(ncc).parent, folder)
         for source, target in [
-            ("test/hardware/check.py", "check.py"),
-            ("test/hardware/nccl.py", "nccl.py"),
-            ("test/hardware/peers.py", "peers.py"),
+            *((f"test/hardware/{name}.py", f"{name}.py") for name in SCRIPTS),
             ("test/parity", "parity.py"),
             ("test/ptxsim/calibration", "calibration"),
             ("bench/reference", "reference"),
@@ -243,8 +353,8 @@ def main() -> None:
             *((f"test/golden/{name}", f"golden/{name}") for name in plan["golden"]),
         ]:
             copy(ROOT / source, folder / target)
+        compile_artifacts(folder, plan, ncc, options.jobs)
         (folder / "plan.json").write_text(json.dumps(plan, indent=1))
-        compile_artifacts(folder, plan, options.ncc, options.jobs)
         with tarfile.open(archive, "w:xz", preset=2) as tar:
             tar.add(folder, NAME)
         size = archive.stat().st_size

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -37,7 +40,8 @@ def check_job(check: Any, ranks: int, name: str, case: Path) -> dict:
             out = Path(folder, "out.safetensors")
             parts = [check.artifact(f"{name}-rank-{rank}-of-{ranks}") for rank in range(ranks)]
             rest = entry, steps, case / "inputs.safetensors", out
-            check.output_of(*launch([[check.runner, "run", p, *rest] for p in parts], shared))
+            commands = [[*with_pytorchs_library(), check.runner, "run", p, *rest] for p in parts]
+            check.output_of(*launch(commands, shared))
             return parity.read(out)
 
     after = {f"after.{key}": value for key, value in run("train_step", 3).items()}
@@ -45,13 +49,21 @@ def check_job(check: Any, ranks: int, name: str, case: Path) -> dict:
     return {"detail": "on one GPU, through sockets" if shared else "with a GPU each"}
 
 
+def with_pytorchs_library() -> list[str]:
+    """The start of a command that also finds the NCCL that pip installs with PyTorch."""
+    folders = [str(path) for site in sys.path for path in Path(site).glob("nvidia/nccl/lib")]
+    searched = filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders])
+    return ["env", f"LD_LIBRARY_PATH={':'.join(searched)}"]
+
+
 def check_all(check: Any, golden: Path, skipped: type[Exception]) -> None:
     def alone() -> dict:
-        try:
-            ctypes.CDLL("libnccl.so.2")
-        except OSError:
-            raise skipped("libnccl.so.2 is not on the library path") from None
-        return {"detail": ", ".join(check.output_of(check.programs / "nccl-alone").splitlines())}
+        start = with_pytorchs_library()
+        probe = [*start, sys.executable, "-c", "import ctypes; ctypes.CDLL('libnccl.so.2')"]
+        if subprocess.run(probe, capture_output=True).returncode:
+            raise skipped("libnccl.so.2 is neither on the library path nor in this Python")
+        report = check.output_of(*start, check.programs / "nccl-alone")
+        return {"detail": ", ".join(report.splitlines())}
 
     def together(ranks: int, name: str) -> dict:
         if not shutil.which("mpirun"):

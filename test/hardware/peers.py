@@ -2,6 +2,7 @@
 
   peers.py PEER DEVICE kernels PLAN.json
   peers.py PEER DEVICE (step | grad) CONFIG.json DTYPE STEPS
+  peers.py torch-compile DEVICE turns CONFIG.json     answers each line: "compile", or "PASSES STEPS"
 
 PEER is torch, torch-compile or jax. DEVICE is cuda, or cpu for a rehearsal.
 """
@@ -10,10 +11,12 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -145,8 +148,11 @@ def gradients(model: Any, backend: Any, inputs: dict) -> Iterator[float]:
         yield float(gradient(params, *batch)[0])
 
 
-def stacked_steps(model: Any, backend: Any, inputs: dict) -> Iterator[float]:
-    """Compiled PyTorch steps that update all matrices of one shape together, as nanochat does."""
+def stacked_step(model: Any, backend: Any, inputs: dict) -> Callable[[int], float]:
+    """A compiled PyTorch step that updates all matrices of one shape together, as nanochat does.
+
+    It takes the number of passes over the batch, whose gradients it adds, and gives the last loss.
+    """
     import peer as reference
 
     torch = backend.xp
@@ -164,7 +170,7 @@ def stacked_steps(model: Any, backend: Any, inputs: dict) -> Iterator[float]:
         if (first := key.partition(".")[2]) in groups
     }
     params = {
-        name: matrix.detach()
+        name: matrix.detach().requires_grad_()
         for first, names in groups.items()
         for name, matrix in zip(names, stacks[first])
     }
@@ -181,14 +187,77 @@ def stacked_steps(model: Any, backend: Any, inputs: dict) -> Iterator[float]:
                 tensor.copy_(new_state[key])
 
     batch = backend.array(inputs["tokens"]), backend.array(inputs["targets"])
-    model.logits(backend, params, batch[0][:1])  # builds the constant tables
+    with torch.no_grad():
+        model.logits(backend, params, batch[0][:1])  # builds the constant tables
     loss = torch.compile(partial(reference.loss, model, backend), dynamic=False, fullgraph=True)
-    for index in itertools.count():
-        hyper = {name: torch.tensor(float(x)) for name, x in model.schedule(index).items()}
-        value, grads = backend.value_and_grad(loss)(params, *batch)
+    indices = itertools.count()
+
+    def step(passes: int) -> float:
+        hyper = {name: torch.tensor(float(x)) for name, x in model.schedule(next(indices)).items()}
+        for _ in range(passes):
+            value = loss(params, *batch)
+            (value / passes).backward()
         with torch.no_grad():
-            update(grads, hyper)
-        yield float(value)
+            update({name: x.grad for name, x in params.items()}, hyper)
+        for x in params.values():
+            x.grad = None
+        return float(value.detach())
+
+    return step
+
+
+def stacked_steps(model: Any, backend: Any, inputs: dict) -> Iterator[float]:
+    return map(stacked_step(model, backend, inputs), itertools.repeat(1))
+
+
+def best_attention(config: dict, device: str) -> Any:
+    """The fastest of PyTorch's kernels for the layers that have no window."""
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    heads = config["n_head"]
+    shape = config["batch_size"], config["sequence_len"], heads, config["n_embd"] // heads
+    times = {}
+    for kind in (SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION,
+                 SDPBackend.EFFICIENT_ATTENTION):  # fmt: skip
+        with suppress(RuntimeError), sdpa_kernel(kind):
+            times[kind] = torch_kernel({"kind": "attention_grad", "shape": shape}, device, 10)
+    return min(times, key=times.__getitem__, default=SDPBackend.MATH)
+
+
+def take_turns(device: str, config: Path, version: str) -> None:
+    """Between turns the GPU is idle, and holds only the weights and the optimizer's state."""
+    import peer as reference
+    import torch
+    from torch.nn.attention import sdpa_kernel
+
+    def answer(**values: Any) -> None:
+        torch.cuda.empty_cache()
+        print(json.dumps(values), flush=True)
+
+    def timed(passes: int) -> float:
+        start = time.perf_counter()
+        if not math.isfinite(step(passes)):
+            sys.exit("PyTorch's loss is not finite")
+        return time.perf_counter() - start
+
+    if not sys.stdin.readline():
+        return
+    model, kind = (
+        reference.load_model(config),
+        best_attention(json.loads(config.read_text()), device),
+    )
+    backend = fused_backend("torch-compile", device, "bf16")
+    step = stacked_step(model, backend, reference.random_inputs(model, 0))
+    with sdpa_kernel(kind):
+        first, _, later = timed(1), timed(1), timed(1)
+        windows = (
+            " and FlexAttention" if any(key[0] == "blocks" for key in backend.constants) else ""
+        )
+        answer(compile_s=first - later, version=version, attention=kind.name + windows)
+        for line in sys.stdin:
+            passes, steps = map(int, line.split())
+            timed(min(passes, 2))
+            answer(ms=statistics.median(timed(passes) for _ in range(steps)) * 1e3)
 
 
 def time_model(peer: str, device: str, task: str, config: Path, dtype: str, steps: int) -> float:
@@ -228,6 +297,9 @@ def choose_device(peer: str, device: str) -> str:
 def main() -> None:
     peer, device, task, path, *rest = sys.argv[1:]
     version = choose_device(peer, device)
+    if task == "turns":
+        take_turns(device, Path(path), version)
+        return
     if task != "kernels":
         ms = time_model(peer, device, task, Path(path), rest[0], int(rest[1]))
         print(json.dumps({"ms": ms, "version": version}))
