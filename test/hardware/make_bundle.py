@@ -27,8 +27,15 @@ DTYPES = ["f32", "bf16"]
 FP8_ARCHITECTURES = ["sm_89", "sm_90a", "sm_100", "sm_120"]
 SCRIPTS = ["check", "headline", "nccl", "peers", "stages", "tables"]
 PROGRAMS = ["hardware-runner", "nccl-alone", "ptx-calibrate"]
-# The stage `ops` holds every entry of these modules to the CPU's code. `passes` are for ncc-opt, and
-# `tolerance` is the distance between two results over their size.
+# The stage `ops` holds every entry of these modules to the CPU's code. A source with `cases` is a
+# program that prints the module, `passes` are for ncc-opt, and `tolerance` is the distance between
+# two results over their size.
+CAPTURES = [
+    "2x261x261x2x1x128:{}:padding=b kinds dropout lse:causal",
+    "1x261x261x4x2x64:{}:documents=h gated=hk:",
+    "2x70x131x2x2x32:{}:finite_padding=b bias=h bias=bq bias=qk lse:",
+    "1x200x150x2x1x64:{}:relative=h buckets=h buckets=k:window 140 offset -20",
+]
 DECODE = "--nc-derive-decode=rows=1,4 prefill-rows=8 sequences=1 width=1"
 OPS: list[dict] = [
     {"name": "along-axis", "source": "test/lit/codegen/ptx/along-axis.mlir", "tolerance": 1e-4},
@@ -36,6 +43,12 @@ OPS: list[dict] = [
      "entries": ["decode", "decode_4"], "tolerance": 1e-4},
     {"name": "decode-int8", "source": "test/lit/passes/decode/derive.mlir",
      "passes": [f"{DECODE} int8=true"], "entries": ["decode"], "tolerance": 1e-4},
+    {"name": "decode-captures", "source": "test/lit/passes/decode/captures.mlir",
+     "passes": ["--nc-inline", "--nc-simplify", "--nc-raise", "--nc-derive-decode=rows=3"],
+     "entries": ["decode_3"], "tolerance": 1e-4},
+    *({"name": f"captures-{reads}", "source": "test/lit/codegen/ptx/Inputs/captures.py",
+       "cases": [case.format(reads) for case in CAPTURES], "tolerance": tolerance}
+      for reads, tolerance in [("f32", 1e-4), ("bf16", 2e-2)]),
 ]  # fmt: skip
 TILES = ["128x256", "256x128", "128x192", "128x128-turns", "128x128", "128x64", "64x128-turns"]
 # The headers that the runtime needs, by Debian package.
@@ -89,6 +102,7 @@ def small_plan() -> dict:
         "headline": {"model": "tiny", "passes": [1, 2], "turns": 2},
         "threads": {"models": ["tiny"], "counts": [2]},
         "tune_seconds": 5,
+        "ops": [op | {"cases": op["cases"][-1:]} if "cases" in op else op for op in OPS],
         "sweep": {"model": model, "tiles": TILES[:2]},
         "kernels": [kernel("matmul", 128, 64, 128)]
         + [kernel(kind, 1, 128, 1, 64) for kind in ("attention", "attention_grad")],
@@ -278,6 +292,10 @@ def compile_artifacts(folder: Path, plan: dict, ncc: str, workers: int) -> None:
         add("kernels", spec["name"], source, ["kernel"])
     for op in plan["ops"]:
         source = ROOT / op["source"]
+        if cases := op.get("cases"):
+            text = subprocess.check_output([sys.executable, source, *cases])
+            source = models / f"op-{op['name']}.mlir"
+            source.write_bytes(text)
         if passes := op.get("passes"):
             derived = models / f"op-{op['name']}.mlir"
             subprocess.run([f"{ncc}-opt", source, *passes, "-o", derived], check=True)
