@@ -280,6 +280,16 @@ void raiseSoftcap(Operation *op, const Rules &rules) {
 
 //===--- Softmax ---===//
 
+/// `w` if `term` zeroes those of `w = exp(x)` whose `x` is minus infinity, as JAX's `where=` does.
+static Term withoutIdleMask(const Term &term, int64_t width) {
+  if (!term.as<SelectOp>() || term.operand(2).splat() != 0.0 || !term.operand(1).as<ExpOp>())
+    return term;
+  Term x = withoutRowMax(term.operand(1).operand(0), width);
+  bool isIdle =
+      x.as<SelectOp>() && x.operand(0) == term.operand(0) && x.operand(2).splat() == -INFINITY;
+  return isIdle ? term.operand(1) : term;
+}
+
 /// `x` if `op` ends a softmax of it over the last axis.
 static std::optional<Term> matchSoftmax(Operation *op, int64_t width, const Rules &rules) {
   if (isa<ExpOp>(op))
@@ -290,7 +300,7 @@ static std::optional<Term> matchSoftmax(Operation *op, int64_t width, const Rule
   Term weights(quotient->x);
   auto sum = quotient->divisor.as<ReduceOp>();
   if (!weights.as<ExpOp>() || !sum || sum.getKind() != Reduction::Sum ||
-      Term(sum.getInput()) != weights)
+      withoutIdleMask(Term(sum.getInput()), width) != weights)
     return std::nullopt;
   if (reducedRows(quotient->divisor, Reduction::Sum, width, width))
     return withoutRowMax(weights.operand(0), width);

@@ -45,3 +45,38 @@ func.func @over_columns(%x: !m) -> !m {
   %y = nc.div %weights, %sums : !m
   return %y : !m
 }
+
+// CHECK-LABEL: @sum_under_the_mask
+// CHECK:         nc.softmax
+func.func @sum_under_the_mask(%x: !m) -> !m {
+  %row = nc.iota axis 0 : tensor<5x5xi32>
+  %column = nc.iota axis 1 : tensor<5x5xi32>
+  %seen = nc.compare le %column, %row : tensor<5x5xi32>
+  %fill = nc.constant dense<0xFF800000> : !m
+  %masked = nc.select %seen, %x, %fill : !m
+  %weights = nc.exp %masked : !m
+  %zero = nc.constant dense<0.0> : !m
+  %kept = nc.select %seen, %weights, %zero : !m
+  %sum = nc.reduce sum %kept axes [1] : !m -> !r
+  %sums = nc.broadcast %sum axes [0] : !r -> !m
+  // expected-remark@+1 {{raise-softmax: rows of 5}}
+  %y = nc.div %weights, %sums : !m
+  return %y : !m
+}
+
+// CHECK-LABEL: @mask_that_drops_weights
+// CHECK-NOT:     nc.softmax
+func.func @mask_that_drops_weights(%x: !m) -> !m {
+  %row = nc.iota axis 0 : tensor<5x5xi32>
+  %column = nc.iota axis 1 : tensor<5x5xi32>
+  %seen = nc.compare le %column, %row : tensor<5x5xi32>
+  %fill = nc.constant dense<-1.0> : !m
+  %masked = nc.select %seen, %x, %fill : !m
+  %weights = nc.exp %masked : !m
+  %zero = nc.constant dense<0.0> : !m
+  %kept = nc.select %seen, %weights, %zero : !m
+  %sum = nc.reduce sum %kept axes [1] : !m -> !r
+  %sums = nc.broadcast %sum axes [0] : !r -> !m
+  %y = nc.div %weights, %sums : !m
+  return %y : !m
+}
