@@ -75,6 +75,10 @@ def _(primals, tangents):
     return surrogate(x, ids), ((tangents[0] * jax.nn.relu(x))[ids], no_tangent)
 
 
+guided_relu = jax.custom_vjp(jax.nn.relu)
+guided_relu.defvjp(lambda x: (jax.nn.relu(x), x), lambda x, g: (g * jnp.cos(x),))
+
+
 def scanned(x, weights):
     def layer(carry, inputs):
         (x, count), (w, number) = carry, inputs
@@ -293,6 +297,7 @@ CASES = {
     ),
     "custom_vjp": (lambda x: reversed_gradient(jnp.tanh(x), x[0, 0]) * x, X),
     "a gradient in the model": (jax.grad(lambda x: (jnp.sin(x) * x).sum()), X),
+    "a rule around JAX's own": (guided_relu, KINKS),
     "custom_jvp": (surrogate, X[0] * 3, ints(4, 0, 0)),
     "rules of JAX": (each(masked_softmax, lambda x: jax.scipy.special.xlogy(x, x * x)), X),
     "fixed keys": (

@@ -209,6 +209,8 @@ def _operands(eqn: JaxprEqn, items: Sequence[Item]) -> dict[Any, Item]:
 def custom(scope: Scope, eqn: JaxprEqn, items: list[Item]) -> list[Item]:
     closed = eqn.params["call_jaxpr"]
     name, is_jaxs = function_of(closed)
+    # A user's rule around one of JAX's functions takes that function's name.
+    is_jaxs &= not any(each.primitive.name == "custom_jvp_call" for each in closed.jaxpr.eqns)
     if is_jaxs and name in _RULES_OF_JAX and any(_has_gradient(scope, x) for x in items):
         operands = _real(scope, items)
         return [scope.derive(_RULES_OF_JAX[name](*operands), operands)]
