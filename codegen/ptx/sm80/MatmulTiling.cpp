@@ -65,8 +65,8 @@ static void decideWarps(KernelBuilder &builder, const MatmulProblem &problem, Ma
   own.warpsDown = choices.number("warps_down", along(own.rows),
                                  [&] { return std::max<int64_t>(2, own.rows / 64); });
   own.warpsAcross = choices.number("warps_across", along(own.columns), [&] {
-    // FMAs hold their factors in registers too.
-    int64_t most = problem.tensorCores() ? 128 : 64;
+    // FMAs hold their factors in registers too, and FP8 the products that it has yet to add.
+    int64_t most = problem.lhs.elementBytes == 2 ? 128 : 64;
     int64_t sums = own.rows / own.warpsDown * own.columns / 2 / WarpSize;
     int64_t across = sums > most && own.columns >= 64 ? 4 : 2;
     choices.because(
