@@ -57,8 +57,10 @@ public:
   }
 
   void build() {
+    // Two sets of sums need every register that the producer can spare.
     specialize(
-        phase, 40, [&] { code.repeat(count, [&](Int number) { produce(number); }); },
+        phase, plan.inRuns() ? 24 : 40,
+        [&] { code.repeat(count, [&](Int number) { produce(number); }); },
         [&](Int consumer) {
           if (!*tiling.pingPong) {
             code.repeat(count, [&](Int number) { consume(number, consumer); });
