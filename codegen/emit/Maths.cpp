@@ -154,23 +154,6 @@ Value *Maths::apply(Operation *op, ArrayRef<Value *> inputs, double bound) {
       .DefaultUnreachable("a pointwise op without code");
 }
 
-Code::Values Maths::apply(mlir::Region &region, ArrayRef<Value *> arguments, const Bounds &bounds) {
-  llvm::DenseMap<mlir::Value, Value *> known;
-  for (auto [argument, value] : llvm::zip(region.getArguments(), arguments))
-    known[argument] = value;
-  auto lookup = [&](auto &&values) {
-    return Code::Values(llvm::map_range(values, [&](mlir::Value v) { return known.at(v); }));
-  };
-  for (Operation &op : region.front().without_terminator()) {
-    mlir::Value result = op.getResult(0);
-    std::optional<double> number = splatValue(result);
-    Value *value = number ? constant(result, *number)
-                          : apply(&op, lookup(inputsOf(&op)), bounds.of(op.getOperand(0)));
-    known[result] = value;
-  }
-  return lookup(region.front().getTerminator()->getOperands());
-}
-
 Value *Maths::applyToIntegers(Operation *op, ArrayRef<Value *> inputs) {
   Value *x = inputs.front();
   Value *y = inputs.back();

@@ -30,9 +30,6 @@ public:
   /// `bound` limits the size of the first input, and may allow a shorter polynomial.
   Value *apply(mlir::Operation *op, llvm::ArrayRef<Value *> inputs, double bound = INFINITY);
 
-  /// Runs a score region, and returns what it yields.
-  Code::Values apply(mlir::Region &region, llvm::ArrayRef<Value *> arguments, const Bounds &bounds);
-
   /// Gives 0 below about 1.6e-38, as suits a softmax.
   Value *exp(Value *x, double bound = INFINITY);
   /// For any number but a denormal.
