@@ -43,7 +43,11 @@ static Elements randomArgument(func::FuncOp entry, unsigned index, Engine engine
   bool isHyperparameter = role && role == "hyperparameter";
   std::optional<double> given = numberOf(entry.getArgAttr(index, attr::Default));
   Elements elements(sizeOf(argument));
+  // An optional weight for each token scales every gradient once more, which would underflow.
+  bool keepsScale = given && entry.getArgAttr(index, attr::TimeAxis) && draw.scale < 1;
   auto scale = [&] {
+    if (keepsScale)
+      return 1.0;
     return draw.mixesScales ? std::pow(draw.scale, std::uniform_real_distribution(-1., 1.)(engine))
                             : draw.scale;
   };

@@ -36,7 +36,9 @@ std::vector<Elements> gradients(const Config &config, int64_t counted, bool shor
     if (isRow && shortened)
       EXPECT_EQ(shapeOf(argument)[1], counted);
     for (auto [i, value] : llvm::enumerate(values)) {
-      if (!isRow)
+      if (name == "weights")
+        value = 1 + static_cast<double>(static_cast<int64_t>(i) % shapeOf(argument)[1]);
+      else if (!isRow)
         value = std::normal_distribution(0.0, 0.3)(random);
       else if (static_cast<int64_t>(i) % shapeOf(argument)[1] < counted)
         value = static_cast<double>(random() % 11);
