@@ -34,8 +34,12 @@ def llama() -> tuple[torch.nn.Module, torch.Tensor, Callable[..., Any]]:
 def whole_step(module: Any, tokens: torch.Tensor, loss: Any, dtype: str) -> Step:
     import ncc
 
+    targets = tokens
+    if loss is not edited.loss:
+        # That of transformers is the default loss, on labels that it shifts itself.
+        loss, targets = None, torch.nn.functional.pad(tokens[:, 1:], (0, 1), value=-100)
     model = ncc.from_torch(module, tokens, loss, entries=["train_step"], dtype=dtype)
-    return lambda: float(model.train_step(tokens=tokens, targets=tokens)["loss"])
+    return lambda: float(model.train_step(tokens=tokens, targets=targets)["loss"])
 
 
 def own_loop(module: Any, tokens: torch.Tensor, loss: Any, dtype: str, backend: str) -> Step:
