@@ -1,6 +1,7 @@
 #include "harness/train/Checkpoint.h"
 
 #include "harness/data/hf/Pipeline.h"
+#include "runtime/support/Files.h"
 #include "runtime/support/Inputs.h"
 #include "runtime/support/Json.h"
 
@@ -60,8 +61,15 @@ bool lacksTokenizer(const std::string &checkpoint) {
     std::error_code ignored;
     return fs::exists(checkpoint + name, ignored);
   };
+  if (has("/tokenizer.json"))
+    return false;
   // These are what nanochat and Hugging Face call a model's description.
-  return !has("/tokenizer.json") && (has("/source/meta.json") || has("/source/config.json"));
+  if (!has("/source/config.json"))
+    return has("/source/meta.json");
+  // A model of 256 tokens is one of bytes.
+  std::string path = checkpoint + "/source/config.json";
+  Json config = parseJson(readFile(path), path);
+  return !config.contains("vocab_size") || config["vocab_size"] != Tokenizer().size();
 }
 
 Tokenizer tokenizerOfCheckpoint(const std::string &checkpoint,

@@ -116,6 +116,17 @@ def test_a_model_from_python_exports_its_trained_weights():
     assert main(["export", "saved", "-o", "wrong"]) == 1 and not Path("wrong").exists()
 
 
+def test_a_model_saved_without_a_tokenizer_reads_text_only_if_its_tokens_are_bytes():
+    for size in (256, VOCABULARY):
+        module = small_model("gpt2", vocab_size=size)
+        ncc.from_torch(module, random_tokens(), entries=["forward"]).save(f"of{size}")
+    options = ["--temperature=0", "--max-tokens=4", "--print-ids"]
+    by_text = run_compiler(["sample", "of256", "--prompt=ab", *options])
+    assert by_text == run_compiler(["sample", "of256", "--prompt-ids=97,98", *options])
+    with pytest.raises(ncc.Error, match="without its tokenizer"):
+        run_compiler(["sample", f"of{VOCABULARY}", "--prompt=ab"])
+
+
 def edit_json(path, **changes):
     Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | changes))
 
