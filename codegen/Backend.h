@@ -20,12 +20,13 @@ struct BackendOptions {
   int64_t threads = 0;
 };
 
-/// How the entries that decode keep their matrices.
-struct WeightLayout {
+/// How the entries that decode keep their matrices and caches. See nc-derive-decode.
+struct DecodingLayout {
   /// Columns in a panel; 1 transposes, and 0 packs nothing.
   int64_t panelWidth = 0;
   /// Whether what a matmul reads as bf16 is stored so.
   bool bf16 = true;
+  bool i16 = false, transposeKeys = false, bf16Cache = false;
 };
 
 enum class CodeText : uint8_t { Llvm, Assembly };
@@ -42,7 +43,7 @@ public:
   virtual int64_t memoryBytes() const;
   /// Bytes that the activations of one pass may take, unless the user says otherwise.
   virtual int64_t defaultMemoryBudget() const;
-  virtual WeightLayout weightLayout() const { return {}; }
+  virtual DecodingLayout decodingLayout() const { return {}; }
 
   /// Adds the passes from a flat graph to what `generate` takes. They may refer to this back end.
   /// Throws for options that it cannot serve.

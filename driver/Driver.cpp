@@ -123,7 +123,7 @@ struct Driver::State {
   bool isExtended() const { return !rules.empty() || !plugins.empty(); }
   bool decodes() const { return !options.decoding.rows.empty(); }
 
-  void addDecoding(PassManager &manager, WeightLayout layout) const {
+  void addDecoding(PassManager &manager, DecodingLayout layout) const {
     const DecodeOptions &wanted = options.decoding;
     bool packs = Rules(options.disabled, false).enabled("pack-weights");
     if (decodes())
@@ -134,7 +134,10 @@ struct Driver::State {
                                           .cacheBytes = wanted.cacheBytes,
                                           .width = packs ? layout.panelWidth : 0,
                                           .bf16 = layout.bf16,
-                                          .int8 = wanted.int8}));
+                                          .int8 = wanted.int8,
+                                          .i16 = layout.i16,
+                                          .transposeKeys = layout.transposeKeys,
+                                          .bf16Cache = layout.bf16Cache}));
   }
 
   void readRules() {
@@ -368,7 +371,7 @@ void Driver::lower(ModuleOp module, const PassHook &afterPass) {
   state->addShortening(manager);
   state->addRaising(manager, graph);
   addGradientPipeline(manager, graph);
-  state->addDecoding(manager, backend().weightLayout());
+  state->addDecoding(manager, backend().decodingLayout());
   backend().addPasses(manager, kernels);
   Cliffs cliffs(context(), options().remarks);
   state->run(manager, module, [&](StringRef pass, ModuleOp current) {

@@ -27,7 +27,10 @@ public:
                          llvm::join(target.features, ","), target.threads, target.cacheBytes);
   }
 
-  WeightLayout weightLayout() const override { return {.panelWidth = target.panelWidth()}; }
+  DecodingLayout decodingLayout() const override {
+    return {
+        .panelWidth = target.panelWidth(), .i16 = true, .transposeKeys = true, .bf16Cache = true};
+  }
 
   void addPasses(PassManager &manager, const KernelPipelineOptions &options) const override {
     addBatchPipeline(manager, options,

@@ -1,12 +1,17 @@
-// The schedules that write and read a paged cache.
+// The schedule of attention over a paged cache.
 //
-// Attention takes its keys in blocks of one vector's length, and only the blocks that the token
-// sees. A task takes a band of key heads, since those lie side by side in a page. Their blocks are
-// cut into parts, so that a single token keeps all threads busy. A second phase merges the parts.
-#include "codegen/cpu/KernelBuilder.h"
-#include "codegen/cpu/Tiles.h"
+// A task takes some tokens and a band of key heads, and walks blocks of 16 keys twice: for the
+// scores, and for the weighted values. Neighbouring tokens that read the same block, as those of a
+// prompt or its samples do, are the rows of one register tile. Each sum has the same order in any
+// tile, so a token's bits do not depend on its neighbours.
+//
+// The blocks are dealt out to parts, so that a single token keeps all threads busy. A second phase
+// merges the parts.
+#include "codegen/cpu/Packing.h"
 #include "codegen/emit/CodeMask.h"
 #include "codegen/emit/ScoreCode.h"
+#include "dialect/analysis/Kernels.h"
+#include "dialect/ir/Narrow.h"
 
 #include <numeric>
 
@@ -15,17 +20,12 @@ using llvm::Value;
 namespace nc::cpu {
 namespace {
 
+constexpr int64_t BlockKeys = PageMultiple;
 constexpr int64_t MostParts = 8;
-/// Vectors of a head that are summed in registers at once.
-constexpr int64_t MostSums = 8;
 /// Reading more of a page in one run gains nothing.
 constexpr int64_t LongestRunBytes = 32 << 10;
-/// Sequences differ in length, so it takes this many tasks for each thread to even them out.
-constexpr int64_t EvenTasks = 8;
-
-Value *integerAt(Code &code, Emitter &elements, mlir::Value tensor, const Index &index) {
-  return code.CreateSExt(elements.get(tensor, index), code.getInt64Ty());
-}
+/// Queries of a task: enough to hide the copy of a block, and few enough to stay in L1.
+constexpr int64_t UsualQueries = 96;
 
 /// Stands in for the maximum of no scores.
 Value *finiteOrZero(Code &code, Value *peak) {
@@ -39,6 +39,7 @@ struct Sizes {
         heads(shapeOf(op.getOut())[1]), valueWidth(shapeOf(op.getOut())[2]),
         keyHeads(shapeOf(op.getKeys())[1]), pageSize(shapeOf(op.getKeys())[2]),
         keyWidth(shapeOf(op.getKeys())[3]), listed(shapeOf(op.getPages())[1]),
+        members(heads / keyHeads), blocks(listed * pageSize / BlockKeys),
         peakAt(roundUp(valueWidth, target.lanes)), partSize(peakAt + 16) {
     choices.kind("cached_attention");
     decide(choices, site.threads);
@@ -51,6 +52,11 @@ struct Sizes {
                     counted(keyHeads, "key head"), counted(count, "part"),
                     counted(threads, "thread"));
     });
+    taskTokens = choices.number("tokens_per_task", Domain::between(1, tokens), [&] {
+      int64_t groups =
+          std::max(ceilDiv(tokens * members, UsualQueries), threads / (keyHeads * parts));
+      return ceilDiv(tokens, groups);
+    });
     llvm::SmallVector<int64_t> bands;
     for (int64_t size = 1; size <= keyHeads; ++size)
       if (keyHeads % size == 0)
@@ -58,271 +64,47 @@ struct Sizes {
     band = choices.number("heads_per_task", Domain::oneOf(bands), [&] {
       auto runBytes = [&](int64_t size) { return size * pageSize * keyWidth * 4; };
       auto suits = [&](int64_t size) {
-        int64_t perToken = keyHeads / size * parts;
-        return size == 1 || (runBytes(size) <= LongestRunBytes &&
-                             (perToken % threads == 0 || tokens * perToken >= EvenTasks * threads));
+        return size == 1 ||
+               (runBytes(size) <= LongestRunBytes && size * taskTokens * members <= UsualQueries &&
+                keyHeads / size * parts % threads == 0);
       };
       int64_t widest = *llvm::find_if(llvm::reverse(bands), suits);
-      return picked(choices, widest,
-                    "a task reads {0} bytes of a page in one run, which leaves {1}",
-                    runBytes(widest), counted(tokens * (keyHeads / widest) * parts, "task"));
+      return picked(choices, widest, "a task reads {0} of a page in one run",
+                    counted(widest, "head"));
     });
   }
 
-  int64_t tasks() const { return tokens * (keyHeads / band) * parts; }
+  int64_t tokenGroups() const { return ceilDiv(tokens, taskTokens); }
+  int64_t tasks() const { return tokenGroups() * (keyHeads / band) * parts; }
 
-  /// A part's weighted values, then its largest score and the sum of its weights.
-  Value *partOf(Phase &phase, const Index &tokenHead, const Index &part) const {
-    return phase.code.advance(phase.workspace(), (tokenHead * parts + part) * partSize);
+  /// A part's weighted values, then its largest score and the sum of its weights. Those of the
+  /// queries that share a key head follow each other.
+  Value *partOf(Phase &phase, const Index &part, const Index &keyHead, const Index &query) const {
+    return phase.code.advance(
+        phase.workspace(), ((part * keyHeads + keyHead) * (tokens * members) + query) * partSize);
   }
 
   const Target &target;
-  CachedAttentionOp op;
-  int64_t tokens, heads, valueWidth, keyHeads, pageSize, keyWidth, listed, peakAt, partSize;
+  mutable CachedAttentionOp op;
+  int64_t tokens, heads, valueWidth, keyHeads, pageSize, keyWidth, listed;
+  /// The query heads of a key head, and the blocks of the longest sequence.
+  int64_t members, blocks;
+  int64_t peakAt, partSize;
   int64_t parts = 1;
-  /// The key heads of a task. Unlike `parts`, this changes no bit, and may depend on the tokens.
-  int64_t band = 1;
+  /// The tokens and key heads of a task. Unlike `parts`, these change no bit.
+  int64_t taskTokens = 1, band = 1;
 };
 
-/// Builds the task for one part of one token's keys, under one band of key heads.
-class Part : Sizes {
-public:
-  Part(const Sizes &sizes, Phase &phase)
-      : Sizes(sizes), phase(phase), code(phase.code), maths(code), elements(phase.elements()),
-        lanes(code.lanes), members(heads / keyHeads), lane(code.lane(lanes)),
-        scores(phase.scratch(band * members * listed * pageSize)),
-        zeros(llvm::Constant::getNullValue(code.vectorOf(code.getFloatTy()))) {
-    if (ScoreFunction(op).isGated())
-      gates = phase.scratch(band * members * listed * pageSize);
-    Index upper;
-    std::tie(upper, part) = code.divide(phase.task, parts);
-    std::tie(token, firstKeyHead) = code.divide(upper, keyHeads / band);
-    firstKeyHead = firstKeyHead * band;
-    position = integerAt(code, elements, op.getPositions(), token);
-    seen = CodeMask(KeyRange::of(op), {code})
-               .keysOf(position, code.plus(position, 1), listed * pageSize);
-
-    Value *firstBlock = over(seen.begin, lanes);
-    leadingBlocks = code.least(code.number(ceilDiv(op.getLeading(), lanes)), firstBlock);
-    skipped = code.CreateSub(firstBlock, leadingBlocks);
-    Value *blocks = code.CreateSub(over(code.plus(seen.end, lanes - 1), lanes), skipped);
-    from = over(code.CreateMul(blocks, code.valueOf(part)), parts);
-    to = over(code.CreateMul(blocks, code.valueOf(part + 1)), parts);
-  }
-
-  void build() {
-    Value *products = phase.scratch(lanes * lanes), *turned = phase.scratch(lanes * lanes);
-    forBlocks(op.getKeys(), [&](const Visit &visit) { scoreKeys(visit, products, turned); });
-    code.forEach(band * members, [&](const Index &own) { weigh(own); });
-    forBlocks(op.getValues(), [&](const Visit &visit) {
-      for (int64_t first = 0; first < valueWidth; first += MostSums * lanes)
-        sumValues(visit, first, std::min(first + MostSums * lanes, valueWidth));
-    });
-  }
-
-private:
-  /// One block, for the task's query head number `own`.
-  struct Visit {
-    Value *block;
-    Index own, row;
-    /// The rows that will be read next, if they are in memory. The processor cannot foresee them.
-    Value *next;
-  };
-
-  Value *over(Value *number, int64_t divisor) {
-    return code.CreateUDiv(number, code.number(divisor));
-  }
-
-  Value *firstKeyOf(Value *block) {
-    Value *gap =
-        code.CreateSelect(code.CreateICmpSLT(block, leadingBlocks), code.number(0), skipped);
-    return code.times(code.CreateAdd(block, gap), lanes);
-  }
-
-  /// The row of the caches at which a block starts, for the first key head.
-  Index rowOf(Value *block) {
-    int64_t blocksInPage = pageSize / lanes, last = shapeOf(op.getKeys())[0] - 1;
-    auto [entry, inPage] = code.divide(
-        code.atom(over(firstKeyOf(block), lanes), listed * blocksInPage - 1), blocksInPage);
-    Value *page = integerAt(code, elements, op.getPages(), token * listed + entry);
-    page = code.least(code.most(page, code.number(0)), code.number(last));
-    return (code.atom(page, last) * keyHeads + firstKeyHead) * pageSize + inPage * lanes;
-  }
-
-  /// Null if the cache is not an argument.
-  Value *addressOf(mlir::Value cache, const Index &row) {
-    auto found = phase.arguments.find(cache);
-    return found == phase.arguments.end()
-               ? nullptr
-               : code.advance(found->second.base, row * shapeOf(cache)[3]);
-  }
-
-  void forBlocks(mlir::Value cache, llvm::function_ref<void(const Visit &)> body) {
-    code.loop(from, to, 1, [&](Value *block) {
-      Index first = rowOf(block);
-      // After the last keys come the first values.
-      Value *isLast = code.CreateICmpEQ(code.plus(block, 1), to);
-      Index following = rowOf(code.CreateSelect(isLast, from, code.plus(block, 1)));
-      Value *after = addressOf(cache, following), *values = addressOf(op.getValues(), following);
-      if (after && values)
-        after = code.CreateSelect(isLast, values, after);
-      code.forEach(band, [&](const Index &keyHead) {
-        Index row = first + keyHead * pageSize;
-        Value *next = after;
-        if (after && band > 1)
-          next = code.CreateSelect(code.CreateICmpEQ(code.valueOf(keyHead), code.number(band - 1)),
-                                   after, addressOf(cache, row + pageSize));
-        code.forEach(members, [&](const Index &member) {
-          body({block, keyHead * members + member, row, next});
-        });
-      });
-    });
-  }
-
-  void prefetch(const Visit &visit, const Index &key, int64_t width) {
-    if (visit.next)
-      prefetchRow(code, code.advance(visit.next, key * width), width);
-  }
-
-  /// A vector of a row from `channel` on, with zeros past the row's end.
-  Value *vectorAt(mlir::Value tensor, const Index &row, int64_t channel) {
-    int64_t width = shapeOf(tensor).back();
-    Index some = code.lane(std::min(lanes, width - channel));
-    Value *found = elements.get(tensor, row * width + channel + some);
-    if (!some.varies())
-      return code.CreateInsertElement(zeros, found, 0UL);
-    return some.mask() ? code.CreateSelect(some.mask(), code.widen(found), zeros)
-                       : code.widen(found);
-  }
-
-  Index headOf(const Index &own) const { return firstKeyHead * members + own; }
-  Value *resultOf(const Index &own) { return partOf(phase, token * heads + headOf(own), part); }
-  Value *blockOf(Value *all, const Index &own, Value *block) {
-    return code.advance(code.advance(all, own * (listed * pageSize)), code.times(block, lanes));
-  }
-  Value *scoresOf(const Index &own, Value *block) { return blockOf(scores, own, block); }
-
-  void scoreKeys(const Visit &visit, Value *products, Value *turned) {
-    Code::Values query;
-    for (int64_t channel = 0; channel < keyWidth; channel += lanes)
-      query.push_back(vectorAt(op.getQ(), token * heads + headOf(visit.own), channel));
-    code.forEach(lanes, [&](const Index &key) {
-      prefetch(visit, key, keyWidth);
-      Value *sum = zeros;
-      for (int64_t v = 0; v < std::ssize(query); ++v)
-        sum = maths.fma(query[v], vectorAt(op.getKeys(), visit.row + key, v * lanes), sum);
-      code.store(sum, products, key * lanes + lane);
-    });
-    transposeSquare(code, target, products, lanes, turned, lanes, lanes);
-    Code::Values sums;
-    for (int64_t i = 0; i < lanes; ++i)
-      sums.push_back(code.load(code.getFloatTy(), turned, lane + i * lanes));
-    for (int64_t i = 0; i + 1 < std::ssize(sums); i += 2)
-      sums.push_back(code.CreateFAdd(sums[i], sums[i + 1]));
-    storeScores(visit, sums.back());
-  }
-
-  void storeScores(const Visit &visit, Value *dots) {
-    Index head = headOf(visit.own);
-    Value *firstKey = firstKeyOf(visit.block);
-    auto narrow = [&](Value *wide) {
-      return code.CreateTrunc(wide, wide->getType()->getWithNewBitWidth(32));
-    };
-    Value *keys = code.CreateAdd(code.widen(narrow(firstKey)), narrow(code.valueOf(lane)));
-    auto isBelow = [&](Value *limit) {
-      return code.CreateICmpSLT(keys, code.widen(narrow(limit)));
-    };
-    Value *near = code.CreateNot(isBelow(seen.begin));
-    Value *visible = code.CreateOr(near, isBelow(code.number(op.getLeading())));
-    ScoreFunction function(op);
-    Index key = code.atom(over(firstKey, lanes), listed * pageSize / lanes - 1) * lanes + lane;
-    ScoreCode values(
-        code, elements, function, Bounds(op.getScore(), std::nullopt),
-        {0, head, token, key, {dots, narrow(code.valueOf(head)), narrow(position), keys}});
-    Value *hidden = Maths::like(zeros, -INFINITY);
-    Value *own = code.CreateSelect(code.CreateAnd(visible, isBelow(seen.end)),
-                                   code.widen(values[function.yielded()[0]]), hidden);
-    code.store(own, scoresOf(visit.own, visit.block), lane);
-    if (gates)
-      code.store(code.CreateSelect(code.CreateFCmpUNE(own, hidden),
-                                   code.widen(values[function.yielded()[1]]), zeros),
-                 blockOf(gates, visit.own, visit.block), lane);
-  }
-
-  /// Turns a head's scores into weights, and starts its result.
-  void weigh(const Index &own) {
-    auto scoresAt = [&](Value *block) {
-      return code.load(code.getFloatTy(), scoresOf(own, block), lane);
-    };
-    Code::Values peaks = code.loop(from, to, 1, {Maths::like(zeros, -INFINITY)},
-                                   [&](Value *block, const Code::Values &old) {
-                                     return Code::Values{maths.max(old[0], scoresAt(block))};
-                                   });
-    Value *peak = code.CreateFPMaximumReduce(peaks[0]);
-    Value *shift = code.widen(finiteOrZero(code, peak));
-    Code::Values total =
-        code.loop(from, to, 1, {zeros}, [&](Value *block, const Code::Values &old) {
-          Value *weights = maths.exp(code.CreateFSub(scoresAt(block), shift));
-          Value *gated = weights;
-          if (gates)
-            gated = code.CreateFMul(gated,
-                                    code.load(code.getFloatTy(), blockOf(gates, own, block), lane));
-          code.store(gated, scoresOf(own, block), lane);
-          return Code::Values{code.CreateFAdd(old[0], weights)};
-        });
-    Value *result = resultOf(own);
-    code.zero(result, peakAt);
-    code.store(peak, result, peakAt);
-    code.store(code.CreateFAddReduce(Maths::like(peak, 0), total[0]), result, peakAt + 1);
-  }
-
-  void sumValues(const Visit &visit, int64_t first, int64_t last) {
-    Value *result = resultOf(visit.own), *weights = scoresOf(visit.own, visit.block);
-    Code::Values sums;
-    for (int64_t channel = first; channel < last; channel += lanes)
-      sums.push_back(code.load(code.getFloatTy(), result, lane + channel));
-    // What lies after the token is stale, and may be NaN.
-    Value *count =
-        code.least(code.number(lanes), code.CreateSub(seen.end, firstKeyOf(visit.block)));
-    sums = code.loop(code.number(0), count, 1, sums, [&](Value *counter, Code::Values totals) {
-      Index key = code.atom(counter, lanes - 1);
-      if (first == 0)
-        prefetch(visit, key, valueWidth);
-      Value *weight = code.widen(code.load(code.getFloatTy(), weights, key));
-      for (int64_t v = 0; v < std::ssize(totals); ++v)
-        totals[v] = maths.fma(weight, vectorAt(op.getValues(), visit.row + key, first + v * lanes),
-                              totals[v]);
-      return totals;
-    });
-    for (int64_t v = 0; v < std::ssize(sums); ++v)
-      code.store(sums[v], result, lane + (first + v * lanes));
-  }
-
-  Phase &phase;
-  Code &code;
-  Maths maths;
-  Emitter elements;
-  int64_t lanes;
-  /// The query heads of a key head.
-  int64_t members;
-  Index lane, token, firstKeyHead, part;
-  Value *scores, *zeros;
-  Value *gates = nullptr, *position = nullptr;
-  CodeMask::Keys seen{};
-  /// Blocks are numbered without the `skipped` ones that follow the leading ones.
-  Value *leadingBlocks = nullptr, *skipped = nullptr;
-  /// This part's blocks.
-  Value *from = nullptr, *to = nullptr;
-};
-
-void mergeParts(const Sizes &sizes, Phase &phase, const Index &tokenHead) {
+void mergeParts(const Sizes &sizes, Phase &phase, const Index &token, const Index &keyHead,
+                const Index &member) {
+  Index tokenHead = token * sizes.heads + keyHead * sizes.members + member;
   Code &code = phase.code;
   Maths maths(code);
   llvm::Type *f32 = code.getFloatTy();
   Code::Values parts, factors;
   Value *peak = llvm::ConstantFP::get(f32, -INFINITY);
   for (int64_t part = 0; part < sizes.parts; ++part) {
-    parts.push_back(sizes.partOf(phase, tokenHead, part));
+    parts.push_back(sizes.partOf(phase, part, keyHead, token * sizes.members + member));
     peak = maths.max(peak, code.load(f32, parts.back(), sizes.peakAt));
   }
   peak = finiteOrZero(code, peak);
@@ -350,37 +132,343 @@ void mergeParts(const Sizes &sizes, Phase &phase, const Index &tokenHead) {
   });
 }
 
-void buildCacheWrite(KernelBuilder &builder, CacheWriteOp op) {
-  llvm::ArrayRef<int64_t> shape = shapeOf(op);
-  int64_t heads = shape[1], pageSize = shape[2], width = shape[3], slots = shape[0] * pageSize;
-  builder.phase(1, [&](Phase &phase) {
-    Code &code = phase.code;
-    auto given = phase.arguments.find(op.getCache());
-    Value *differs = given == phase.arguments.end()
-                         ? code.getTrue()
-                         : code.CreateICmpNE(given->second.base, phase.outputs[0]);
-    code.when(differs, [&] {
-      Emitter elements = phase.elements();
-      elements.forElements({op.getCache()}, sizeOf(op), [&](const Index &index) {
-        code.store(elements.get(op.getCache(), index), phase.outputs[0], index);
-      });
+/// Builds the task for one part of some tokens' keys, under one band of key heads.
+class Part : Sizes {
+public:
+  Part(const Sizes &sizes, Phase &phase)
+      : Sizes(sizes), phase(phase), code(phase.code), maths(code), lanes(code.lanes),
+        queries(band * taskTokens * members), q(phase.scratch(queries * keyWidth)),
+        peaks(phase.scratch(queries * BlockKeys)), totals(phase.scratch(queries * BlockKeys)),
+        scores(phase.scratch(ceilDiv(blocks, parts) * queries * BlockKeys)),
+        ranges(phase.scratch(2 * taskTokens)) {
+    if (ScoreFunction(op).isGated())
+      gates = phase.scratch(ceilDiv(blocks, parts) * queries * BlockKeys);
+    Index upper;
+    std::tie(upper, part) = code.divide(phase.task, parts);
+    auto [group, bandNumber] = code.divide(upper, keyHeads / band);
+    firstKeyHead = bandNumber * band;
+    Value *begin = code.valueOf(group * taskTokens);
+    own = spanFrom(code, begin, taskTokens, code.number(tokens));
+    for (int64_t count = 1; count <= taskTokens; ++count)
+      runSizes.push_back(count * members);
+  }
+
+  void build() {
+    findRanges();
+    forQueries([&](const Query &query) { start(query); });
+    forRuns(/*cutsAtEnds=*/false, [&](const Run &run) { score(run); });
+    forQueries([&](const Query &query) {
+      Value *peak = code.CreateFPMaximumReduce(
+          foldBlock(peaks, query, [&](Value *a, Value *b) { return maths.max(a, b); }));
+      code.store(peak, resultOf(query), peakAt);
+      code.store(finiteOrZero(code, peak), peaks, query.number * BlockKeys);
     });
-    code.forEach(sizeOf(op.getSlots()), [&](const Index &token) {
-      Emitter elements = phase.elements();
-      Value *slot = integerAt(code, elements, op.getSlots(), token);
-      code.when(code.CreateICmpULT(slot, code.number(slots)), [&] {
-        auto [page, place] = code.divide(code.atom(slot, slots - 1), pageSize);
-        code.forEach(heads, [&](const Index &head) {
-          elements.forElements({op.getRows()}, width, [&](const Index &channel) {
-            code.store(elements.get(op.getRows(), (token * heads + head) * width + channel),
-                       phase.outputs[0],
-                       ((page * heads + head) * pageSize + place) * width + channel);
-          });
+    forRuns(/*cutsAtEnds=*/true, [&](const Run &run) { weigh(run); });
+    forQueries([&](const Query &query) {
+      Value *sums =
+          foldBlock(totals, query, [&](Value *a, Value *b) { return code.CreateFAdd(a, b); });
+      code.store(code.CreateFAddReduce(real(0), sums), resultOf(query), peakAt + 1);
+      if (parts == 1)
+        mergeParts(*this, phase, query.token, query.keyHead, query.member);
+    });
+  }
+
+private:
+  struct Query {
+    Index token, keyHead, member;
+    /// Among the task's.
+    Index number;
+  };
+
+  /// Tokens that read the same block, under one of the band's key heads.
+  struct Run {
+    Span tokens;
+    Index inBand;
+    /// In their sequences, and among all blocks of a cache.
+    Index block, stored;
+    /// Where the part's next block of the last token is stored.
+    Index next;
+    /// The block's keys that are not after the tokens.
+    Value *count;
+  };
+
+  Value *real(double number) { return llvm::ConstantFP::get(code.getFloatTy(), number); }
+  Value *load(Value *base, const Index &index) { return code.load(code.getFloatTy(), base, index); }
+  Value *narrow(Value *wide) {
+    return code.CreateTrunc(wide, wide->getType()->getWithNewBitWidth(32));
+  }
+  Value *integerAt(mlir::Value tensor, const Index &index) {
+    return code.CreateSExt(phase.elements().get(tensor, index), code.getInt64Ty());
+  }
+  Index inTask(Value *token) { return code.atom(code.CreateSub(token, own.begin), taskTokens - 1); }
+
+  /// Unrolled, over the keys of a block.
+  void forKeys(Code::Body body) {
+    for (int64_t first = 0; first < BlockKeys; first += lanes)
+      body(code.lane(lanes) + first);
+  }
+
+  Value *foldBlock(Value *all, const Query &query,
+                   llvm::function_ref<Value *(Value *, Value *)> merge) {
+    Value *result = nullptr;
+    forKeys([&](const Index &key) {
+      Value *some = load(all, query.number * BlockKeys + key);
+      result = result ? merge(result, some) : some;
+    });
+    return result;
+  }
+
+  Query queryOf(Value *token, const Index &inBand, const Index &member) {
+    return {code.atom(token, tokens - 1), firstKeyHead + inBand, member,
+            (inBand * taskTokens + inTask(token)) * members + member};
+  }
+
+  void forQueries(Span some, const Index &inBand, llvm::function_ref<void(const Query &)> body) {
+    code.loop(some.begin, some.end, 1, [&](Value *token) {
+      code.forEach(members, [&](const Index &member) { body(queryOf(token, inBand, member)); });
+    });
+  }
+
+  void forQueries(llvm::function_ref<void(const Query &)> body) {
+    code.forEach(band, [&](const Index &inBand) { forQueries(own, inBand, body); });
+  }
+
+  Value *resultOf(const Query &query) {
+    return partOf(phase, part, query.keyHead, query.token * members + query.member);
+  }
+
+  /// Where a query's scores of a block start.
+  Index placeOf(const Run &run, const Query &query) {
+    return (code.divide(run.block, parts).first * queries + query.number) * BlockKeys;
+  }
+
+  /// Notes the keys that each token sees besides the leading ones.
+  void findRanges() {
+    longest = code.loop(own.begin, own.end, 1, {code.number(0)},
+                        [&](Value *token, const Code::Values &old) -> Code::Values {
+                          Value *position =
+                              integerAt(op.getPositions(), code.atom(token, tokens - 1));
+                          CodeMask::Keys seen =
+                              CodeMask(KeyRange::of(op), {code})
+                                  .keysOf(position, code.plus(position, 1), blocks * BlockKeys);
+                          Index at = inTask(token) * 2;
+                          code.store(narrow(seen.begin), ranges, at);
+                          code.store(narrow(seen.end), ranges, at + 1);
+                          return {code.most(old[0], seen.end)};
+                        })[0];
+  }
+
+  /// In i32.
+  Span rangeOf(Value *token) {
+    Index at = inTask(token) * 2;
+    return {code.load(code.getInt32Ty(), ranges, at), code.load(code.getInt32Ty(), ranges, at + 1)};
+  }
+
+  void start(const Query &query) {
+    Emitter elements = phase.elements();
+    Index first = (query.token * heads + query.keyHead * members + query.member) * keyWidth;
+    code.forVectors(keyWidth, [&](const Index &channel) {
+      code.store(elements.get(op.getQ(), first + channel), q, query.number * keyWidth + channel);
+    });
+    forKeys([&](const Index &key) {
+      code.store(real(-INFINITY), peaks, query.number * BlockKeys + key);
+      code.store(real(0), totals, query.number * BlockKeys + key);
+    });
+    code.zero(resultOf(query), peakAt);
+  }
+
+  Value *pageOf(Value *token, const Index &block) {
+    Index entry = code.divide(block, pageSize / BlockKeys).first;
+    Value *page = integerAt(op.getPages(), code.atom(token, tokens - 1) * listed + entry);
+    return code.least(code.most(page, code.number(0)), code.number(shapeOf(op.getKeys())[0] - 1));
+  }
+
+  Index storedAt(Value *page, const Index &inBand, const Index &block) {
+    int64_t inPage = pageSize / BlockKeys;
+    return (code.atom(page, shapeOf(op.getKeys())[0] - 1) * keyHeads + firstKeyHead + inBand) *
+               inPage +
+           code.divide(block, inPage).second;
+  }
+
+  /// How many keys of a block are not after the token; 0 if it sees none of them.
+  Value *countOf(Value *token, const Index &block) {
+    Span seen = rangeOf(token);
+    Value *first = narrow(code.valueOf(block * BlockKeys));
+    Value *count = code.least(code.most(code.CreateSub(seen.end, first), code.getInt32(0)),
+                              code.getInt32(BlockKeys));
+    if (op.getWindow()) {
+      Value *isNear = code.CreateICmpSGE(code.plus(first, BlockKeys - 1), seen.begin);
+      Value *isLeading = code.CreateICmpSLT(first, code.getInt32(op.getLeading()));
+      count = code.CreateSelect(code.CreateOr(isNear, isLeading), count, code.getInt32(0));
+    }
+    return code.CreateZExt(count, code.getInt64Ty());
+  }
+
+  /// With `cutsAtEnds`, the tokens of a run also have the same count.
+  void forRuns(bool cutsAtEnds, llvm::function_ref<void(const Run &)> body) {
+    Value *end = code.CreateUDiv(code.plus(longest, BlockKeys - 1), code.number(BlockKeys));
+    code.loop(code.valueOf(part), end, parts, [&](Value *number) {
+      Index block = code.atom(number, blocks - 1);
+      code.loop(own.begin, own.end, 1, {own.begin},
+                [&](Value *token, const Code::Values &first) -> Code::Values {
+                  Value *after = code.plus(token, 1),
+                        *next = code.least(after, code.plus(own.end, -1));
+                  Value *page = pageOf(token, block), *count = countOf(token, block),
+                        *nextCount = countOf(next, block);
+                  Value *isSeen = code.CreateIsNotNull(count);
+                  Value *isAlike = cutsAtEnds
+                                       ? code.CreateICmpEQ(count, nextCount)
+                                       : code.CreateICmpEQ(isSeen, code.CreateIsNotNull(nextCount));
+                  Value *goesOn = code.CreateAnd({code.CreateICmpNE(next, token), isAlike,
+                                                  code.CreateICmpEQ(page, pageOf(next, block))});
+                  code.when(code.CreateAnd(isSeen, code.CreateNot(goesOn)), [&] {
+                    Index later = code.clamp(block + parts, blocks - 1);
+                    Value *laterPage = pageOf(token, later);
+                    code.forEach(band, [&](const Index &inBand) {
+                      body({{first[0], after},
+                            inBand,
+                            block,
+                            storedAt(page, inBand, block),
+                            storedAt(laterPage, inBand, later),
+                            count});
+                    });
+                  });
+                  return {code.CreateSelect(goesOn, first[0], after)};
+                });
+    });
+  }
+
+  /// Has the product fetch the run's next block, since the processor cannot foresee its page.
+  void multiplyAhead(const Run &run, mlir::Value cache, ProductLayout layout, Product product,
+                     int64_t mostDepth, int64_t vectors) {
+    mlir::Value source = stripViews(cache);
+    if (mlir::Value narrowed = widenedBy(source))
+      source = narrowed;
+    int64_t length = BlockKeys * shapeOf(cache)[3] * bytesOf(source) / sizeOf(source) / 4;
+    if (auto found = phase.arguments.find(source); found != phase.arguments.end()) {
+      layout.aheadStep = ceilDiv(length, mostDepth);
+      product.ahead = code.advance(found->second.base, run.next * length);
+    }
+    Value *count = code.times(code.CreateSub(run.tokens.end, run.tokens.begin), members);
+    multiplyRows(code, target, layout, product, count, runSizes, vectors);
+  }
+
+  /// A block as the tiles read it, and the distance between its rows. That is the cache itself
+  /// where it lies so in f32, and else a copy. Keys are `[channel, key]`, and values `[key,
+  /// channel]`.
+  std::pair<Value *, int64_t> read(const Run &run, bool isKeys) {
+    mlir::Value cache = isKeys ? op.getKeys() : op.getValues();
+    int64_t width = shapeOf(cache)[3];
+    int64_t columns = isKeys ? BlockKeys : width, depth = isKeys ? width : BlockKeys;
+    Operand operand(phase, target, cache, isKeys ? MatmulSide::Lhs : MatmulSide::Rhs, columns,
+                    depth, run.stored, Precision::F32);
+    if (const auto &memory = operand.inMemory();
+        memory && operand.isReadable() && memory->lineStride == 1 && columns % lanes == 0)
+      return {memory->base, memory->depthStride};
+
+    int64_t stride = roundUp(columns, lanes);
+    Value *copy = phase.scratch(depth * stride);
+    Emitter elements = phase.elements();
+    code.forRange(
+        code.number(0), isKeys ? code.number(depth) : run.count, depth, [&](const Index &row) {
+          for (int64_t first = 0; first < columns; first += lanes) {
+            Index column = code.lane(std::min(lanes, columns - first)) + first;
+            Index at = run.stored * (BlockKeys * width) +
+                       (isKeys ? column * width + row : row * width + column);
+            code.store(elements.get(cache, at), copy, row * stride + code.lane(lanes) + first);
+          }
         });
+    return {copy, stride};
+  }
+
+  void score(const Run &run) {
+    auto [keys, stride] = read(run, /*isKeys=*/true);
+    Query first = queryOf(run.tokens.begin, run.inBand, 0);
+    multiplyAhead(run, op.getKeys(),
+                  {.aRow = keyWidth, .aDepth = 1, .bDepth = stride, .cRow = BlockKeys},
+                  {.a = code.advance(q, first.number * keyWidth),
+                   .b = keys,
+                   .c = code.advance(scores, placeOf(run, first)),
+                   .depth = code.number(keyWidth),
+                   .accumulate = code.getFalse()},
+                  keyWidth, BlockKeys / lanes);
+    forQueries(run.tokens, run.inBand, [&](const Query &query) {
+      forKeys([&](const Index &key) { applyRegion(run, query, key); });
+    });
+  }
+
+  /// Turns a vector of dot products into scores.
+  void applyRegion(const Run &run, const Query &query, const Index &inBlock) {
+    Index at = placeOf(run, query) + inBlock, key = run.block * BlockKeys + inBlock;
+    Index head = query.keyHead * members + query.member;
+    Value *keys = code.CreateAdd(code.widen(narrow(code.valueOf(run.block * BlockKeys))),
+                                 narrow(code.valueOf(inBlock)));
+    auto isBelow = [&](Value *limit) { return code.CreateICmpSLT(keys, code.widen(limit)); };
+    Span seen = rangeOf(code.valueOf(query.token));
+    Value *visible = isBelow(seen.end);
+    if (op.getWindow())
+      visible = code.CreateAnd(visible, code.CreateOr(code.CreateNot(isBelow(seen.begin)),
+                                                      isBelow(code.getInt32(op.getLeading()))));
+    ScoreFunction function(op);
+    Emitter elements = phase.elements();
+    ScoreCode values(code, elements, function, Bounds(op.getScore(), std::nullopt),
+                     {0,
+                      head,
+                      query.token,
+                      key,
+                      {load(scores, at), narrow(code.valueOf(head)),
+                       elements.get(op.getPositions(), query.token), keys}});
+    Value *hidden = code.widen(real(-INFINITY));
+    Value *score = code.CreateSelect(visible, code.widen(values[function.yielded()[0]]), hidden);
+    code.store(score, scores, at);
+    if (gates)
+      code.store(code.CreateSelect(code.CreateFCmpUNE(score, hidden),
+                                   code.widen(values[function.yielded()[1]]), code.widen(real(0))),
+                 gates, at);
+    Index peak = query.number * BlockKeys + inBlock;
+    // In the other order LLVM makes this a masked store, which is slow with AVX2.
+    code.store(maths.max(score, load(peaks, peak)), peaks, peak);
+  }
+
+  void weigh(const Run &run) {
+    forQueries(run.tokens, run.inBand, [&](const Query &query) {
+      Value *shift = code.widen(load(peaks, query.number * BlockKeys));
+      forKeys([&](const Index &key) {
+        Index at = placeOf(run, query) + key, total = query.number * BlockKeys + key;
+        Value *weights = maths.exp(code.CreateFSub(load(scores, at), shift));
+        code.store(gates ? code.CreateFMul(weights, load(gates, at)) : weights, scores, at);
+        code.store(code.CreateFAdd(load(totals, total), weights), totals, total);
       });
     });
-  });
-}
+    auto [values, stride] = read(run, /*isKeys=*/false);
+    Query first = queryOf(run.tokens.begin, run.inBand, 0);
+    // What lies after the tokens is stale, and may be NaN.
+    multiplyAhead(run, op.getValues(),
+                  {.aRow = BlockKeys, .aDepth = 1, .bDepth = stride, .cRow = partSize},
+                  {.a = code.advance(scores, placeOf(run, first)),
+                   .b = values,
+                   .c = resultOf(first),
+                   .depth = run.count,
+                   .accumulate = code.getTrue()},
+                  BlockKeys, peakAt / lanes);
+  }
+
+  Phase &phase;
+  Code &code;
+  Maths maths;
+  int64_t lanes, queries;
+  Value *q;
+  /// A block's worth of numbers for each query. Once all scores are known, the first of `peaks` is
+  /// what they are shifted by.
+  Value *peaks, *totals;
+  /// As `[block, query, key]`.
+  Value *scores, *gates = nullptr;
+  Value *ranges, *longest = nullptr;
+  Index firstKeyHead, part;
+  Span own;
+  /// The numbers of queries that a run may have.
+  llvm::SmallVector<int64_t> runSizes;
+};
 
 } // namespace
 
@@ -388,19 +476,19 @@ Generator scheduleCachedAttention(const Site &site, CachedAttentionOp op, Choice
   return [sizes = Sizes(site, op, choices)](KernelBuilder &builder) {
     builder.info.workspaceBytes = sizes.tokens * sizes.heads * sizes.parts * sizes.partSize * 4;
     builder.phase(sizes.tasks(), [&](Phase &phase) { Part(sizes, phase).build(); });
-    builder.phase(sizes.tokens, [&](Phase &phase) {
-      phase.code.forEach(sizes.heads, [&](const Index &head) {
-        mergeParts(sizes, phase, phase.task * sizes.heads + head);
+    if (sizes.parts > 1)
+      builder.phase(sizes.tokenGroups(), [&](Phase &phase) {
+        Code &code = phase.code;
+        Span own = spanFrom(code, code.valueOf(phase.task * sizes.taskTokens), sizes.taskTokens,
+                            code.number(sizes.tokens));
+        code.forRange(own.begin, own.end, sizes.tokens, [&](const Index &token) {
+          code.forEach(sizes.heads, [&](const Index &head) {
+            auto [keyHead, member] = code.divide(head, sizes.members);
+            mergeParts(sizes, phase, token, keyHead, member);
+          });
+        });
       });
-    });
   };
-}
-
-Generator scheduleCacheWrite(CacheWriteOp op, Choices &choices) {
-  choices.kind("cache_write");
-  choices.because("a step of " + counted(sizeOf(op.getSlots()), "token") +
-                  " writes too little to share among threads");
-  return [op](KernelBuilder &builder) { buildCacheWrite(builder, op); };
 }
 
 } // namespace nc::cpu

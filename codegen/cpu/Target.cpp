@@ -15,8 +15,9 @@ constexpr StringLiteral X86 = "x86_64-unknown-linux-gnu";
 constexpr StringLiteral Arm = "aarch64-unknown-linux-gnu";
 
 /// Code uses only these, so that it runs on every processor that has the same ones.
-constexpr std::array<StringLiteral, 9> UsefulFeatures{
-    "avx2", "bmi", "fma", "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512bf16", "neon"};
+constexpr std::array<StringLiteral, 11> UsefulFeatures{
+    "avx2",     "bmi",      "fma",        "avxvnni",    "avx512f", "avx512vl",
+    "avx512bw", "avx512dq", "avx512bf16", "avx512vnni", "neon"};
 
 static void registerBackEnds() {
   static std::once_flag once;
@@ -80,7 +81,9 @@ Expected<Target> Target::create(StringRef arch, int64_t threads) {
     target.tileRows = 6;
     target.tileVectors = 4;
     target.cacheBytes = 1 << 20;
-    target.pairsBf16 = target.has("avx512bf16");
+    // Intel's cores with AMX multiply pairs in vectors at half the rate of f32.
+    target.pairsBf16 =
+        target.has("avx512bf16") && !describe(X86, target.name)->checkFeatures("+amx-bf16");
   } else if (target.has("avx2") && target.has("fma")) {
     erase_if(target.features, [](StringRef feature) { return feature.starts_with("avx512"); });
     target.lanes = 8;

@@ -1,7 +1,10 @@
 #include "codegen/cpu/Tiles.h"
 
 #include "codegen/cpu/KernelBuilder.h"
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IntrinsicsX86.h"
+
+#include <set>
 
 using llvm::Value;
 
@@ -41,6 +44,34 @@ Value *dotPairs(Code &code, const Target &target, Value *sum, Value *a, Value *b
   return sum;
 }
 
+Value *dotIntegers(Code &code, const Target &target, Value *sum, Value *a, Value *b) {
+  namespace Intrinsic = llvm::Intrinsic;
+  bool isWide = code.lanes == 16;
+  if (code.lanes >= 8 && target.has(isWide ? "avx512vnni" : "avxvnni"))
+    return code.CreateIntrinsic(isWide ? Intrinsic::x86_avx512_vpdpwssd_512
+                                       : Intrinsic::x86_avx512_vpdpwssd_256,
+                                {sum, a, b});
+  if (code.lanes >= 8 && target.has(isWide ? "avx512bw" : "avx2")) {
+    Value *products = code.CreateIntrinsic(
+        isWide ? Intrinsic::x86_avx512_pmaddw_d_512 : Intrinsic::x86_avx2_pmadd_wd, {a, b});
+    // Without the fence, LLVM regroups the sums of an unrolled loop and runs out of registers.
+    llvm::Type *floats = code.vectorOf(code.getFloatTy());
+    Value *bits = code.CreateBitCast(code.CreateAdd(sum, products), floats);
+    return code.CreateBitCast(code.CreateArithmeticFence(bits, floats), sum->getType());
+  }
+  // NEON multiplies, widens and adds in one instruction.
+  for (unsigned half : {0U, 1U}) {
+    auto widen = [&](Value *pairs) {
+      return code.CreateSExt(
+          code.CreateShuffleVector(pairs, llvm::createStrideMask(half, 2, code.lanes)),
+          sum->getType());
+    };
+    Value *factor = widen(a);
+    sum = code.CreateAdd(sum, code.CreateMul(factor, widen(b)));
+  }
+  return sum;
+}
+
 void storeSums(Code &code, llvm::ArrayRef<Value *> sums, int64_t vectors, Value *c, Value *cRow,
                Value *accumulate) {
   auto finish = [&](bool adds) {
@@ -55,7 +86,7 @@ void storeSums(Code &code, llvm::ArrayRef<Value *> sums, int64_t vectors, Value 
   code.choose(accumulate, [&] { finish(true); }, [&] { finish(false); });
 }
 
-/// tile(a, b, c, cRow, depth, accumulate, keepA, keepB), where the last two may be left out.
+/// tile(a, b, c, cRow, depth, accumulate), and then any of keepA and keepB, or ahead.
 static void defineTile(Code &code, const Target &target, const ProductLayout &layout, int64_t rows,
                        int64_t vectors, bool keepsA, bool keepsB) {
   llvm::Type *f32 = code.getFloatTy();
@@ -64,6 +95,9 @@ static void defineTile(Code &code, const Target &target, const ProductLayout &la
   start.append(rows * vectors, llvm::Constant::getNullValue(code.vectorOf(f32)));
   auto step = [&](Value *k, const Code::Values &old) {
     Code::Values next{code.advance(old[0], layout.aDepth), code.advance(old[1], layout.bDepth)};
+    if (layout.aheadStep > 0)
+      prefetchRow(code, code.advance(code.argument(6), code.times(k, layout.aheadStep)),
+                  layout.aheadStep);
     Code::Values b;
     for (int64_t v = 0; v < vectors; ++v)
       b.push_back(code.load(f32, old[1], lane + v * code.lanes));
@@ -134,6 +168,10 @@ void multiply(Code &code, const Target &target, const ProductLayout &layout,
           arguments.push_back(copy);
           name += word;
         }
+      if (layout.aheadStep > 0) {
+        arguments.push_back(product.ahead);
+        name += llvm::formatv(".ahead{0}", layout.aheadStep);
+      }
       // A kept copy has the strides of a whole tile.
       if ((product.keepA || product.keepB) &&
           (layout.tileRows != target.tileRows || layout.tileVectors != target.tileVectors))
@@ -143,6 +181,31 @@ void multiply(Code &code, const Target &target, const ProductLayout &layout,
       });
     });
   });
+}
+
+void multiplyRows(Code &code, const Target &target, ProductLayout layout, Product product,
+                  Value *count, llvm::ArrayRef<int64_t> counts, int64_t vectors) {
+  auto run = [&](Value *rows, int64_t tileRows) {
+    // Beside its sums, a tile holds one row of b and one element of a.
+    int64_t widest = (target.registers - 1) / (tileRows + 1);
+    layout.tileRows = tileRows;
+    layout.tileVectors = ceilDiv(vectors, ceilDiv(vectors, widest));
+    layout.bPanel = layout.tileVectors * code.lanes;
+    product.rows = {rows};
+    product.vectors = {code.number(vectors), vectors % layout.tileVectors};
+    multiply(code, target, layout, product);
+  };
+  // A narrow tile has registers for more rows.
+  int64_t tallest = target.tileRows * (2 * vectors <= target.tileVectors ? 2 : 1);
+  Value *rest = code.CreateURem(count, code.number(tallest)), *whole = code.CreateSub(count, rest);
+  if (std::ranges::max(counts) >= tallest)
+    run(whole, tallest);
+  product.a = code.advance(product.a, code.times(whole, layout.aRow));
+  product.c = code.advance(product.c, code.times(whole, layout.cRow));
+  std::set<int64_t> tails;
+  for (int64_t each : counts)
+    if (int64_t tail = each % tallest; tail > 0 && tails.insert(tail).second)
+      code.when(code.CreateICmpEQ(rest, code.number(tail)), [&] { run(code.number(tail), tail); });
 }
 
 void prefetchRow(Code &code, Value *first, int64_t length) {

@@ -30,6 +30,8 @@ struct ProductLayout {
   int64_t cRow = 0;
   /// Whether each element of a and b is two bf16 values, for consecutive k.
   bool pairs = false;
+  /// With each k, a tile asks for so many more elements from `Product::ahead` on.
+  int64_t aheadStep = 0;
 };
 
 /// A run-time count of rows or vectors. `tail` is what it leaves over whole tiles, if it leaves
@@ -60,10 +62,17 @@ struct Product {
   /// null. Its stores hide behind the arithmetic. To keep a, its rows must be neighbours.
   llvm::Value *keepA = nullptr;
   llvm::Value *keepB = nullptr;
+  /// What a later product will read. Not together with a kept copy.
+  llvm::Value *ahead = nullptr;
 };
 
 void multiply(Code &code, const Target &target, const ProductLayout &layout,
               const Product &product);
+
+/// The same with the tile that suits each count of rows, which is one of `counts`. `layout` and
+/// `product` leave the tile and the rows open. The order of each sum does not depend on the count.
+void multiplyRows(Code &code, const Target &target, ProductLayout layout, Product product,
+                  llvm::Value *count, llvm::ArrayRef<int64_t> counts, int64_t vectors);
 
 /// Stores vectors of sums in rows of `vectors`, `cRow` apart, or adds them if the i1 says so.
 void storeSums(Code &code, llvm::ArrayRef<llvm::Value *> sums, int64_t vectors, llvm::Value *c,
@@ -75,6 +84,10 @@ llvm::Value *halfOfPairs(Code &code, llvm::Value *pairs, bool high);
 /// sum + a.low * b.low + a.high * b.high, where a and b hold pairs of bf16.
 llvm::Value *dotPairs(Code &code, const Target &target, llvm::Value *sum, llvm::Value *a,
                       llvm::Value *b);
+
+/// The same in i32, where a and b are vectors of twice as many i16.
+llvm::Value *dotIntegers(Code &code, const Target &target, llvm::Value *sum, llvm::Value *a,
+                         llvm::Value *b);
 
 /// Rows of cache lines that will be needed soon. Nothing is read, so they may reach past a buffer.
 struct Lines {

@@ -327,6 +327,9 @@ void Code::store(Value *value, Value *base, const Index &index) {
     CreateAlignedStore(value, to, align);
   else if (!isContiguous(index))
     CreateMaskedScatter(widen(value), to, align, index.mask());
+  // AMD's processors take dozens of cycles for AVX2's masked store, and NEON has none.
+  else if (int64_t count = index.find(Atom::Lane)->atom->max + 1; count < lanes && lanes <= 8)
+    CreateAlignedStore(CreateShuffleVector(widen(value), to_vector(seq<int>(count))), to, align);
   else if (index.mask())
     CreateMaskedStore(widen(value), to, align, index.mask());
   else

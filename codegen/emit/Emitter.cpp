@@ -19,6 +19,11 @@ constexpr size_t FewSeams = 4;
 constexpr int64_t FewParts = 4;
 constexpr size_t MostCopiedValues = 1024;
 
+llvm::Value *stepOfRow(Code &code, llvm::Value *largest) {
+  return Maths(code).max(code.CreateFDiv(largest, Maths::like(largest, RowSteps)),
+                         Maths::like(largest, LeastRowStep));
+}
+
 Emitter::Cut Emitter::cut(mlir::Value value, int64_t axis, const Index &index) {
   int64_t stride = product(shapeOf(value).drop_front(axis + 1));
   auto [upper, inner] = code.divide(index, stride);
@@ -178,10 +183,11 @@ Placed Emitter::build(Operation *op, const Index &index) {
       .Case([&](UnpackBytesOp packed) {
         ArrayRef<int64_t> panels = shapeOf(packed.getInput());
         auto [k, n] = code.divide(index, shapeOf(result)[1]);
-        auto [column, byte] = code.divide(n, 4);
+        auto [unit, inUnit] = code.divide(k, packed.getGroup());
+        auto [column, inWord] = code.divide(n, 4 / packed.getGroup());
         auto [panel, word] = code.divide(column, panels[2]);
-        Placed bits = find(packed.getInput(), (panel * panels[1] + k) * panels[2] + word);
-        return combine({bits, place(byte * 8)}, [&](Inputs in) {
+        Placed bits = find(packed.getInput(), (panel * panels[1] + unit) * panels[2] + word);
+        return combine({bits, place((inWord * packed.getGroup() + inUnit) * 8)}, [&](Inputs in) {
           auto fit = [&](llvm::Value *value) { return index.varies() ? code.widen(value) : value; };
           llvm::Value *shifted = code.CreateLShr(fit(in[0]), fit(narrow(in[1])));
           llvm::Type *type = shifted->getType();
@@ -189,6 +195,7 @@ Placed Emitter::build(Operation *op, const Index &index) {
                                    type->getWithNewType(code.getFloatTy()));
         });
       })
+      .Case([&](RoundRowsOp rounded) { return roundRows(rounded, index); })
       .Case([&](ReduceOp reduction) { return reduce(reduction, index); })
       .Case([&](PartialSumOp sum) { return partialSum(sum, index); })
       .DefaultUnreachable("an op that no kernel may hold");
@@ -283,6 +290,30 @@ Placed Emitter::unpack(UnpackOp op, const Index &index) {
     llvm::Type *type = in[0]->getType();
     llvm::Value *bits = code.CreateShl(code.CreateZExt(in[0], type->getWithNewBitWidth(32)), 16);
     return code.CreateBitCast(bits, type->getWithNewType(code.getFloatTy()));
+  });
+}
+
+/// The plain way, for a kernel that does not multiply in integers.
+Placed Emitter::roundRows(Operation *op, const Index &index) {
+  mlir::Value input = op->getOperand(0);
+  int64_t length = shapeOf(input).back();
+  Index row = code.divide(index, length).first;
+  Placed step{nullptr, deeper(floor, code.scopeOf(row))};
+  {
+    Code::At at(code, step.scope);
+    llvm::Type *f32 = code.getFloatTy();
+    Accumulator largest(code, Reduction::Max, row.varies() ? code.vectorOf(f32) : f32, length);
+    code.forEach(length, [&](const Index &column) {
+      largest.add(
+          code.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, get(input, row * length + column)));
+    });
+    step.value = stepOfRow(code, largest.total());
+  }
+  return combine({find(input, index), step}, [&](Inputs in) {
+    auto fit = [&](llvm::Value *value) { return index.varies() ? code.widen(value) : value; };
+    llvm::Value *steps = code.CreateFDiv(fit(in[0]), fit(in[1]));
+    return code.CreateFMul(code.CreateUnaryIntrinsic(llvm::Intrinsic::roundeven, steps),
+                           fit(in[1]));
   });
 }
 

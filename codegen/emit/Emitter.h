@@ -72,6 +72,7 @@ private:
   Placed join(mlir::Operation *op, int64_t axis, const Index &index);
   Placed update(UpdateOp op, const Index &index);
   Placed unpack(UnpackOp op, const Index &index);
+  Placed roundRows(mlir::Operation *op, const Index &index);
   Placed reduce(ReduceOp op, const Index &index);
   Placed partialSum(PartialSumOp op, const Index &index);
   /// About how often `forElements` runs its body.
@@ -86,5 +87,8 @@ private:
   Supplier supplier;
   llvm::DenseMap<mlir::Value, std::map<Index, Placed>> known;
 };
+
+/// The step of `nc.round_rows`, from the largest size in the row.
+llvm::Value *stepOfRow(Code &code, llvm::Value *largest);
 
 } // namespace nc

@@ -29,7 +29,7 @@ public:
   int64_t memoryBytes() const override { return target.memoryBytes; }
   int64_t defaultMemoryBudget() const override { return target.memoryBytes * 2 / 5; }
 
-  WeightLayout weightLayout() const override {
+  DecodingLayout decodingLayout() const override {
     return {.panelWidth = 1, .bf16 = target.isAmpereOrLater()};
   }
 

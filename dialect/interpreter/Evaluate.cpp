@@ -353,15 +353,32 @@ template <typename Visit> static void walkPanels(Value matrix, Value panels, Vis
 }
 
 static Elements unpackBytes(UnpackBytesOp op, const Elements &words) {
-  int64_t rows = shapeOf(op)[0], columns = shapeOf(op)[1], width = 4 * shapeOf(op.getInput())[2];
+  int64_t rows = shapeOf(op)[0], columns = shapeOf(op)[1], width = op.getWidth();
+  int64_t group = op.getGroup(), units = shapeOf(op.getInput())[1];
   Elements matrix(rows * columns);
   for (int64_t k = 0; k < rows; ++k)
     for (int64_t n = 0; n < columns; ++n) {
-      int64_t byte = (n / width * rows + k) * width + n % width;
+      int64_t byte = ((n / width * units + k / group) * width + n % width) * group + k % group;
       matrix[k * columns + n] =
           static_cast<int8_t>(static_cast<int32_t>(words[byte / 4]) >> byte % 4 * 8);
     }
   return matrix;
+}
+
+static Elements roundRows(RoundRowsOp op, Elements rows, const InterpreterOptions &options) {
+  size_t length = shapeOf(op).back();
+  for (size_t first = 0; first < rows.size(); first += length) {
+    llvm::MutableArrayRef<double> row(&rows[first], length);
+    double step = LeastRowStep;
+    for (double x : row)
+      step = std::isfinite(x) ? std::max(step, std::abs(x) / RowSteps) : NAN;
+    for (double &x : row) {
+      // In f32, a quotient near a tie may fall on its other side.
+      double steps = options.noiseSeed ? perturb(x / step, F32Noise, options.noiseSeed) : x / step;
+      x = std::nearbyint(steps) * step;
+    }
+  }
+  return rows;
 }
 
 static Elements writeCache(CacheWriteOp op, Operands in) {
@@ -521,6 +538,7 @@ static Elements evaluateExactly(Operation *any, Operands in, const InterpreterOp
         return matrix;
       })
       .Case([&](UnpackBytesOp op) { return unpackBytes(op, *in[0]); })
+      .Case([&](RoundRowsOp op) { return roundRows(op, *in[0], options); })
       .Case([&](CacheWriteOp op) { return writeCache(op, in); })
       .DefaultUnreachable("not an op that evaluates on its own");
 }

@@ -6,15 +6,18 @@
 include "dialect/ir/Base.td"
 
 def Nc_CacheWriteOp : Nc_Op<"cache_write", Nc_Moderate, Nc_NoAxis,
-                            [Nc_Anchor, Nc_InPlace, AllTypesMatch<["cache", "result"]>]> {
+                            [Nc_Anchor, Nc_InPlace, AllTypesMatch<["cache", "result"]>,
+                             AllElementTypesMatch<["cache", "rows"]>]> {
   let summary = "Overwrites the slots of some tokens in a paged cache";
   let description = [{
     `cache` is `[pages, heads, page_size, width]`, `rows` is `[tokens, heads, width]` and `slots` is
     `[tokens]`. Slot `s` is place `s % page_size` of page `s / page_size`. A token whose slot lies
-    outside the cache is dropped. Of two tokens with one slot, the later one stays.
+    outside the cache is dropped. Of two tokens with one slot, the later one stays. The cache and
+    the rows are both f32, or both bf16.
   }];
-  let arguments = (ins Nc_Float:$cache, Nc_Int:$slots, Nc_Float:$rows);
-  let results = (outs Nc_Float:$result);
+  let arguments = (ins Nc_TensorOf<[F32, BF16]>:$cache, Nc_Int:$slots,
+                       Nc_TensorOf<[F32, BF16]>:$rows);
+  let results = (outs Nc_TensorOf<[F32, BF16]>:$result);
   let assemblyFormat = "$cache `,` $slots `,` $rows attr-dict `:` type($cache) `,` type($slots) `,` type($rows)";
   let hasVerifier = 1;
 }
@@ -52,10 +55,34 @@ def Nc_UnpackBytesOp : Nc_Op<"unpack_bytes", Nc_Free, Nc_NoAxis> {
   let description = [{
     `[ceil(n / width), k, width / 4]` gives `[k, n]`. Element `[i, p * width + 4 * j + b]` is byte
     `b` of `input[p, i, j]`, counted from the lowest and read with a sign.
+
+    With `pairs`, neighbours along k lie side by side, as dot products read them. The input is
+    `[ceil(n / width), ceil(k / 2), width / 2]`, and element `[2 * i + d, p * width + 2 * j + b]` is
+    byte `2 * b + d` of `input[p, i, j]`.
   }];
-  let arguments = (ins Nc_Int:$input);
+  let arguments = (ins Nc_Int:$input, UnitAttr:$pairs);
   let results = (outs Nc_Float:$result);
-  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let assemblyFormat = "$input (`pairs` $pairs^)? attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Values of k that lie side by side.
+    int64_t getGroup() { return getPairs() ? 2 : 1; }
+    /// Columns in a panel.
+    int64_t getWidth() { return 4 * shapeOf(getInput())[2] / getGroup(); }
+  }];
+}
+
+// Free, since the matmul that reads it has to copy its rows anyway.
+def Nc_RoundRowsOp : Nc_Op<"round_rows", Nc_Free, Nc_AllButLastAxis, [SameOperandsAndResultType]> {
+  let summary = "Rounds each row to integers of 16 bits, times one step";
+  let description = [{
+    Along the last axis, `step = max(max(abs(x)) / 32767, 1e-30)`, and the result is
+    `round(x / step) * step`. A row that is not finite gives NaNs. A CPU multiplies this by
+    `nc.unpack_bytes pairs` in integers.
+  }];
+  let arguments = (ins Nc_Float:$input);
+  let results = (outs Nc_Float:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 

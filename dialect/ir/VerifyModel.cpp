@@ -236,12 +236,18 @@ LogicalResult NcDialect::verifyRegionResultAttribute(Operation *op, unsigned reg
 
 static LogicalResult verifySignature(func::FuncOp function) {
   bool isKernel = function->hasAttr(attr::Kernel);
-  for (Type type :
-       llvm::concat<const Type>(function.getArgumentTypes(), function.getResultTypes())) {
+  for (auto [index, type] : llvm::enumerate(
+           llvm::concat<const Type>(function.getArgumentTypes(), function.getResultTypes()))) {
+    unsigned arguments = function.getNumArguments();
+    std::string name =
+        index < arguments ? argumentName(function, index) : resultName(function, index - arguments);
+    // Only the entries that decode pass these, and only to each other.
+    bool isOwn = name.starts_with("cache.") || name.starts_with("packed.");
     auto tensor = dyn_cast<RankedTensorType>(type);
     Type element = tensor ? tensor.getElementType() : type;
-    if (!tensor || !(element.isF32() || element.isSignlessInteger(32) ||
-                     element.isSignlessInteger(1) || (isKernel && isNarrow(element))))
+    if (!tensor ||
+        !(element.isF32() || element.isSignlessInteger(32) || element.isSignlessInteger(1) ||
+          (isKernel && isNarrow(element)) || (isOwn && element.isBF16())))
       return emitError(function.getLoc())
              << "@" << function.getName()
              << " must take and give tensors of f32, i32 or i1, but has " << type;

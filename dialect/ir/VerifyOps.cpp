@@ -358,14 +358,19 @@ LogicalResult UnpackOp::verify() {
 
 //===--- Decoding ---===//
 
+LogicalResult RoundRowsOp::verify() {
+  return success(
+      Expect(*this).that(rankOf(getInput()) > 0, "rows of at least one axis", rankOf(getInput())));
+}
+
 LogicalResult UnpackBytesOp::verify() {
   Expect expect(*this);
   if (!expect.rank("panels", getInput(), 3) || !expect.rank("a matrix", getResult(), 2))
     return failure();
   Sizes matrix = shapeOf(getResult());
-  int64_t words = shapeOf(getInput())[2];
-  return success(
-      expect.shape("panels", getInput(), {ceilDiv(matrix[1], 4 * words), matrix[0], words}));
+  return success(expect.shape(
+      "panels", getInput(),
+      {ceilDiv(matrix[1], getWidth()), ceilDiv(matrix[0], getGroup()), shapeOf(getInput())[2]}));
 }
 
 } // namespace nc

@@ -55,7 +55,7 @@ void addCacheOptions(CLI::App &command, DecodeOptions &options) {
   CLI::Option *uncached = command.get_option("--uncached");
   addSize(command, "--cache-size", options.cacheBytes, "A limit on the KV cache (2GB)")
       ->excludes(uncached);
-  addCount(command, "--prefill-chunk", options.prefillRows, "Tokens of prompts in a step (64)", 1,
+  addCount(command, "--prefill-chunk", options.prefillRows, "Tokens of prompts in a step (256)", 1,
            MostRows)
       ->excludes(uncached);
 }

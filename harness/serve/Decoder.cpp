@@ -92,10 +92,7 @@ public:
       if (entry.name == "prepare")
         continue;
       StepEntry step(session, entry);
-      if (entry.name == "prefill")
-        filler.emplace(std::move(step));
-      else
-        steps.emplace(step.rows(), std::move(step));
+      (entry.name.starts_with("prefill") ? fillers : steps).emplace(step.rows(), std::move(step));
     }
     readLimits(largest());
     session.prepare(entries);
@@ -117,11 +114,12 @@ public:
 
   void prefill(std::span<const TokenRow> rows) override {
     check(rows, sizes.prefillRows);
-    if (!filler || rows.empty())
-      return;
-    // For a few tokens, logits that nobody reads cost less than the idle rows of a whole chunk.
-    auto step = steps.lower_bound(std::ssize(rows));
-    (step != steps.end() && 4 * step->first <= filler->rows() ? step->second : *filler).run(rows);
+    while (!fillers.empty() && !rows.empty()) {
+      StepEntry &step = fillerFor(std::ssize(rows));
+      size_t count = std::min<size_t>(rows.size(), step.rows());
+      step.run(rows.first(count));
+      rows = rows.subspan(count);
+    }
   }
 
   std::span<const float> decode(std::span<const TokenRow> rows) override {
@@ -143,6 +141,16 @@ public:
 private:
   const StepEntry &largest() const { return steps.rbegin()->second; }
 
+  /// The entry for the first of so many tokens that leaves the fewest rows idle.
+  StepEntry &fillerFor(int64_t count) {
+    auto &[fewest, shortest] = *fillers.begin();
+    if (auto &[most, longest] = *fillers.rbegin(); most > fewest && most - count < fewest)
+      return longest;
+    // For a few tokens, logits that nobody reads cost less than the idle rows of a whole chunk.
+    auto step = steps.lower_bound(count);
+    return step != steps.end() && 4 * step->first <= fewest ? step->second : shortest;
+  }
+
   void readLimits(const StepEntry &step) {
     const std::vector<TensorInfo> &results = step.entry.results;
     logits = findTensor(results, "logits").value_or(results.size());
@@ -156,7 +164,7 @@ private:
     sizes = {.context = limitOf(step.positions),
              .pages = limitOf(step.pages),
              .decodeRows = step.rows(),
-             .prefillRows = filler ? filler->rows() : limitOf(step.positions),
+             .prefillRows = fillers.empty() ? limitOf(step.positions) : fillers.rbegin()->first,
              .logits = width,
              .vocabulary = step.tokens.info.range ? limitOf(step.tokens) : width};
   }
@@ -165,10 +173,8 @@ private:
   /// Null if nothing is packed.
   const Entry *prepare;
   bool onHost;
-  /// A model without caches has none.
-  std::optional<StepEntry> filler;
-  /// By their numbers of rows.
-  std::map<int64_t, StepEntry> steps;
+  /// By their numbers of rows. A model without caches has no fillers.
+  std::map<int64_t, StepEntry> fillers, steps;
   size_t logits = 0;
 };
 

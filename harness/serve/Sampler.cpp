@@ -96,12 +96,11 @@ auto byValueIn(const std::vector<float> &values) {
   };
 }
 
-/// Leaves the ids of the `count` largest values as the candidates, in order.
+/// Leaves the ids of the `count` largest values as the candidates, in order. It follows `findPeak`.
 void findBest(size_t count, Sampler::Scratch &scratch) {
   const std::vector<float> &values = scratch.weights;
   std::vector<float> &peaks = scratch.peaks;
-  peaks.resize(scratch.blocks.size());
-  findPeaks(values.data(), peaks.data(), peaks.size());
+  peaks = scratch.blocks;
   // So many blocks reach this floor, and so at least so many values do.
   float floor = -INFINITY;
   if (count <= peaks.size()) {
@@ -111,9 +110,10 @@ void findBest(size_t count, Sampler::Scratch &scratch) {
   }
   std::vector<uint32_t> &best = scratch.candidates;
   best.clear();
-  for (uint32_t id = 0; id < values.size(); ++id)
-    if (values[id] >= floor)
-      best.push_back(id);
+  for (size_t block = 0; block < peaks.size(); ++block)
+    for (size_t id = block * Block; scratch.blocks[block] >= floor && id < (block + 1) * Block; ++id)
+      if (values[id] >= floor)
+        best.push_back(id);
   std::ranges::partial_sort(best, best.begin() + static_cast<ptrdiff_t>(count), byValueIn(values));
   best.resize(count);
 }
@@ -157,10 +157,16 @@ std::optional<uint32_t> Sampler::draw(std::span<const float> logits, Scratch &sc
     return std::nullopt;
   auto [peak, id] = *found;
   if (options.temperature != 0 && options.topK != 1) {
-    weigh(values.data(), blocks.data(), blocks.size(), peak,
-          static_cast<float>(std::min(1 / options.temperature, 1e30)));
+    auto scale = static_cast<float>(std::min(1 / options.temperature, 1e30));
     size_t count = options.topK > 0 ? std::min<size_t>(options.topK, logits.size()) : logits.size();
     bool limited = count < logits.size() || options.topP < 1;
+    if (limited && options.topK > 0) {
+      findBest(count, scratch);
+      for (uint32_t best : scratch.candidates)
+        values[best] = weightOf((values[best] - peak) * scale);
+    } else {
+      weigh(values.data(), blocks.data(), blocks.size(), peak, scale);
+    }
     id = limited ? drawFromBest(count, scratch) : drawFromAll(scratch);
   }
   if (options.presencePenalty != 0 || options.frequencyPenalty != 0)
@@ -178,9 +184,7 @@ uint32_t Sampler::drawFromAll(const Scratch &scratch) {
 uint32_t Sampler::drawFromBest(size_t count, Scratch &scratch) {
   const std::vector<float> &weights = scratch.weights;
   std::vector<uint32_t> &best = scratch.candidates;
-  if (options.topK > 0) {
-    findBest(count, scratch);
-  } else {
+  if (options.topK <= 0) {
     best.resize(weights.size());
     std::iota(best.begin(), best.end(), 0);
   }

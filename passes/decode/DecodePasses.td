@@ -23,5 +23,8 @@ def DeriveDecode : Pass<"nc-derive-decode", "::mlir::ModuleOp"> {
     Option<"width", "width", "int64_t", "0", "Columns in a panel; 1 transposes, and 0 packs nothing">,
     Option<"bf16", "bf16", "bool", "false", "Store as bf16 what a matmul reads so">,
     Option<"int8", "int8", "bool", "false", "Keep matrices as int8, with a scale for each column">,
+    Option<"i16", "i16", "bool", "false", "Multiply those by rows that are scaled and rounded to 16 bits">,
+    Option<"transposeKeys", "transpose-keys", "bool", "false", "A page holds its keys channel by channel">,
+    Option<"bf16Cache", "bf16-cache", "bool", "false", "Cache keys and values as bf16 where attention reads bf16, and with int8">,
   ];
 }

@@ -47,6 +47,8 @@ void setResults(func::FuncOp entry, const NamedValues &results, unsigned kept) {
 namespace {
 
 constexpr int64_t MostRows = 1 << 16;
+/// A second, shorter entry takes what would leave most of `prefill` idle.
+constexpr int64_t ShortPrefillRows = 64;
 
 /// Keys are cached after their norm and RoPE. Arguments keep their names when others go.
 void normalize(func::FuncOp forward) {
@@ -91,7 +93,13 @@ struct DeriveDecode : impl::DeriveDecodeBase<DeriveDecode> {
       return fail("a context of " + Twine(context.getValue()) + " is beyond the model's " +
                   Twine(timeline.length) + " positions");
     StepSizes sizes{.context = context ? context.getValue() : timeline.length};
-    sizes.pages = countPages(sizes.context, timeline.bytesPerToken);
+    auto readsBf16 = [](AttentionOp op) { return op.getReads() == Precision::BF16; };
+    CacheFormat cache{.transposesKeys = transposeKeys,
+                      .bf16 = bf16Cache &&
+                              (int8 || llvm::all_of(forward->getOps<AttentionOp>(), readsBf16))};
+    int64_t bytesPerToken =
+        4 * timeline.keptPerToken + (cache.bf16 ? 2 : 4) * timeline.attendedPerToken;
+    sizes.pages = countPages(sizes.context, bytesPerToken);
 
     for (auto function : llvm::to_vector(module.getOps<func::FuncOp>()))
       function.erase();
@@ -102,13 +110,15 @@ struct DeriveDecode : impl::DeriveDecodeBase<DeriveDecode> {
     };
     auto addStep = [&](const Twine &name, int64_t count, bool results) {
       func::FuncOp entry = forward->clone();
-      rewriteAsStep(entry, {count, sizes.context, sizes.pages, results});
+      rewriteAsStep(entry, {count, sizes.context, sizes.pages, results}, cache);
       add(entry, name);
     };
-    if (func::FuncOp prepare = extractWeights(*forward, timeline, {width, bf16, int8}))
+    if (func::FuncOp prepare = extractWeights(*forward, timeline, {width, bf16, int8, i16}))
       add(prepare, "prepare");
-    if (timeline.bytesPerToken > 0)
+    if (bytesPerToken > 0)
       addStep("prefill", prefillRows, false);
+    if (bytesPerToken > 0 && prefillRows > ShortPrefillRows)
+      addStep("prefill_" + Twine(ShortPrefillRows), ShortPrefillRows, false);
     for (int64_t count : counts)
       addStep(count == 1 ? "decode" : "decode_" + std::to_string(count), count, true);
   }

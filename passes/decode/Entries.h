@@ -11,6 +11,8 @@ struct WeightFormat {
   /// Whether what a matmul reads as bf16 is stored so; in panels, as pairs.
   bool bf16 = false;
   bool int8 = false;
+  /// Whether int8 matrices are multiplied in integers.
+  bool i16 = false;
 };
 
 /// Makes the matmuls of `forward` read packed matrices from new state arguments. Returns the entry
@@ -26,8 +28,15 @@ struct StepSizes {
   bool results = true;
 };
 
+/// How attention's caches are kept.
+struct CacheFormat {
+  /// As `[pages, heads * width, page_size, 1]`, so that a vector can hold one channel of many keys.
+  bool transposesKeys = false;
+  bool bf16 = false;
+};
+
 /// Rewrites `forward`, which a timeline must accept, to take a set of single tokens.
-void rewriteAsStep(mlir::func::FuncOp forward, const StepSizes &sizes);
+void rewriteAsStep(mlir::func::FuncOp forward, const StepSizes &sizes, CacheFormat format);
 
 // For both of the above.
 

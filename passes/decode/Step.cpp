@@ -19,8 +19,9 @@ constexpr unsigned DeepestRebuild = 64;
 
 class StepBuilder {
 public:
-  StepBuilder(func::FuncOp entry, const Timeline &timeline, const StepSizes &sizes)
-      : entry(entry), timeline(timeline), sizes(sizes), rows(sizes.rows),
+  StepBuilder(func::FuncOp entry, const Timeline &timeline, const StepSizes &sizes,
+              CacheFormat format)
+      : entry(entry), timeline(timeline), sizes(sizes), format(format), rows(sizes.rows),
         builder(entry.front().getTerminator()), b(builder, entry.getLoc()),
         resizer(builder, timeline.length, rows) {}
 
@@ -127,16 +128,27 @@ private:
   }
 
   /// Adds a cache, and returns it with the tokens' rows written.
-  Value remember(StringRef kind, Value tokenRows, int64_t heads) {
+  Value remember(StringRef kind, Value tokenRows, int64_t heads, bool bf16 = false) {
     int64_t width = sizeOf(tokenRows) / rows / heads;
+    tokenRows = b.reshape(tokenRows, {rows, heads, width});
+    if (bf16)
+      tokenRows = b.convert(tokenRows, builder.getBF16Type());
     std::string name = llvm::formatv("cache.{0}.{1}", caches.size(), kind);
     Value cache =
         addArgument(entry, typeOf(tokenRows).clone({sizes.pages, heads, CachePageTokens, width}),
                     name, "state");
     Value slots = slotsOf(positions);
-    cache = b.op<CacheWriteOp>(cache, slots, b.reshape(tokenRows, {rows, heads, width}));
+    cache = b.op<CacheWriteOp>(cache, slots, tokenRows);
     caches.emplace_back(name, cache);
-    return cache;
+    return b.convert(cache, builder.getF32Type());
+  }
+
+  Value rememberKeys(Value tokenRows, int64_t heads) {
+    if (!format.transposesKeys)
+      return remember("keys", tokenRows, heads, format.bf16);
+    int64_t channels = shapeOf(tokenRows)[1];
+    Value cache = remember("keys", tokenRows, channels, format.bf16);
+    return b.flip(b.reshape(cache, {sizes.pages, heads, channels / heads, CachePageTokens}));
   }
 
   /// Where the op has several rows, their heads are laid side by side.
@@ -144,8 +156,8 @@ private:
     auto rowsOf = [&](Value x) { return toRows(resizer.operand(x, 1), 1, rows); };
     auto headsOf = [](Value x) { return shapeOf(x)[0] * shapeOf(x)[2]; };
     int64_t heads = headsOf(op.getQ());
-    Value keys = remember("keys", rowsOf(op.getK()), headsOf(op.getK()));
-    Value values = remember("values", rowsOf(op.getV()), headsOf(op.getV()));
+    Value keys = rememberKeys(rowsOf(op.getK()), headsOf(op.getK()));
+    Value values = remember("values", rowsOf(op.getV()), headsOf(op.getV()), format.bf16);
     Value q = b.reshape(rowsOf(op.getQ()), {rows, heads, shapeOf(op.getQ())[3]});
     auto captures =
         llvm::map_to_vector(op.getCaptures(), [&](Value x) { return captureOf(op, x); });
@@ -231,6 +243,7 @@ private:
   func::FuncOp entry;
   const Timeline &timeline;
   const StepSizes &sizes;
+  CacheFormat format;
   int64_t rows;
   OpBuilder builder;
   Build b;
@@ -244,10 +257,10 @@ private:
 
 } // namespace
 
-void rewriteAsStep(func::FuncOp forward, const StepSizes &sizes) {
+void rewriteAsStep(func::FuncOp forward, const StepSizes &sizes, CacheFormat format) {
   Timeline timeline;
   if (succeeded(timeline.follow(forward)))
-    StepBuilder(forward, timeline, sizes).build();
+    StepBuilder(forward, timeline, sizes, format).build();
 }
 
 } // namespace nc

@@ -49,7 +49,7 @@ LogicalResult Timeline::follow(func::FuncOp forward) {
 void Timeline::keep(Value source) {
   int64_t floats = typeOf(source).getElementType().isF32() ? 1 : 2;
   if (kept.insert(source).second)
-    bytesPerToken += floats * int64_t{sizeof(float)} * sizeOf(source) / length;
+    keptPerToken += floats * sizeOf(source) / length;
 }
 
 /// A shift along time, or the first positions of a value moved to the end.
@@ -101,7 +101,7 @@ LogicalResult Timeline::followAttention(AttentionOp op) {
     return decline(op, "has its live tiles already");
   if (q[0] > 1 && !op.getScore().getArgument(1).use_empty())
     return decline(op, "has several rows and a score that depends on the head");
-  bytesPerToken += (bytesOf(op.getK()) + bytesOf(op.getV())) / length;
+  attendedPerToken += (sizeOf(op.getK()) + sizeOf(op.getV())) / length;
   AxisMap cut{{1, 1, 1}, {1, 2}};
   for (Value capture : op.getCaptures()) {
     bool byKey = shapeOf(capture)[KeyAxis] > 1 && axes.contains(capture);

@@ -25,8 +25,8 @@ public:
   /// In order. Attention, delays and a cumsum along time read other positions than their own.
   llvm::MapVector<mlir::Operation *, AxisMap> ops;
   llvm::DenseMap<mlir::Operation *, Delay> delays;
-  /// What the caches hold for one token.
-  int64_t bytesPerToken = 0;
+  /// The numbers that the caches hold for one token: keys and values, and all others.
+  int64_t attendedPerToken = 0, keptPerToken = 0;
 
 private:
   mlir::LogicalResult follow(mlir::Operation *op, mlir::OpOperand &followed);

@@ -30,22 +30,23 @@ bool isTransposedArgument(Value matrix) {
 }
 
 /// Gives the words of `nc.unpack_bytes`, and what each column must be multiplied by.
-std::pair<Value, Value> quantize(Build &b, Value matrix, int64_t width) {
-  int64_t depth = shapeOf(matrix)[0], columns = shapeOf(matrix)[1];
-  int64_t panels = ceilDiv(columns, width);
+std::pair<Value, Value> quantize(Build &b, Value matrix, int64_t width, int64_t group) {
+  int64_t units = ceilDiv(shapeOf(matrix)[0], group), panels = ceilDiv(shapeOf(matrix)[1], width);
   Value scales = b.mul(b.reduce(Reduction::Max, b.op<AbsOp>(matrix), {0}), 1.0 / 127);
   scales = b.op<MaxOp>(scales, b.like(scales, 1e-30));
   Value rounded = b.op<RoundOp>(b.div(matrix, b.broadcast(scales, shapeOf(matrix), {1})));
   Value bytes = b.convert(rounded, b.builder.getI32Type());
   Value negative = b.compare(Predicate::Lt, bytes, b.like(bytes, 0));
   bytes = b.pad(b.select(negative, b.add(bytes, 256), bytes), 1, 0, panels * width);
-  bytes = b.transpose(b.reshape(bytes, {depth, panels, width / 4, 4}), {1, 0, 2, 3});
-  Value words = b.slice(bytes, 3, 3, 1);
-  for (int64_t byte : {2, 1, 0}) {
-    Value higher = b.mul(words, 256);
-    words = b.add(higher, b.slice(bytes, 3, byte, 1));
+  bytes = b.reshape(b.pad(bytes, 0, 0, units * group),
+                    {units, group, panels, width * group / 4, 4 / group});
+  bytes = b.transpose(bytes, {2, 0, 3, 4, 1});
+  Value words;
+  for (int64_t byte : {3, 2, 1, 0}) {
+    Value own = b.slice(b.slice(bytes, 3, byte / group, 1), 4, byte % group, 1);
+    words = words ? b.add(b.mul(words, 256), own) : own;
   }
-  return {b.reshape(words, {panels, depth, width / 4}), scales};
+  return {b.reshape(words, {panels, units, width * group / 4}), scales};
 }
 
 class Extractor {
@@ -73,8 +74,12 @@ public:
                                         : Value(b.op<UnpackOp>(matrix.getType(), stored.panels)));
       return;
     }
-    matmul.getRhsMutable().assign(b.op<UnpackBytesOp>(matrix.getType(), stored.panels));
+    matmul.getRhsMutable().assign(
+        b.op<UnpackBytesOp>(matrix.getType(), stored.panels, inIntegers()));
     matmul.setReads(Precision::F32);
+    // Each row has its own step, so no token changes another's numbers.
+    if (inIntegers())
+      matmul.getLhsMutable().assign(b.op<RoundRowsOp>(matmul.getLhs()));
     builder.setInsertionPointAfter(matmul);
     Value scaled = b.mul(matmul, b.broadcast(stored.scales, shapeOf(matmul), {rankOf(matmul) - 1}));
     matmul.getResult().replaceAllUsesExcept(scaled, scaled.getDefiningOp());
@@ -95,6 +100,8 @@ private:
     Value panels, scales;
   };
 
+  bool inIntegers() const { return format.i16 && format.width > 1; }
+
   bool storesBf16(MatmulOp matmul) const {
     return format.bf16 && matmul.getReads() == Precision::BF16;
   }
@@ -105,7 +112,8 @@ private:
     Value matrix = copies.lookup(matmul.getRhs());
     int64_t depth = shapeOf(matrix)[0], columns = shapeOf(matrix)[1];
     if (rounds) {
-      auto [words, scales] = quantize(b, matrix, roundUp(format.width ? format.width : columns, 4));
+      auto [words, scales] = quantize(b, matrix, roundUp(format.width ? format.width : columns, 4),
+                                      inIntegers() ? 2 : 1);
       return {keep("panels", words), keep("scales", scales)};
     }
     Type element = storesBf16(matmul) ? Type(builder.getBF16Type()) : builder.getF32Type();

@@ -121,8 +121,8 @@ private:
     Operation *done = nullptr;
     while (Operation *op = done ? done->getNextNode() : &block.front()) {
       if (passesGradients(op) && readsActive(op)) {
-        if (isa<LoopOp, LaunchOp, PartialSumOp, PackOp, UnpackOp, CacheWriteOp, CachedAttentionOp>(
-                op))
+        if (isa<LoopOp, LaunchOp, PartialSumOp, PackOp, UnpackOp, CacheWriteOp, CachedAttentionOp,
+                RoundRowsOp>(op))
           return emitError(op->getLoc())
                  << op->getName() << " has no gradient; keep it out of what nc.grad differentiates";
         if (restate(op))

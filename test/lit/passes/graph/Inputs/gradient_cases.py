@@ -37,7 +37,7 @@ NO_RULE = {
     "has no f32 operand": "constant iota random random_at table not and or unpack_bytes",
     "gives no f32": "compare topk yield",
     "is refused by autodiff": "loop launch partial_sum pack unpack start wait cache_write "
-    "cached_attention",
+    "cached_attention round_rows",
 }
 
 POSITIVE = "%h = nc.constant dense<0.5> : !m; %x2 = nc.mul %a, %a : !m; %p = nc.add %x2, %h : !m; "
