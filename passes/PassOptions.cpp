@@ -31,6 +31,7 @@ static const std::vector<RulesOfPass> &rulesByPass() {
       {"nc-store-bf16", {"store-bf16"}},
       {"nc-share-bf16", {"share-bf16"}},
       {"nc-shrink-saved", {"recover-saved", "save-bf16"}},
+      {"nc-gram-iteration", {"gram-iteration"}},
       {"nc-recompute", {"recompute"}},
       {"nc-skip-zeros", {"skip-zeros"}},
       {"nc-pack-weights", {"pack-weights"}},

@@ -3,6 +3,7 @@
 #include "codegen/cpu/Packing.h"
 #include "codegen/emit/CodeMask.h"
 #include "codegen/emit/ScoreCode.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using llvm::Value;
 
@@ -139,6 +140,8 @@ void AttentionTask::forKeyBlocks(const Rows &queries, Matrix q,
 void AttentionTask::forRows(mlir::Value value, const Rows &rows,
                             llvm::function_ref<void(Value *, const Index &)> body) {
   llvm::ArrayRef<int64_t> shape = shapeOf(value);
+  // A head is a few vectors, and the loops of its norm and RoPE would cost as much as their work.
+  llvm::SaveAndRestore unrolled(code.unrolledVectors, int64_t{8});
   code.loop(code.number(0), rows.count, 1, [&](Value *row) {
     Index time = code.atom(code.CreateNSWAdd(rows.begin, row), shape[1] - 1);
     body(row, ((batch * shape[1] + time) * shape[2] + rows.head) * shape[3]);

@@ -33,6 +33,7 @@ public:
   }
 
   void addPasses(PassManager &manager, const KernelPipelineOptions &options) const override {
+    manager.addPass(createGramIteration(options.withRules<GramIterationOptions>()));
     addBatchPipeline(manager, options,
                      {.threads = target.threads, .cacheBytes = target.cacheBytes});
     manager.addPass(createLowerLoss(options.withRules<LowerLossOptions>()));

@@ -1,5 +1,6 @@
-// The schedule of a matrix times its own transpose. The matrix is packed once, into panels that
-// serve as both operands. A task computes one square on or below the diagonal, and stores it twice.
+// The schedule of a symmetric product. Its operands are packed into panels, and a matrix times its
+// own transpose only once. A task computes one square on or below the diagonal, and stores it
+// twice.
 #include "codegen/cpu/Matmul.h"
 #include "dialect/analysis/Kernels.h"
 
@@ -18,9 +19,10 @@ struct Gram {
   Gram(const Target &target, MatmulOp op)
       : target(target), op(op), size(shapeOf(op)[0]), depth(shapeOf(op.getLhs())[1]),
         perUnit(readsPairs(target, op.getReads()) ? 2 : 1), units(ceilDiv(depth, perUnit)),
-        width(target.panelWidth()), panels(ceilDiv(size, width)) {}
+        width(target.panelWidth()), panels(ceilDiv(size, width)),
+        lhsAt(isGram(op) ? 0 : panels * units * width) {}
 
-  int64_t packedBytes() const { return 4 * panels * units * width; }
+  int64_t packedBytes() const { return 4 * (lhsAt + panels * units * width); }
   int64_t usualSide() const {
     return std::clamp(size / (LeastPanels * width) * width, width, WidestSquare);
   }
@@ -45,7 +47,11 @@ struct Gram {
   }
 
   void pack(Phase &phase) const {
-    packPanel(phase, target, op.getRhs(), op.getReads(), width, PackingDepth, phase.workspace());
+    packPanel(phase, target, op.getRhs(), MatmulSide::Rhs, op.getReads(), phase.task, width,
+              PackingDepth, phase.workspace());
+    if (lhsAt > 0)
+      packPanel(phase, target, op.getLhs(), MatmulSide::Lhs, op.getReads(), phase.task, width,
+                PackingDepth, phase.code.advance(phase.workspace(), lhsAt));
   }
 
   /// Task t is square (i, j) for t = i (i + 1) / 2 + j.
@@ -81,7 +87,7 @@ struct Gram {
                               .bDepth = width,
                               .cRow = side,
                               .pairs = perUnit == 2},
-                             {.a = code.advance(chunk, code.times(row, units)),
+                             {.a = code.advance(chunk, code.plus(code.times(row, units), lhsAt)),
                               .b = code.advance(chunk, code.times(column, units)),
                               .c = code.advance(sums, place),
                               .rows = {code.number(width), width % target.tileRows},
@@ -132,6 +138,8 @@ struct Gram {
   mutable MatmulOp op;
   int64_t size, depth, perUnit, units;
   int64_t width, panels;
+  /// Where the panels of lhs start in the workspace.
+  int64_t lhsAt;
   /// Of a task's square.
   int64_t side = 0;
   int64_t chunkUnits = 0;
@@ -140,7 +148,7 @@ struct Gram {
 } // namespace
 
 bool canBeGram(const Target &target, MatmulOp op) {
-  return isGram(op) && Gram(target, op).packedBytes() <= MostPackedBytes;
+  return isSymmetric(op) && Gram(target, op).packedBytes() <= MostPackedBytes;
 }
 
 bool gramPays(const Site &site, MatmulOp op, Choices &choices) {

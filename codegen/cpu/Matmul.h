@@ -39,7 +39,7 @@ Generator scheduleDenseMatmul(const Site &site, MatmulOp op, Choices &choices);
 /// Skips the zeros of the operand that `op` calls sparse.
 Generator scheduleSparseMatmul(const Site &site, MatmulOp op, Choices &choices);
 
-/// Whether `op` is a matrix times its own transpose, and small enough to pack as a whole.
+/// Whether `op` is symmetric, and small enough to pack as a whole.
 bool canBeGram(const Target &target, MatmulOp op);
 /// Whether computing only one triangle pays. Says why.
 bool gramPays(const Site &site, MatmulOp op, Choices &choices);

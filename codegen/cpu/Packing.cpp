@@ -178,15 +178,15 @@ void Operand::copyPanels(Span lines, Span k, int64_t maxDepth, Value *to, int64_
   });
 }
 
-void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision reads,
-               int64_t width, int64_t chunk, Value *packed) {
+void packPanel(Phase &phase, const Target &target, mlir::Value input, MatmulSide side,
+               Precision reads, const Index &number, int64_t width, int64_t chunk, Value *packed) {
   Code &code = phase.code;
-  int64_t depth = shapeOf(input)[0];
-  int64_t columns = shapeOf(input)[1];
-  Operand matrix(phase, target, input, MatmulSide::Rhs, columns, depth, 0, reads);
+  int64_t depth = shapeOf(input)[side == MatmulSide::Rhs ? 0 : 1];
+  int64_t columns = sizeOf(input) / depth;
+  Operand matrix(phase, target, input, side, columns, depth, 0, reads);
   int64_t panelSize = ceilDiv(depth, matrix.perUnit) * width;
-  Value *panel = code.advance(packed, phase.task * panelSize);
-  Value *begin = code.valueOf(phase.task * width);
+  Value *panel = code.advance(packed, number * panelSize);
+  Value *begin = code.valueOf(number * width);
   Value *end = code.plus(begin, width);
   if (columns % width != 0)
     code.when(code.CreateICmpSGT(end, code.number(columns)), [&] { code.zero(panel, panelSize); });
@@ -244,7 +244,8 @@ Generator schedulePack(const Site &site, PackOp op, Choices &choices) {
     Target target = builder.target;
     target.pairsBf16 = typeOf(op).getElementType().isBF16();
     builder.phase(panels, [&](Phase &phase) {
-      packPanel(phase, target, op.getInput(), op.getReads(), width, chunk, phase.outputs[0]);
+      packPanel(phase, target, op.getInput(), MatmulSide::Rhs, op.getReads(), phase.task, width,
+                chunk, phase.outputs[0]);
     });
   };
 }

@@ -92,10 +92,11 @@ private:
 /// Values of k that are usually packed at once.
 constexpr int64_t PackingDepth = 512;
 
-/// Copies the task's panel of a matrix to its place in `packed`, as `nc.pack` lays it out.
+/// Copies one panel of a matrix to its place in `packed`, as `nc.pack` lays out a right operand.
 /// `width` is a multiple of the lanes, and `chunk` of twice as many.
-void packPanel(Phase &phase, const Target &target, mlir::Value input, Precision reads,
-               int64_t width, int64_t chunk, llvm::Value *packed);
+void packPanel(Phase &phase, const Target &target, mlir::Value input, MatmulSide side,
+               Precision reads, const Index &number, int64_t width, int64_t chunk,
+               llvm::Value *packed);
 
 /// `x` rounded to bf16, as i16.
 llvm::Value *narrowToBf16(Code &code, const Target &target, llvm::Value *x);

@@ -105,8 +105,11 @@ void Code::forEach(int64_t extent, Body body) {
 
 void Code::forVectors(int64_t extent, Body body) {
   int64_t whole = extent / lanes;
-  if (whole > 0)
+  if (whole > unrolledVectors)
     forEach(whole, [&](const Index &vector) { body(vector * lanes + lane(lanes)); });
+  else
+    for (int64_t vector = 0; vector < whole; ++vector)
+      body(lane(lanes) + vector * lanes);
   if (extent % lanes != 0)
     body(lane(extent % lanes) + whole * lanes);
 }

@@ -118,6 +118,8 @@ public:
   virtual bool flushesDenormals() const { return true; }
 
   const int64_t lanes;
+  /// `forVectors` repeats its body, and builds no loop, for up to so many.
+  int64_t unrolledVectors = 0;
 
 private:
   void enter(Scope *target);

@@ -73,6 +73,11 @@ bool isGram(MatmulOp op) {
   return flips(op.getLhs(), op.getRhs()) || flips(op.getRhs(), op.getLhs());
 }
 
+bool isSymmetric(MatmulOp op) {
+  ArrayRef<int64_t> shape = shapeOf(op);
+  return isGram(op) || (op->hasAttr(attr::Symmetric) && shape.size() == 2 && shape[0] == shape[1]);
+}
+
 bool repeatsTrailing(BroadcastOp op) {
   int64_t kept = 0;
   for (auto [axis, size] : llvm::zip(op.getAxes(), shapeOf(op.getInput())))

@@ -37,6 +37,13 @@ int64_t rowsPerBatch(MatmulOp op);
 /// Whether `op` multiplies a matrix and its own transpose, so that its result is symmetric.
 bool isGram(MatmulOp op);
 
+namespace attr {
+/// On a matmul whose result is symmetric but for rounding, so that one triangle may stand for both.
+constexpr llvm::StringLiteral Symmetric = "nc.symmetric";
+} // namespace attr
+/// Whether `op` is a Gram matrix, or is marked so.
+bool isSymmetric(MatmulOp op);
+
 /// Whether a broadcast only repeats along trailing axes, so that each input element serves one run
 /// of the result.
 bool repeatsTrailing(BroadcastOp op);

@@ -18,6 +18,8 @@ constexpr size_t MostOps = 160;
 constexpr unsigned MostReductions = 6;
 /// A matmul that uses each element of an operand more often than this copies it several times.
 constexpr int64_t MostPrologueUses = 512;
+/// Elements that are worth sharing among a CPU's threads.
+constexpr int64_t SharedWork = 1 << 16;
 
 /// The kernel to join and what the op then does, or none and why. No text means no remark.
 struct Verdict {
@@ -227,8 +229,10 @@ bool repeatsColumnSums(const Pair &p) {
 }
 
 bool starvesThreads(const Pair &p) {
-  return p.state.options.gpu && isa<ReduceOp>(p.op) && p.work > Tiny &&
-         sizeOf(p.op->getResult(0)) > p.kernel.largestStored;
+  int64_t rows = p.kernel.largestStored;
+  // A CPU has few threads, and each launch makes them meet.
+  bool isWorthIt = p.state.options.gpu ? p.work > Tiny : rows == 1 && p.work >= SharedWork;
+  return isa<ReduceOp>(p.op) && isWorthIt && sizeOf(p.op->getResult(0)) > rows;
 }
 
 bool isSecondTotal(const Pair &p) {

@@ -60,6 +60,16 @@ def Symmetrize : Nc_KernelPass<"nc-symmetrize"> {
   }];
 }
 
+def GramIteration : Nc_KernelPass<"nc-gram-iteration"> {
+  let summary = "Runs Newton-Schulz steps on the Gram matrix";
+  let description = [{
+    Rule `gram-iteration`. A step `x' = a x + x (b g + c g g)`, with `g = x^T x`, is `x` times a
+    polynomial of `g`, and so is the next. Where one side of `x` is at least twice the other, up to
+    three steps in f32 become products of small symmetric matrices, and touch `x` twice in all. Such
+    a product is marked `nc.symmetric`, and the CPU computes one triangle of it.
+  }];
+}
+
 def Recompute : Nc_KernelPass<"nc-recompute"> {
   let summary = "Recomputes cheap values in the backward pass instead of saving them";
   let description = [{
