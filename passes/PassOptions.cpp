@@ -34,6 +34,7 @@ static const std::vector<RulesOfPass> &rulesByPass() {
       {"nc-gram-iteration", {"gram-iteration"}},
       {"nc-recompute", {"recompute"}},
       {"nc-skip-zeros", {"skip-zeros"}},
+      {"nc-compact-rows", {"compact-rows"}},
       {"nc-pack-weights", {"pack-weights"}},
       {"nc-recompute-layers", {"recompute-layers"}},
       {"nc-split-sums", {"defer-sums"}},

@@ -48,6 +48,9 @@ public:
     manager.addPass(createSplitBackward());
     manager.addPass(createPackWeights(options.withRules<PackWeightsOptions>(
         {.width = target.panelWidth(), .pairs = target.pairsBf16})));
+    if (target.pairsBf16)
+      manager.addPass(createStoreBf16(options.withRules<StoreBf16Options>({.onlyReplacing = true})));
+    manager.addPass(createCompactRows(options.withRules<CompactRowsOptions>()));
     manager.addPass(createSplitLines());
     addRecomputingAndPlanning(manager, options, [options, this](PassManager &planning) {
       planning.addPass(

@@ -94,9 +94,7 @@ private:
 
   Value *prepareLhs(Span lines, Span along) {
     if (lhsInPlace)
-      return code.advance(lhs.inMemory()->base,
-                          code.CreateAdd(code.times(lines.begin, layout.aRow),
-                                         code.times(along.begin, layout.aDepth)));
+      return lhs.addressOf(lines.begin, along.begin);
     if (lhs.runsAlongDepth())
       lhs.copyLines(lines, along, lhsCopy, layout.aRow);
     else

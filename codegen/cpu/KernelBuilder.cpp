@@ -1,5 +1,6 @@
 #include "codegen/cpu/KernelBuilder.h"
 
+#include "codegen/cpu/Packing.h"
 #include "dialect/analysis/Kernels.h"
 #include "runtime/format/KernelAbi.h"
 
@@ -12,9 +13,15 @@ static llvm::Function *createPhaseFunction(llvm::Module &module, const Target &t
   return createFunction(module, target, symbol, {pointer, integer, pointer, pointer});
 }
 
+llvm::Value *CpuCode::native(mlir::Operation *op, llvm::ArrayRef<llvm::Value *> inputs, double) {
+  auto convert = llvm::dyn_cast<ConvertOp>(op);
+  bool narrows = convert && typeOf(convert).getElementType().isBF16() && typeOf(convert.getInput()).getElementType().isF32();
+  return narrows ? narrowToBf16(*this, target, inputs[0]) : nullptr;
+}
+
 Phase::Phase(llvm::Module &module, const llvm::Twine &symbol, mlir::func::FuncOp kernel,
              const Target &target, int64_t tasks)
-    : code(createPhaseFunction(module, target, symbol), target.lanes),
+    : code(createPhaseFunction(module, target, symbol), target),
       task(code.atom(code.argument(1), tasks - 1)),
       results(kernel.front().getTerminator()->getOperands()) {
   auto buffer = [&](unsigned index) {

@@ -7,6 +7,16 @@
 
 namespace nc::cpu {
 
+/// Rounds to bf16 with the processor's instruction, if there is one.
+class CpuCode final : public Code {
+public:
+  CpuCode(llvm::Function *function, const Target &target) : Code(function, target.lanes), target(target) {}
+  llvm::Value *native(mlir::Operation *op, llvm::ArrayRef<llvm::Value *> inputs, double bound) override;
+
+private:
+  const Target &target;
+};
+
 /// The function that runs one task of one phase.
 class Phase {
 public:
@@ -24,7 +34,7 @@ public:
   /// they may overwrite arguments.
   void storeResults(Emitter &elements, llvm::ArrayRef<unsigned> which, const Index &index);
 
-  Code code;
+  CpuCode code;
   Index task;
   Emitter::Bindings arguments;
   /// What the kernel returns, and where each goes.

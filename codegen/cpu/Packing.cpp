@@ -1,6 +1,7 @@
 #include "codegen/cpu/Packing.h"
 
 #include "dialect/analysis/Kernels.h"
+#include "dialect/ir/Narrow.h"
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IntrinsicsX86.h"
 
@@ -39,6 +40,10 @@ Operand::Operand(Phase &phase, const Target &target, mlir::Value value, MatmulSi
   Index line = code.probe(lines);
   Index k = code.probe(depth);
   auto [source, index] = phase.elements().resolve(value, indexOf(line, k));
+  mlir::Value narrow = widenedBy(source);
+  isRounded = perUnit == 2 && narrow && typeOf(narrow).getElementType().isBF16();
+  if (isRounded)
+    source = narrow;
   while (mlir::Value earlier = mainOperandOf(source.getDefiningOp())) {
     computed = true;
     std::tie(source, index) = phase.elements().resolve(earlier, index);
@@ -57,10 +62,34 @@ Operand::Operand(Phase &phase, const Target &target, mlir::Value value, MatmulSi
       start.terms.push_back(term);
   }
   alongDepth = found.depthStride == 1 || (found.lineStride != 1 && side == MatmulSide::Lhs);
-  if (linear && typeOf(source).getElementType().isF32() && phase.arguments.contains(source)) {
+  if (!linear || !phase.arguments.contains(source))
+    return;
+  if (typeOf(source).getElementType().isF32() && !isRounded) {
     found.base = code.advance(phase.arguments[source].base, start);
     memory = found;
+  } else if (int64_t &stride = alongDepth ? found.lineStride : found.depthStride;
+             isRounded && !computed && stride % 2 == 0 && (alongDepth ? found.depthStride : found.lineStride) == 1) {
+    found.base = code.CreateGEP(code.getInt16Ty(), phase.arguments[source].base, code.valueOf(start));
+    stride /= 2;
+    memory = found;
   }
+}
+
+bool Operand::isReadable() const {
+  if (!memory || computed)
+    return false;
+  return isRounded ? side == MatmulSide::Lhs && alongDepth && depth % 2 == 0 : !rounds;
+}
+
+Value *Operand::addressOf(Value *line, Value *k) {
+  if (Value *&along = alongDepth ? k : line; isRounded)
+    along = code.CreateLShr(along, 1);
+  return code.advance(memory->base, code.CreateAdd(code.times(line, memory->lineStride), code.times(k, memory->depthStride)));
+}
+
+Value *Operand::roundedAt(Emitter &elements, const Index &line, const Index &k) {
+  auto [wide, index] = elements.resolve(value, indexOf(line, k));
+  return elements.get(widenedBy(wide), index);
 }
 
 std::pair<OperandLayout, OperandLayout> layoutsOf(const Site &site, MatmulOp op) {
@@ -89,8 +118,9 @@ Index Operand::indexOf(const Index &line, const Index &k) const {
 std::optional<Lines> Operand::linesAt(Value *line, int64_t lines, Value *k, int64_t length) {
   if (!memory || (memory->depthStride != 1 && memory->lineStride != 1))
     return std::nullopt;
-  Value *first = code.advance(memory->base, code.CreateAdd(code.times(line, memory->lineStride),
-                                                           code.times(k, memory->depthStride)));
+  Value *first = addressOf(line, k);
+  if (int64_t &run = alongDepth ? length : lines; isRounded)
+    run = ceilDiv(run, 2);
   return alongDepth ? Lines{first, lines, length, memory->lineStride}
                     : Lines{first, length, lines, memory->depthStride};
 }
@@ -104,6 +134,8 @@ void Operand::copyLines(Span lines, Span k, Value *to, int64_t stride) {
   code.forRange(lines.begin, lines.end, lineCount, [&](const Index &line) {
     Value *row = code.advance(origin, line * stride);
     code.forVectors(k.begin, k.end, depth, [&](const Index &position) {
+      if (isRounded)
+        return code.store(roundedAt(elements, line, position), row, position);
       Value *element = elements.get(value, indexOf(line, position));
       if (perUnit == 2)
         element = narrowToBf16(code, target, element);
@@ -126,7 +158,10 @@ Value *Operand::unitAcross(Emitter &elements, const Index &line, const Index &un
   if (depth % 2 != 0)
     high = code.CreateSelect(code.CreateICmpSLT(code.valueOf(unit), code.number(depth / 2)), high,
                              Maths::like(high, 0));
-  return pairBf16(code, target, low, high);
+  if (!isRounded)
+    return pairBf16(code, target, low, high);
+  llvm::Type *words = code.vectorOf(code.getInt32Ty());
+  return code.CreateOr(code.CreateLShr(code.CreateBitCast(low, words), 16), code.CreateBitCast(high, words));
 }
 
 void Operand::copyPanels(Span lines, Span k, int64_t maxDepth, Value *to, int64_t width,

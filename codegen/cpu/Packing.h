@@ -47,6 +47,7 @@ public:
           int64_t depth, const Index &batch, Precision reads);
 
   /// Where the operand lies, if it is an argument seen through strides, or a cheap function of one.
+  /// The strides count 32-bit units, but for the one between neighbouring bf16, which is 1.
   struct InMemory {
     llvm::Value *base;
     int64_t lineStride;
@@ -54,7 +55,9 @@ public:
   };
   const std::optional<InMemory> &inMemory() const { return memory; }
   /// Whether the tiles may read it there.
-  bool isReadable() const { return memory && !rounds && !computed; }
+  bool isReadable() const;
+  /// Of an element there, at an even place if it is bf16.
+  llvm::Value *addressOf(llvm::Value *line, llvm::Value *k);
   /// The memory of so many lines and values of k, if it lies in rows.
   std::optional<Lines> linesAt(llvm::Value *line, int64_t lines, llvm::Value *k, int64_t length);
   /// Whether neighbours along k are also neighbours in the source.
@@ -72,6 +75,7 @@ public:
 
 private:
   Index indexOf(const Index &line, const Index &k) const;
+  llvm::Value *roundedAt(Emitter &elements, const Index &line, const Index &k);
   llvm::Value *unitsOf(llvm::Value *k);
   llvm::Value *unitAcross(Emitter &elements, const Index &line, const Index &unit);
 
@@ -87,6 +91,8 @@ private:
   std::optional<InMemory> memory;
   bool alongDepth = false;
   bool computed = false;
+  /// Whether it is a tensor of bf16 already, and is read in pairs.
+  bool isRounded = false;
 };
 
 /// Values of k that are usually packed at once.

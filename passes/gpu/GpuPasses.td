@@ -29,14 +29,6 @@ def RoundResults : Nc_KernelPass<"nc-round-results"> {
   }];
 }
 
-def StoreBf16 : Nc_KernelPass<"nc-store-bf16"> {
-  let summary = "Keeps what bf16 matmuls and attention read as bf16 tensors";
-  let description = [{
-    Rule `store-bf16` rounds each such tensor once, where it is made, and a weight before the loop
-    that reads it. Without the rule, each kernel first rounds its operands into a workspace.
-  }];
-}
-
 def ShareBf16 : Nc_KernelPass<"nc-share-bf16"> {
   let summary = "Lets all users of a tensor read its bf16 copy, so that no f32 one is stored";
   let description = [{

@@ -157,6 +157,24 @@ def SkipZeros : Nc_KernelPass<"nc-skip-zeros", [
   }];
 }
 
+def StoreBf16 : Nc_KernelPass<"nc-store-bf16", [
+    Option<"onlyReplacing", "only-replacing", "bool", "false", "Only where no f32 tensor has to stay beside it">]> {
+  let summary = "Keeps what bf16 matmuls and attention read as bf16 tensors";
+  let description = [{
+    Rule `store-bf16` rounds each such tensor once, where it is made, and a weight before the loop
+    that reads it. Without the rule, each kernel first rounds its operands into a workspace.
+    A CPU rounds as it copies, so there the rule takes only what nothing but matmuls reads.
+  }];
+}
+
+def CompactRows : Nc_KernelPass<"nc-compact-rows"> {
+  let summary = "Stores only the rows of an embedding's gradient that are not zero";
+  let description = [{
+    Rule `compact-rows`. Where a step's tokens are few beside the vocabulary, `nc.scatter_add` fills
+    a table with one row for each token, and the optimizer looks its rows up. No bit changes.
+  }];
+}
+
 def PackWeights : Nc_KernelPass<"nc-pack-weights", [
     Option<"width", "width", "int64_t", "64", "Columns in a panel">,
     Option<"pairs", "pairs", "bool", "false", "Whether bf16 is packed in pairs">]> {
