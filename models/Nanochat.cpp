@@ -293,18 +293,13 @@ public:
   /// Muon for the matrices of the blocks, and AdamW, group by group, for the rest.
   void update(const Config &config, Step &step) const override {
     Tensor left = warmdownLeft(step), factor = rateFactor(step, left);
-    // Each gradient joins the norm beside its update, so that one kernel reads it for both.
-    GradientNorm joint;
     auto adamw = [&](StringRef prefix, Tensor peak, double beta1, double beta2, double decay) {
       Tensors constants = {full({}, beta1), full({}, beta2), full({}, 1e-10), full({}, decay)};
       AdamW adam(step, constants[0], constants[1], constants[2]);
       Tensor rate = peak * factor;
-      for (const auto &[parameter, gradient] : step.gradients) {
-        if (!StringRef(parameter).starts_with(prefix))
-          continue;
-        joint.add(gradient);
-        adam.update(parameter, gradient, rate, constants[3]);
-      }
+      for (const auto &[parameter, gradient] : step.gradients)
+        if (StringRef(parameter).starts_with(prefix))
+          adam.update(parameter, gradient, rate, constants[3]);
     };
     double byWidth = std::sqrt(768 / config.number("n_embd"));
     adamw("lm_head", step["unembedding_lr"] * byWidth, 0.8, 0.96, 0.01);
@@ -326,13 +321,12 @@ public:
       Shape lines = rows >= columns ? Shape{rows, 1} : Shape{1, columns};
       Tensor first = step.state("first." + parameter, weight.shape());
       Tensor second = step.state("second." + parameter, lines);
-      joint.add(step.gradients[parameter]);
       Tensors next = call("muon", muon, weight, step.gradients[parameter], first, second, settings);
       step.replace(parameter, next[0]);
       step.replace("first." + parameter, next[1]);
       step.replace("second." + parameter, next[2]);
     }
-    joint.report(step);
+    gradientNorm(step);
   }
 };
 

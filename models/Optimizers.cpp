@@ -39,22 +39,19 @@ Tensor cosineSchedule(Step &step) {
 
 static Tensor sumOfSquares(Tensor x) { return sumAll(x * x); }
 
-void GradientNorm::add(Tensor gradient) {
-  Tensor squares = call("sum_of_squares", sumOfSquares, gradient);
-  total = total ? *total + squares : squares;
-}
-
-Tensor GradientNorm::report(Step &step) const {
+Tensor gradientNorm(Step &step) {
+  std::optional<Tensor> total;
+  for (const auto &[name, gradient] : step.gradients) {
+    Tensor squares = call("sum_of_squares", sumOfSquares, gradient);
+    total = total ? *total + squares : squares;
+  }
   Tensor joint = total ? sqrt(*total) : full({}, 0);
   step.report(NormMetric, joint);
   return joint;
 }
 
 Tensor clipFactor(Step &step) {
-  GradientNorm all;
-  for (const auto &[name, gradient] : step.gradients)
-    all.add(gradient);
-  Tensor joint = all.report(step), limit = step["grad_clip_norm"];
+  Tensor joint = gradientNorm(step), limit = step["grad_clip_norm"];
   return limit / max(joint, limit);
 }
 

@@ -16,16 +16,8 @@ std::vector<Key> withCosineAdamKeys(double learningRate, int64_t warmupSteps, in
 /// The step reports it.
 Tensor cosineSchedule(Step &step);
 
-/// The joint norm of the gradients that are added to it.
-class GradientNorm {
-public:
-  void add(Tensor gradient);
-  /// Has the step report the norm, and gives it.
-  Tensor report(Step &step) const;
-
-private:
-  std::optional<Tensor> total;
-};
+/// The joint norm of all gradients. The step reports it.
+Tensor gradientNorm(Step &step);
 
 /// What all gradients must be multiplied by for their joint norm to be at most `grad_clip_norm`.
 Tensor clipFactor(Step &step);

@@ -9,6 +9,7 @@
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Pass.h"
+#include "llvm/PassInfo.h"
 #include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar.h"
@@ -18,6 +19,24 @@ using mlir::func::FuncOp;
 
 namespace nc {
 namespace {
+
+/// x86's addressing modes leave loop strength reduction nothing to gain in these loops, and with
+/// its analyses it takes a quarter of the compile.
+class PassManager final : public llvm::legacy::PassManager {
+public:
+  explicit PassManager(bool reducesStrength) : reducesStrength(reducesStrength) {}
+
+  void add(llvm::Pass *pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (reducesStrength || !info ||
+        !llvm::is_contained({"loop-reduce", "canon-freeze"}, info->getPassArgument()))
+      llvm::legacy::PassManager::add(owned.release());
+  }
+
+private:
+  bool reducesStrength;
+};
 
 /// Some kernels, with an LLVM context and back end of their own.
 class Unit {
@@ -52,7 +71,7 @@ public:
     if (llvm::verifyModule(module, &stream))
       return llvm::createStringError("internal error: generated invalid code: " + bytes);
     // The schedules are already what they should be; only their bookkeeping is left to clean up.
-    llvm::legacy::PassManager passes;
+    PassManager passes(/*reducesStrength=*/!module.getTargetTriple().isX86());
     passes.add(llvm::createPromoteMemoryToRegisterPass());
     passes.add(llvm::createEarlyCSEPass());
     passes.add(llvm::createCFGSimplificationPass());

@@ -6,6 +6,8 @@
 
 #include "dialect/analysis/Kernels.h"
 
+#include <numeric>
+
 using llvm::Value;
 
 namespace nc::cpu {
@@ -64,7 +66,8 @@ private:
               .bDepth = rhsInPlace ? rhs.inMemory()->depthStride : width,
               .bPanel = rhsInPlace ? width : (packed ? shapeOf(packed)[1] : units) * width,
               .cRow = direct ? columns : width,
-              .pairs = perUnit == 2};
+              .pairs = perUnit == 2,
+              .depthMultiple = std::gcd(units, ceilDiv(depth, perUnit))};
     if (lhsInPlace) {
       layout.aRow = lhs.inMemory()->lineStride;
       layout.aDepth = lhs.inMemory()->depthStride;

@@ -4,6 +4,8 @@
 #include "codegen/cpu/Matmul.h"
 #include "dialect/analysis/Kernels.h"
 
+#include <numeric>
+
 using llvm::Value;
 
 namespace nc::cpu {
@@ -86,7 +88,8 @@ struct Gram {
                               .aDepth = width,
                               .bDepth = width,
                               .cRow = side,
-                              .pairs = perUnit == 2},
+                              .pairs = perUnit == 2,
+                              .depthMultiple = std::gcd(units, chunkUnits)},
                              {.a = code.advance(chunk, code.plus(code.times(row, units), lhsAt)),
                               .b = code.advance(chunk, code.times(column, units)),
                               .c = code.advance(sums, place),

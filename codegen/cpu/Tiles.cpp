@@ -86,31 +86,84 @@ void storeSums(Code &code, llvm::ArrayRef<Value *> sums, int64_t vectors, Value 
   code.choose(accumulate, [&] { finish(true); }, [&] { finish(false); });
 }
 
-/// tile(a, b, c, cRow, depth, accumulate), and then any of keepA and keepB, or ahead.
-static void defineTile(Code &code, const Target &target, const ProductLayout &layout, int64_t rows,
-                       int64_t vectors, bool keepsA, bool keepsB) {
+namespace {
+
+/// One register tile, as a function of (a, b, c, cRow, depth, accumulate) and then `extras`.
+struct Tile {
+  Tile(const Target &target, const ProductLayout &layout, const Product &product, int64_t rows,
+       int64_t vectors)
+      : target(target), layout(layout), product(product), rows(rows), vectors(vectors),
+        isMinor(product.keepA || product.keepB ||
+                2 * rows * vectors < target.tileRows * target.tileVectors),
+        steps(isMinor ? 1 : target.tileSteps) {
+    auto *depth = llvm::dyn_cast<llvm::ConstantInt>(product.depth);
+    hasRest = (depth ? depth->getSExtValue() : layout.depthMultiple) % steps != 0;
+  }
+
+  std::string name() const {
+    std::string text = llvm::formatv("tile.{0}x{1}{2}.a{3}", rows, vectors * target.lanes,
+                                     layout.pairs ? ".bf16" : "", layout.aRow);
+    if (!isMinor)
+      text += llvm::formatv("_{0}.b{1}{2}", layout.aDepth, layout.bDepth, hasRest ? ".rest" : "");
+    // A kept copy has the strides of a whole tile.
+    if (product.keepA)
+      text += llvm::formatv(".keep_a{0}", layout.tileRows);
+    if (product.keepB)
+      text += llvm::formatv(".keep_b{0}", layout.tileVectors * target.lanes);
+    if (layout.aheadStep > 0)
+      text += llvm::formatv(".ahead{0}", layout.aheadStep);
+    return text;
+  }
+
+  Code::Values extras(Code &code) const {
+    Code::Values values{product.keepA, product.keepB,
+                        layout.aheadStep > 0 ? product.ahead : nullptr};
+    llvm::erase(values, nullptr);
+    if (isMinor)
+      values.append({code.number(layout.aDepth), code.number(layout.bDepth)});
+    return values;
+  }
+
+  void define(Code &code) const;
+
+  const Target &target;
+  const ProductLayout &layout;
+  const Product &product;
+  int64_t rows, vectors;
+  /// Such a tile does little of the work, so it is made quick to compile: it is not unrolled, and
+  /// serves all strides along k.
+  bool isMinor;
+  int64_t steps;
+  /// Whether the depth may be no multiple of the steps.
+  bool hasRest = true;
+};
+
+void Tile::define(Code &code) const {
   llvm::Type *f32 = code.getFloatTy();
   Index lane = code.lane(code.lanes);
+  unsigned given = 6;
+  auto extra = [&](bool isGiven) { return isGiven ? code.argument(given++) : nullptr; };
+  Value *keepA = extra(product.keepA), *keepB = extra(product.keepB),
+        *ahead = extra(layout.aheadStep > 0);
+  Value *aDepth = isMinor ? extra(true) : code.number(layout.aDepth);
+  Value *bDepth = isMinor ? extra(true) : code.number(layout.bDepth);
   Code::Values start{code.argument(0), code.argument(1)};
   start.append(rows * vectors, llvm::Constant::getNullValue(code.vectorOf(f32)));
   auto step = [&](Value *k, const Code::Values &old) {
-    Code::Values next{code.advance(old[0], layout.aDepth), code.advance(old[1], layout.bDepth)};
-    if (layout.aheadStep > 0)
-      prefetchRow(code, code.advance(code.argument(6), code.times(k, layout.aheadStep)),
-                  layout.aheadStep);
+    Code::Values next{code.advance(old[0], aDepth), code.advance(old[1], bDepth)};
+    if (ahead)
+      prefetchRow(code, code.advance(ahead, code.times(k, layout.aheadStep)), layout.aheadStep);
     Code::Values b;
     for (int64_t v = 0; v < vectors; ++v)
       b.push_back(code.load(f32, old[1], lane + v * code.lanes));
-    if (keepsA) {
+    if (keepA) {
       Value *all =
           code.CreateAlignedLoad(llvm::FixedVectorType::get(f32, rows), old[0], llvm::Align(4));
-      code.CreateAlignedStore(all, code.advance(code.argument(6), code.times(k, layout.tileRows)),
+      code.CreateAlignedStore(all, code.advance(keepA, code.times(k, layout.tileRows)),
                               llvm::Align(4));
     }
-    for (int64_t v = 0; keepsB && v < vectors; ++v)
-      code.store(b[v],
-                 code.advance(code.argument(keepsA ? 7 : 6),
-                              code.times(k, layout.tileVectors * code.lanes)),
+    for (int64_t v = 0; keepB && v < vectors; ++v)
+      code.store(b[v], code.advance(keepB, code.times(k, layout.tileVectors * code.lanes)),
                  lane + v * code.lanes);
     for (int64_t row = 0; row < rows; ++row) {
       Value *a = code.widen(code.load(f32, old[0], row * layout.aRow));
@@ -122,20 +175,21 @@ static void defineTile(Code &code, const Target &target, const ProductLayout &la
     }
     return next;
   };
-  Value *done = code.number(0);
-  if (target.tileSteps > 1) {
-    done = code.CreateAnd(code.argument(4), code.number(-target.tileSteps));
-    start = code.loop(code.number(0), done, target.tileSteps, start,
-                      [&](Value *k, Code::Values values) {
-                        for (int64_t copy = 0; copy < target.tileSteps; ++copy)
-                          values = step(code.plus(k, copy), values);
-                        return values;
-                      });
-  }
-  Code::Values sums = code.loop(done, code.argument(4), 1, start, step);
+  Value *depth = code.argument(4),
+        *whole = hasRest ? code.CreateAnd(depth, code.number(-steps)) : depth;
+  Code::Values sums =
+      code.loop(code.number(0), whole, steps, start, [&](Value *k, Code::Values values) {
+        for (int64_t copy = 0; copy < steps; ++copy)
+          values = step(code.plus(k, copy), values);
+        return values;
+      });
+  if (hasRest)
+    sums = code.loop(whole, depth, 1, sums, step);
   storeSums(code, llvm::ArrayRef(sums).drop_front(2), vectors, code.argument(2), code.argument(3),
             code.argument(5));
 }
+
+} // namespace
 
 void forTiles(Code &code, TileCount extent, int64_t tile,
               llvm::function_ref<void(Value *, int64_t)> body) {
@@ -158,27 +212,10 @@ void multiply(Code &code, const Target &target, const ProductLayout &layout,
       Value *panel = code.CreateUDiv(vector, code.number(layout.tileVectors));
       Value *b = code.advance(product.b, code.times(panel, layout.bPanel));
       Value *c = code.advance(cRow, code.times(vector, code.lanes));
-      std::string name =
-          llvm::formatv("tile.{0}x{1}{2}.a{3}_{4}.b{5}", rows, vectors * code.lanes,
-                        layout.pairs ? ".bf16" : "", layout.aRow, layout.aDepth, layout.bDepth);
+      Tile tile(target, layout, product, rows, vectors);
       Code::Values arguments{a, b, c, code.number(layout.cRow), product.depth, product.accumulate};
-      for (auto [copy, word] :
-           {std::pair(product.keepA, ".keep_a"), std::pair(product.keepB, ".keep_b")})
-        if (copy) {
-          arguments.push_back(copy);
-          name += word;
-        }
-      if (layout.aheadStep > 0) {
-        arguments.push_back(product.ahead);
-        name += llvm::formatv(".ahead{0}", layout.aheadStep);
-      }
-      // A kept copy has the strides of a whole tile.
-      if ((product.keepA || product.keepB) &&
-          (layout.tileRows != target.tileRows || layout.tileVectors != target.tileVectors))
-        name += llvm::formatv(".of{0}x{1}", layout.tileRows, layout.tileVectors * code.lanes);
-      callShared(code, target, name, arguments, [&](Code &tile) {
-        defineTile(tile, target, layout, rows, vectors, product.keepA, product.keepB);
-      });
+      arguments.append(tile.extras(code));
+      callShared(code, target, tile.name(), arguments, [&](Code &body) { tile.define(body); });
     });
   });
 }

@@ -30,6 +30,8 @@ struct ProductLayout {
   int64_t cRow = 0;
   /// Whether each element of a and b is two bf16 values, for consecutive k.
   bool pairs = false;
+  /// What is known to divide every depth.
+  int64_t depthMultiple = 1;
   /// With each k, a tile asks for so many more elements from `Product::ahead` on.
   int64_t aheadStep = 0;
 };
@@ -62,7 +64,7 @@ struct Product {
   /// null. Its stores hide behind the arithmetic. To keep a, its rows must be neighbours.
   llvm::Value *keepA = nullptr;
   llvm::Value *keepB = nullptr;
-  /// What a later product will read. Not together with a kept copy.
+  /// What a later product will read.
   llvm::Value *ahead = nullptr;
 };
 

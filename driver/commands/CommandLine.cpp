@@ -69,8 +69,10 @@ CLI::App *addCompileCommand(CLI::App &app, Arguments &given) {
   command->callback([&given, command] {
     if (int64_t rows = given.decoderRows) {
       askForOneRow(given.request);
-      given.options.decoding = {
-          .rows = doublingUpTo(rows), .sequences = rows, .cacheBytes = DefaultCacheBytes};
+      given.options.decoding = {.rows = doublingUpTo(rows),
+                                .prefillRows = OfflinePrefillRows,
+                                .sequences = rows,
+                                .cacheBytes = DefaultCacheBytes};
     }
     CompileOptions options = withRequest(given.options, given.request);
     if (command->count("--threads"))

@@ -55,8 +55,8 @@ void addCacheOptions(CLI::App &command, DecodeOptions &options) {
   CLI::Option *uncached = command.get_option("--uncached");
   addSize(command, "--cache-size", options.cacheBytes, "A limit on the KV cache (2GB)")
       ->excludes(uncached);
-  addCount(command, "--prefill-chunk", options.prefillRows, "Tokens of prompts in a step (256)", 1,
-           MostRows)
+  addCount(command, "--prefill-chunk", options.prefillRows,
+           "Tokens of prompts in a step (256; serve 64)", 1, MostRows)
       ->excludes(uncached);
 }
 
@@ -157,6 +157,7 @@ void addInferCommands(CLI::App &app, CompileOptions &compile,
                          [](const Arguments &all) { sampleCommand(all.model, all.sample); });
   addSampleOptions(sample, given->sample);
   addCacheOptions(sample, given->decoding);
+  sample.preparse_callback([given](size_t) { given->decoding.prefillRows = OfflinePrefillRows; });
   CLI::App &serve = add("serve", "Serve a checkpoint on OpenAI's routes",
                         [](const Arguments &all) { serveCommand(all.model, all.serve); });
   addServeOptions(serve, given->serve);

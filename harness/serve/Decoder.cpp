@@ -131,14 +131,26 @@ public:
     return session.result(step.entry, logits).as<float>().first(rows.size() * sizes.logits);
   }
 
+  void copyPage(int32_t from, int32_t to) override {
+    forHostCaches([&](const TensorView &cache) {
+      size_t bytes = cache.bytes.size() / sizes.pages;
+      char *pages = const_cast<char *>(cache.bytes.data());
+      std::copy_n(pages + from * bytes, bytes, pages + to * bytes);
+    });
+  }
+
   void claimMemory() override {
-    const Entry &entry = steps.begin()->second.entry;
-    for (const TensorInfo &result : entry.results)
-      if (onHost && result.replaces)
-        advise(session.argument(entry, *result.replaces), MADV_POPULATE_WRITE);
+    forHostCaches([](const TensorView &cache) { advise(cache, MADV_POPULATE_WRITE); });
   }
 
 private:
+  void forHostCaches(const std::function<void(const TensorView &)> &visit) {
+    const Entry &entry = steps.begin()->second.entry;
+    for (const TensorInfo &result : entry.results)
+      if (onHost && result.replaces)
+        visit(session.argument(entry, *result.replaces));
+  }
+
   const StepEntry &largest() const { return steps.rbegin()->second; }
 
   /// The entry for the first of so many tokens that leaves the fewest rows idle.
@@ -166,7 +178,8 @@ private:
              .decodeRows = step.rows(),
              .prefillRows = fillers.empty() ? limitOf(step.positions) : fillers.rbegin()->first,
              .logits = width,
-             .vocabulary = step.tokens.info.range ? limitOf(step.tokens) : width};
+             .vocabulary = step.tokens.info.range ? limitOf(step.tokens) : width,
+             .copiesPages = onHost};
   }
 
   Session &session;

@@ -29,6 +29,7 @@ struct DecoderLimits {
   /// The logits of one token, and the ids that the model takes.
   int64_t logits = 0;
   int64_t vocabulary = 0;
+  bool copiesPages = false;
 };
 
 /// Sets the parameters that an entry takes.
@@ -47,6 +48,8 @@ public:
   virtual void prefill(std::span<const TokenRow> rows) = 0;
   /// Remembers the tokens, and gives the logits after each. They are valid until the next call.
   virtual std::span<const float> decode(std::span<const TokenRow> rows) = 0;
+  /// Only where the limits say that it can.
+  virtual void copyPage(int32_t from, int32_t to) {}
   /// Takes the cache's memory now, and not as it fills.
   virtual void claimMemory() {}
 

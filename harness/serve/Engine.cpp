@@ -33,6 +33,8 @@ struct Engine::Sequence {
   int64_t next;
   /// Counts of tokens.
   int64_t cached = 0, reused = 0, made = 0;
+  /// Those of the cached tokens that do not wait for this step to run.
+  int64_t written = 0;
   int64_t reservedPages = 0;
   bool ended = false;
 };
@@ -126,14 +128,36 @@ void Engine::addRow(Sequence &sequence) {
   pool.publish(sequence.list, std::span(sequence.tokens).first(sequence.cached));
 }
 
+bool Engine::shareLastPage(const Sequence &donor, Sequence &sequence) {
+  if (sequence.cached % PageTokens != 0 || donor.list.scope != sequence.list.scope)
+    return true;
+  int64_t most = std::min({sequence.next - 1, donor.next - 1, sequence.cached + PageTokens - 1});
+  auto own = sequence.tokens.begin();
+  int64_t shared = std::mismatch(own, own + most, donor.tokens.begin()).first - own;
+  // One token, such as a BOS, is not worth the wait.
+  if (shared <= sequence.cached + 1)
+    return true;
+  if (donor.written < shared)
+    return false;
+  pool.grow(sequence.list);
+  decoder.copyPage(donor.list.pages[sequence.cached / PageTokens], sequence.list.pages.back());
+  sequence.cached = sequence.written = shared;
+  return true;
+}
+
 bool Engine::prefill() {
   rows.clear();
+  const Sequence *previous = nullptr;
   for (Sequence &sequence : running) {
+    sequence.written = sequence.cached;
     std::span known = std::span(sequence.tokens).first(sequence.next - 1);
     while (pool.reuse(sequence.list, known)) {
       sequence.cached += PageTokens;
       sequence.reused += sequence.made == 0 ? PageTokens : 0;
     }
+    const Sequence *donor = std::exchange(previous, &sequence);
+    if (donor && isOffline && limits.copiesPages && !shareLastPage(*donor, sequence))
+      continue;
     while (sequence.leftToPrefill() > 0 && std::ssize(rows) < limits.prefillRows)
       addRow(sequence);
   }

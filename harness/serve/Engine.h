@@ -60,7 +60,7 @@ struct EngineOptions {
   /// Whether calls of the calculator are answered, if the tokenizer has its markers.
   bool calculates = true;
   /// Whether all prompts are read before anything decodes. That makes fewer and fuller steps, for
-  /// a caller who only waits for the end.
+  /// a caller who only waits for the end. Neighbours then also share a page up to where they part.
   bool isOffline = false;
 };
 
@@ -89,6 +89,9 @@ private:
   void admit();
   /// Returns whether any prompt is left to read.
   bool prefill();
+  /// Gives `sequence` a copy of the page in which it parts from `donor`. Returns false if it should
+  /// wait a step, since the donor has yet to write that page.
+  bool shareLastPage(const Sequence &donor, Sequence &sequence);
   void decode();
   void addRow(Sequence &sequence);
   void advance(Sequence &sequence, std::span<const float> logits);

@@ -27,9 +27,7 @@ bool isOnlyMultiplied(Value value) {
 /// Whether a bf16 copy of the operand would take the place of an f32 tensor, in the same kernel.
 bool replacesTensor(OpOperand &use) {
   Value source = stripViews(use.get());
-  Operation *maker = source.getDefiningOp();
-  // The matmul computes a cheap function of one stored tensor as it reads that.
-  return isPointwise(maker) && !mainOperandOf(maker) && isOnlyMultiplied(source);
+  return isPointwise(source.getDefiningOp()) && isOnlyMultiplied(source);
 }
 
 /// Rounds each tensor of one entry at most once.

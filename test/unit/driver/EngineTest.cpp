@@ -30,7 +30,7 @@ Ids continuationOf(Ids ids, size_t count) {
 class HashDecoder : public Decoder {
 public:
   HashDecoder(int64_t context, int64_t pages, int64_t rows) : slots(pages * PageTokens) {
-    sizes = {context, pages, rows, 20, Vocabulary, Vocabulary};
+    sizes = {context, pages, rows, 20, Vocabulary, Vocabulary, true};
   }
 
   void prefill(std::span<const TokenRow> rows) override {
@@ -51,6 +51,10 @@ public:
       logits[i * Vocabulary + successorOf(ids)] = 1000;
     }
     return logits;
+  }
+
+  void copyPage(int32_t from, int32_t to) override {
+    std::copy_n(&slots[from * PageTokens], PageTokens, &slots[to * PageTokens]);
   }
 
   int64_t fed = 0;
@@ -90,9 +94,9 @@ void drain(Engine &engine) {
   }
 }
 
-TEST(Engine, RequestsThatShareASmallCacheGetTheirOwnAnswers) {
+void expectOwnAnswersFromASmallCache(bool isOffline) {
   HashDecoder decoder(100, 15, 4);
-  Engine engine(decoder, {});
+  Engine engine(decoder, {}, {.isOffline = isOffline});
   Random random(1);
   std::deque<Client> clients(400);
   int64_t reused = 0;
@@ -113,6 +117,26 @@ TEST(Engine, RequestsThatShareASmallCacheGetTheirOwnAnswers) {
     reused += client.last.reused;
   }
   EXPECT_GT(reused, 1000);
+}
+
+TEST(Engine, RequestsThatShareASmallCacheGetTheirOwnAnswers) {
+  expectOwnAnswersFromASmallCache(/*isOffline=*/false);
+  expectOwnAnswersFromASmallCache(/*isOffline=*/true);
+}
+
+TEST(Engine, OfflineAPrefixIsSharedToItsLastToken) {
+  HashDecoder decoder(100, 21, 3);
+  Engine engine(decoder, {}, {.isOffline = true});
+  std::array<Client, 3> clients;
+  for (uint32_t id = 0; id < clients.size(); ++id) {
+    Ids prompt = continuationOf({}, 27);
+    prompt.insert(prompt.end(), 2, id);
+    engine.add(clients[id].ask(prompt, 1));
+  }
+  drain(engine);
+  EXPECT_EQ(decoder.fed, 27 + 3 * 2);
+  for (const Client &client : clients)
+    EXPECT_EQ(client.made, continuationOf(client.prompt, 1));
 }
 
 TEST(Engine, APrefixIsComputedOnce) {
