@@ -28,8 +28,10 @@ public:
   }
 
   DecodingLayout decodingLayout() const override {
-    return {
-        .panelWidth = target.panelWidth(), .i16 = true, .transposeKeys = true, .bf16Cache = true};
+    return {.panelWidth = target.panelWidth(),
+            .i16 = target.pairsI16,
+            .transposeKeys = true,
+            .bf16Cache = true};
   }
 
   void addPasses(PassManager &manager, const KernelPipelineOptions &options) const override {
@@ -49,7 +51,8 @@ public:
     manager.addPass(createPackWeights(options.withRules<PackWeightsOptions>(
         {.width = target.panelWidth(), .pairs = target.pairsBf16})));
     if (target.pairsBf16)
-      manager.addPass(createStoreBf16(options.withRules<StoreBf16Options>({.onlyReplacing = true})));
+      manager.addPass(
+          createStoreBf16(options.withRules<StoreBf16Options>({.onlyReplacing = true})));
     manager.addPass(createCompactRows(options.withRules<CompactRowsOptions>()));
     manager.addPass(createSplitLines());
     addRecomputingAndPlanning(manager, options, [options, this](PassManager &planning) {

@@ -29,8 +29,7 @@ public:
         depth(shapeOf(op.getRhs())[0]), columns(shapeOf(op.getRhs())[1]),
         allRows(sizeOf(op) / columns), width(target.panelWidth()), panels(shapeOf(packed)[0]),
         units(shapeOf(packed)[1]), unitBytes(bytesOf(packed) / panels / units),
-        isInteger(op.getRhs().getDefiningOp<UnpackBytesOp>()),
-        isPairs(typeOf(packed).getElementType().isBF16()),
+        isInteger(unitBytes == 2 * width), isPairs(typeOf(packed).getElementType().isBF16()),
         halves(isPairs && !target.pairsBf16 ? 2 : 1),
         stride(paddedStride(units * halves + isInteger)) {
     decide(choices, site.threads);
@@ -179,7 +178,11 @@ private:
                                              llvm::Align(1));
       return code.CreateSExt(stored, bytes->getWithNewBitWidth(16));
     }
-    Value *stored = code.load(code.getFloatTy(), line, code.lane(code.lanes) + vector * code.lanes);
+    Index at = code.lane(code.lanes) + vector * code.lanes;
+    if (unitBytes == width)
+      return code.CreateSIToFP(code.load(code.getInt8Ty(), line, at),
+                               code.vectorOf(code.getFloatTy()));
+    Value *stored = code.load(code.getFloatTy(), line, at);
     return halves == 1 ? stored : halfOfPairs(code, stored, half == 1);
   }
 
@@ -226,7 +229,9 @@ private:
   void multiplyTile(Code &code, int64_t count, Value *a, const Code::Values &b, Value *ahead,
                     Value *c) const {
     int64_t vectors = streams * target.tileVectors;
-    int64_t steps = std::max<int64_t>(target.tileSteps / halves, 1);
+    // In an unrolled loop, LLVM takes VNNI's instructions apart.
+    int64_t steps =
+        isInteger && target.has("avxvnni") ? 1 : std::max<int64_t>(target.tileSteps / halves, 1);
     llvm::Type *floats = code.vectorOf(code.getFloatTy());
     Code::Values zeros(count * vectors, llvm::Constant::getNullValue(
                                             isInteger ? code.vectorOf(code.getInt32Ty()) : floats));
@@ -288,8 +293,8 @@ bool isStreamed(const Target &target, MatmulOp op) {
   if (packed.getDefiningOp())
     return false;
   if (auto bytes = llvm::dyn_cast<UnpackBytesOp>(unpack))
-    return bytes.getPairs() && bytes.getWidth() == target.panelWidth() &&
-           op.getLhs().getDefiningOp<RoundRowsOp>() && op.getReads() == Precision::F32;
+    return bytes.getWidth() == target.panelWidth() && op.getReads() == Precision::F32 &&
+           (!bytes.getPairs() || op.getLhs().getDefiningOp<RoundRowsOp>());
   return shapeOf(packed)[2] == target.panelWidth() &&
          (typeOf(packed).getElementType().isBF16() ? op.getReads() == Precision::BF16
                                                    : !readsPairs(target, op.getReads()));

@@ -104,6 +104,7 @@ Expected<Target> Target::create(StringRef arch, int64_t threads) {
   } else {
     return createStringError("'" + target.name + "' has neither AVX2 with FMA nor NEON");
   }
+  target.pairsI16 = target.triple == X86;
   return target;
 }
 

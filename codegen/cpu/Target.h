@@ -35,6 +35,8 @@ struct Target {
   int64_t cacheBytes = 0;
   /// Whether bf16 matmuls read pairs of bf16, rather than f32 values that were rounded.
   bool pairsBf16 = false;
+  /// Whether pairs of i16 multiply faster than f32. NEON's do not.
+  bool pairsI16 = false;
 
   int64_t panelWidth() const { return tileVectors * lanes; }
   bool has(llvm::StringRef feature) const;

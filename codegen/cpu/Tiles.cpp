@@ -59,7 +59,7 @@ Value *dotIntegers(Code &code, const Target &target, Value *sum, Value *a, Value
     Value *bits = code.CreateBitCast(code.CreateAdd(sum, products), floats);
     return code.CreateBitCast(code.CreateArithmeticFence(bits, floats), sum->getType());
   }
-  // NEON multiplies, widens and adds in one instruction.
+  // The same from plain instructions, with which any processor can check the layout of pairs.
   for (unsigned half : {0U, 1U}) {
     auto widen = [&](Value *pairs) {
       return code.CreateSExt(

@@ -212,11 +212,23 @@ TEST(Decode, AFullContextRefusesTheNextTokenAndWritesOnlyItsOwnSlots) {
   expectWritten(16);
 }
 
+TEST(Decode, ACopyOfAPageServesAsTheOriginal) {
+  Decoding model(SmearAndWindow, 16);
+  if (!model.decoder().limits().copiesPages)
+    GTEST_SKIP() << "only the CPU copies pages";
+  Sequence &first = model.sequences[0];
+  model.prefill(std::vector(9, &first));
+  Sequence second = first;
+  second.pages = model.sequences[1].pages;
+  model.decoder().copyPage(first.pages[0], second.pages[0]);
+  EXPECT_EQ(model.decode({&first}), model.decode({&second}));
+}
+
 TEST(Decode, OtherRowsChangeNoBit) {
   if (std::getenv("NCC_TEST_TARGET"))
     GTEST_SKIP() << "only the CPU promises this";
-  for (const char *golden : {"jax-window-adamw", "odd-nanochat", "odd-gpt2"}) {
-    Decoding model({golden});
+  for (const Case &given : Cases) {
+    Decoding model(given);
     Sequence *own = &model.sequences[0], *other = &model.sequences[1];
     std::vector<float> alone, beside;
     while (own->fed < 27)
@@ -226,7 +238,7 @@ TEST(Decode, OtherRowsChangeNoBit) {
     while (own->fed < 27)
       beside = model.decode({own, other});
     beside.resize(alone.size());
-    EXPECT_EQ(alone, beside) << golden;
+    EXPECT_EQ(alone, beside) << given.golden << (given.int8 ? " in int8" : "");
   }
 }
 

@@ -7,6 +7,10 @@
 // RUN: ncc-opt %s --nc-derive-decode='rows=7 prefill-rows=9 int8=true' -o %t.mlir
 // RUN: ncc check %t.mlir --threads 3 --entry prefill --entry decode_7
 
+// RUN: ncc-opt %s --nc-derive-decode='rows=7 prefill-rows=70 width=16 int8=true i16=true transpose-keys=true bf16-cache=true' -o %t.mlir
+// RUN: FileCheck %s --check-prefix=CPU < %t.mlir
+// RUN: ncc check %t.mlir --threads 3 --entry prefill --entry decode_7
+
 // CHECK-LABEL: func.func @prepare(
 // CHECK:         nc.pack %{{.*}} -> tensor<4x64x16x1xf32>
 
@@ -29,6 +33,13 @@
 
 // INT8-LABEL: func.func @decode(
 // INT8:         nc.unpack_bytes %{{.*}} : tensor<1x64x16xi32> -> tensor<64x64xf32>
+
+// CPU-LABEL: func.func @prefill_64(
+// CPU-SAME:    tensor<3x32x16x1xbf16> {nc.name = "cache.1.keys"
+// CPU-SAME:    tensor<3x1x16x32xbf16> {nc.name = "cache.2.values"
+// CPU-DAG:     %[[ROWS:.*]] = nc.round_rows
+// CPU-DAG:     %[[BYTES:.*]] = nc.unpack_bytes %{{.*}} pairs : tensor<4x32x8xi32> -> tensor<64x64xf32>
+// CPU:         nc.matmul %[[ROWS]], %[[BYTES]]
 
 !stream = tensor<1x40x64xf32>
 !heads = tensor<1x40x2x32xf32>

@@ -22,6 +22,22 @@ func.func @f(%q: tensor<1x2x4xf32>, %cache: !cache, %pages: tensor<1x3xi32>, %at
 // -----
 
 func.func @f(%words: tensor<1x5x2xi32>) {
+  // expected-error @below {{expects panels of shape [1, 3, 2], but got [1, 5, 2]}}
+  %0 = nc.unpack_bytes %words pairs : tensor<1x5x2xi32> -> tensor<5x4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<f32>) {
+  // expected-error @below {{expects rows of at least one axis}}
+  %0 = nc.round_rows %x : tensor<f32>
+  return
+}
+
+// -----
+
+func.func @f(%words: tensor<1x5x2xi32>) {
   // expected-error @below {{expects panels of shape [2, 5, 2], but got [1, 5, 2]}}
   %0 = nc.unpack_bytes %words : tensor<1x5x2xi32> -> tensor<5x9xf32>
   return

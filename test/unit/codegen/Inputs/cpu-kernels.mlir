@@ -70,6 +70,44 @@ func.func @streamed(%x: tensor<11x37xf32>, %y: tensor<2x37xf32>, %w: tensor<37x3
   return %a, %b, %c, %d : tensor<11x301xf32>, tensor<2x301xf32>, tensor<11x301xf32>, tensor<11x301xf32>
 }
 
+// A depth that is odd, and more than an i32 can sum at once.
+func.func @integers(%x: tensor<12x531xf32>, %narrow: tensor<5x266x8xi32>, %wide: tensor<2x266x32xi32>,
+                    %single: tensor<5x531x4xi32>)
+    -> (tensor<12x77xf32>, tensor<12x77xf32>, tensor<12x77xf32>) {
+  %rounded = nc.round_rows %x : tensor<12x531xf32>
+  %n = nc.unpack_bytes %narrow pairs : tensor<5x266x8xi32> -> tensor<531x77xf32>
+  %w = nc.unpack_bytes %wide pairs : tensor<2x266x32xi32> -> tensor<531x77xf32>
+  %s = nc.unpack_bytes %single : tensor<5x531x4xi32> -> tensor<531x77xf32>
+  %a = nc.matmul %rounded, %n {nc.streamed} : tensor<12x531xf32>, tensor<531x77xf32> -> tensor<12x77xf32>
+  %b = nc.matmul %rounded, %w {nc.streamed} : tensor<12x531xf32>, tensor<531x77xf32> -> tensor<12x77xf32>
+  %c = nc.matmul %x, %s {nc.streamed} : tensor<12x531xf32>, tensor<531x77xf32> -> tensor<12x77xf32>
+  return %a, %b, %c : tensor<12x77xf32>, tensor<12x77xf32>, tensor<12x77xf32>
+}
+
+// With products of pairs, %h and %odd are stored as bf16, and read from every side.
+!h = tensor<54x70xf32>
+func.func @stored(%x: !h, %y: !h, %w: tensor<70x33xf32>, %z: tensor<54x37xf32>, %u: tensor<54x37xf32>)
+    -> (tensor<54x33xf32>, tensor<70x37xf32>, tensor<37x70xf32>, tensor<37x54xf32>) {
+  %h = nc.mul %x, %y : !h
+  %odd = nc.mul %z, %u : tensor<54x37xf32>
+  %ht = nc.transpose %h order [1, 0] : !h -> tensor<70x54xf32>
+  %ot = nc.transpose %odd order [1, 0] : tensor<54x37xf32> -> tensor<37x54xf32>
+  %a = nc.matmul %h, %w reads bf16 : !h, tensor<70x33xf32> -> tensor<54x33xf32>
+  %b = nc.matmul %ht, %odd reads bf16 : tensor<70x54xf32>, tensor<54x37xf32> -> tensor<70x37xf32>
+  %c = nc.matmul %ot, %h reads bf16 : tensor<37x54xf32>, !h -> tensor<37x70xf32>
+  %d = nc.matmul %c, %ht reads bf16 : tensor<37x70xf32>, tensor<70x54xf32> -> tensor<37x54xf32>
+  return %a, %b, %c, %d : tensor<54x33xf32>, tensor<70x37xf32>, tensor<37x70xf32>, tensor<37x54xf32>
+}
+
+!g = tensor<70x70xf32>
+func.func @symmetric(%x: tensor<70x9xf32>) -> !g {
+  %t = nc.transpose %x order [1, 0] : tensor<70x9xf32> -> tensor<9x70xf32>
+  %gram = nc.matmul %x, %t : tensor<70x9xf32>, tensor<9x70xf32> -> !g
+  %square = nc.matmul %gram, %gram : !g, !g -> !g
+  %cube = nc.matmul %square, %gram {nc.symmetric} : !g, !g -> !g
+  return %cube : !g
+}
+
 func.func @rows(%x: tensor<12x3x37xf32>, %y: tensor<4096xf32>) -> (tensor<12x3x37xf32>, tensor<4096xf32>) {
   %sum = nc.reduce sum %x axes [2] : tensor<12x3x37xf32> -> tensor<12x3xf32>
   %spread = nc.broadcast %sum axes [0, 1] : tensor<12x3xf32> -> tensor<12x3x37xf32>
@@ -97,6 +135,23 @@ func.func @decode(%q: !token, %old: !cache, %new: tensor<3x4x10xf32>,
     nc.yield %dot : tensor<f32>
   }
   return %out : !token
+}
+
+// Neighbours often share their pages here. Keys lie channel by channel.
+!many = tensor<14x6x16xf32>
+!pages = tensor<2x2x16x16xf32>
+func.func @prefill(%q: !many, %keys: !pages, %values: !pages,
+                   %pages: tensor<14x3xi32> {nc.range = array<i64: 0, 2>},
+                   %at: tensor<14xi32> {nc.range = array<i64: -1, 48>}) -> !many {
+  %k = nc.transpose %keys order [0, 1, 3, 2] : !pages -> !pages
+  %narrow = nc.convert %values : !pages -> tensor<2x2x16x16xbf16>
+  %v = nc.convert %narrow : tensor<2x2x16x16xbf16> -> !pages
+  %out = nc.cached_attention %q, %k, %v, %pages, %at
+      : (!many, !pages, !pages, tensor<14x3xi32>, tensor<14xi32>) -> !many score {
+  ^bb0(%dot: tensor<f32>, %head: tensor<i32>, %query: tensor<i32>, %key: tensor<i32>):
+    nc.yield %dot : tensor<f32>
+  }
+  return %out : !many
 }
 
 !window_q = tensor<1x101x2x20xf32>
