@@ -6,6 +6,7 @@
 #include "llvm/Support/Format.h"
 #include "llvm/Support/xxhash.h"
 
+#include <bit>
 #include <random>
 
 using namespace mlir;
@@ -91,6 +92,9 @@ static Elements randomArgument(func::FuncOp entry, unsigned index, Engine engine
       x = static_cast<float>((draw.mean + x * scale()) * (draw.negates && !isPositive ? -1 : 1));
     }
   }
+  if (element.isBF16())
+    for (double &x : elements)
+      x = std::bit_cast<float>(std::bit_cast<uint32_t>(static_cast<float>(x)) & 0xffff0000);
   return elements;
 }
 

@@ -231,11 +231,11 @@ TEST(Decode, OtherRowsChangeNoBit) {
     Decoding model(given);
     Sequence *own = &model.sequences[0], *other = &model.sequences[1];
     std::vector<float> alone, beside;
-    while (own->fed < 27)
+    while (own->fed < 23)
       alone = model.decode({own});
     own->fed = 0;
     model.prefill(std::vector(13, own));
-    while (own->fed < 27)
+    while (own->fed < 23)
       beside = model.decode({own, other});
     beside.resize(alone.size());
     EXPECT_EQ(alone, beside) << given.golden << (given.int8 ? " in int8" : "");

@@ -21,10 +21,11 @@ func.func @extremes(%size: tensor<3xf32>, %word: tensor<1x600x8xi32> {nc.range =
 }
 
 // The rows hold an infinity, a NaN and neither.
-func.func @not_finite(%x: !x, %words: !words) -> tensor<3x16xf32> {
+func.func @not_finite(%x: !x, %words: !words) -> tensor<3x16xi1> {
   %first = nc.constant dense<[[0x7F800000], [0x7FC00000], [0.0]]> : tensor<3x1xf32>
-  %padded = nc.pad %first axis 1 start 700 : tensor<3x1xf32> -> !x
+  %padded = nc.pad %first axis 1 from 700 : tensor<3x1xf32> -> !x
   %sum = nc.add %x, %padded : !x
   %y = func.call @product(%sum, %words) : (!x, !words) -> tensor<3x16xf32>
-  return %y : tensor<3x16xf32>
+  %isNan = nc.compare ne %y, %y : tensor<3x16xf32>
+  return %isNan : tensor<3x16xi1>
 }

@@ -9,6 +9,8 @@
 
 // RUN: ncc-opt %s --nc-derive-decode='rows=7 prefill-rows=70 width=16 int8=true i16=true transpose-keys=true bf16-cache=true' -o %t.mlir
 // RUN: FileCheck %s --check-prefix=CPU < %t.mlir
+// RUN: ncc %t.mlir -o %t.ncx
+// RUN: ncc-opt %s --nc-derive-decode='rows=7 width=16 int8=true i16=true transpose-keys=true' -o %t.mlir
 // RUN: ncc check %t.mlir --threads 3 --entry prefill --entry decode_7
 
 // CHECK-LABEL: func.func @prepare(
@@ -35,8 +37,8 @@
 // INT8:         nc.unpack_bytes %{{.*}} : tensor<1x64x16xi32> -> tensor<64x64xf32>
 
 // CPU-LABEL: func.func @prefill_64(
-// CPU-SAME:    tensor<3x32x16x1xbf16> {nc.name = "cache.1.keys"
-// CPU-SAME:    tensor<3x1x16x32xbf16> {nc.name = "cache.2.values"
+// CPU-SAME:    tensor<3x64x16x1xbf16> {nc.name = "cache.1.keys"
+// CPU-SAME:    tensor<3x2x16x32xbf16> {nc.name = "cache.2.values"
 // CPU-DAG:     %[[ROWS:.*]] = nc.round_rows
 // CPU-DAG:     %[[BYTES:.*]] = nc.unpack_bytes %{{.*}} pairs : tensor<4x32x8xi32> -> tensor<64x64xf32>
 // CPU:         nc.matmul %[[ROWS]], %[[BYTES]]

@@ -71,8 +71,10 @@ func.func @streamed(%x: tensor<11x37xf32>, %y: tensor<2x37xf32>, %w: tensor<37x3
 }
 
 // A depth that is odd, and more than an i32 can sum at once.
-func.func @integers(%x: tensor<12x531xf32>, %narrow: tensor<5x266x8xi32>, %wide: tensor<2x266x32xi32>,
-                    %single: tensor<5x531x4xi32>)
+func.func @integers(%x: tensor<12x531xf32>,
+                    %narrow: tensor<5x266x8xi32> {nc.range = array<i64: -2147483648, 2147483647>},
+                    %wide: tensor<2x266x32xi32> {nc.range = array<i64: -2147483648, 2147483647>},
+                    %single: tensor<5x531x4xi32> {nc.range = array<i64: -2147483648, 2147483647>})
     -> (tensor<12x77xf32>, tensor<12x77xf32>, tensor<12x77xf32>) {
   %rounded = nc.round_rows %x : tensor<12x531xf32>
   %n = nc.unpack_bytes %narrow pairs : tensor<5x266x8xi32> -> tensor<531x77xf32>
