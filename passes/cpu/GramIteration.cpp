@@ -22,6 +22,8 @@ namespace nc {
 namespace {
 
 constexpr llvm::StringLiteral Rule = "gram-iteration";
+/// Below this, the steps take too little time to be worth their digits.
+constexpr int64_t LeastSide = 128;
 
 /// Limits the product of a run's `a`, by which it multiplies the smallest singular values.
 double mostGain(Precision reads) { return reads == Precision::F32 ? 130 : 8; }
@@ -151,6 +153,8 @@ struct GramIteration : impl::GramIterationBase<GramIteration> {
           continue;
         if (sizeOf(product) < 2 * sizeOf(run.front().gram)) {
           rules.declined(product, Rule, "the Gram matrix is not much smaller");
+        } else if (shapeOf(run.front().gram)[0] < LeastSide) {
+          rules.declined(product, Rule, "the matrix is too small to gain from it");
         } else {
           rules.fired(product, Rule, Twine(run.size()) + " steps run on the Gram matrix");
           rewrite(run);

@@ -64,9 +64,10 @@ def GramIteration : Nc_KernelPass<"nc-gram-iteration"> {
   let summary = "Runs Newton-Schulz steps on the Gram matrix";
   let description = [{
     Rule `gram-iteration`. A step `x' = a x + x (b g + c g g)`, with `g = x^T x`, is `x` times a
-    polynomial of `g`, and so is the next. Where one side of `x` is at least twice the other, up to
-    three steps in f32 become products of small symmetric matrices, and touch `x` twice in all. Such
-    a product is marked `nc.symmetric`, and the CPU computes one triangle of it.
+    polynomial of `g`, and so is the next. Where the short side of `x` is at least 128 and at most
+    half the long one, a run of steps becomes products of symmetric matrices, and touches `x` twice in all. Such
+    a product is marked `nc.symmetric`, and the CPU computes one triangle of it. The product of a
+    run's `a` is at most 130 in f32 and 8 in bf16, since rounding errors grow with it.
   }];
 }
 

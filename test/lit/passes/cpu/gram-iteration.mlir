@@ -5,13 +5,13 @@
 
 // APART-NOT: nc.symmetric
 
-!tall = tensor<200x70xf32>
-!wide = tensor<70x200xf32>
-!g = tensor<70x70xf32>
+!tall = tensor<260x130xf32>
+!wide = tensor<130x260xf32>
+!g = tensor<130x130xf32>
 
 func.func private @small(%x: !tall) -> !tall {
   %bounded = nc.tanh %x : !tall
-  %scale = nc.constant dense<0.008> : !tall
+  %scale = nc.constant dense<0.005> : !tall
   %y = nc.mul %bounded, %scale : !tall
   return %y : !tall
 }
@@ -46,8 +46,8 @@ func.func private @cubic(%x: !wide) -> !wide {
 
 // Five steps make a run of three and a run of two. In bf16 they stay as they are.
 // CHECK-LABEL:   @five_quintic_steps
-// CHECK-COUNT-2:   nc.matmul {{.*}} -> tensor<200x70xf32>
-// CHECK-NOT:       nc.matmul {{.*}} -> tensor<200x70xf32>
+// CHECK-COUNT-2:   nc.matmul {{.*}} -> tensor<260x130xf32>
+// CHECK-NOT:       nc.matmul {{.*}} -> tensor<260x130xf32>
 // BF16-LABEL:    @five_quintic_steps
 // BF16-NOT:        nc.symmetric
 func.func @five_quintic_steps(%x: !tall) -> !tall {
@@ -61,7 +61,7 @@ func.func @five_quintic_steps(%x: !tall) -> !tall {
 }
 
 // CHECK-LABEL: @three_cubic_steps
-// CHECK:         nc.matmul {{.*}} -> tensor<70x200xf32>
+// CHECK:         nc.matmul {{.*}} -> tensor<130x260xf32>
 // CHECK-NOT:     nc.matmul
 // BF16-LABEL:  @three_cubic_steps
 // BF16:          reads bf16 {nc.symmetric}
