@@ -17,6 +17,16 @@ namespace {
 
 constexpr llvm::StringLiteral Rule = "slice-batch";
 
+/// The transpose that a loss's gradient only goes to. The loss computes it in that layout, which is
+/// the weight's own, so it is summed in it too.
+TransposeOp flipOf(Value total) {
+  auto flip = total.hasOneUse() ? dyn_cast<TransposeOp>(*total.user_begin()) : nullptr;
+  return flip && rankOf(flip) == 2 && flip.getOrder()[0] == 1 &&
+                 total.getDefiningOp()->hasTrait<Composite>()
+             ? flip
+             : nullptr;
+}
+
 /// Which ops of an entry go into the loop, and what crosses its border.
 class BatchLoop {
 public:
@@ -153,7 +163,7 @@ private:
     if (axis == NoAxis) {
       if (!typeOf(result).getElementType().isF32())
         return decline(op, "sums integers over the batch");
-      totals.push_back(result);
+      totals.push_back(flipOf(result) ? flipOf(result).getResult() : Value(result));
       totalBytes += bytesOf(result);
       return success();
     }
@@ -189,7 +199,10 @@ private:
           yielded.push_back(result);
           continue;
         }
-        yielded.push_back(Build(build.builder, op->getLoc()).add(total, result));
+        Build own(build.builder, op->getLoc());
+        yielded.push_back(own.add(total, flipOf(op->getResult(result.getResultNumber()))
+                                             ? own.flip(result)
+                                             : Value(result)));
         if (isBackward(op))
           yielded.back().getDefiningOp()->setAttr(attr::Backward, build.builder.getUnitAttr());
       }
