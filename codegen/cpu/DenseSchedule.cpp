@@ -103,7 +103,8 @@ void DenseSchedule::decideReading(const Site &site, Choices &choices) {
                         lhs.lineStride);
         return picked(choices, true, "lhs is read in place, as its rows run along k");
       },
-      "lhs is a view of an argument that needs no rounding, and whose pairs of bf16 lie side by side");
+      "lhs is a view of an argument that needs no rounding, and whose pairs of bf16 lie side by "
+      "side");
   rhsInPlace = choices.flag(
       "rhs_in_place", rhs.isReadable && rhs.lineStride == 1 && columns % target.lanes == 0,
       [&] { return isNear("rhs", rhs); },

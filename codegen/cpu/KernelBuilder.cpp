@@ -15,7 +15,8 @@ static llvm::Function *createPhaseFunction(llvm::Module &module, const Target &t
 
 llvm::Value *CpuCode::native(mlir::Operation *op, llvm::ArrayRef<llvm::Value *> inputs, double) {
   auto convert = llvm::dyn_cast<ConvertOp>(op);
-  bool narrows = convert && typeOf(convert).getElementType().isBF16() && typeOf(convert.getInput()).getElementType().isF32();
+  bool narrows = convert && typeOf(convert).getElementType().isBF16() &&
+                 typeOf(convert.getInput()).getElementType().isF32();
   return narrows ? narrowToBf16(*this, target, inputs[0]) : nullptr;
 }
 

@@ -10,8 +10,10 @@ namespace nc::cpu {
 /// Rounds to bf16 with the processor's instruction, if there is one.
 class CpuCode final : public Code {
 public:
-  CpuCode(llvm::Function *function, const Target &target) : Code(function, target.lanes), target(target) {}
-  llvm::Value *native(mlir::Operation *op, llvm::ArrayRef<llvm::Value *> inputs, double bound) override;
+  CpuCode(llvm::Function *function, const Target &target)
+      : Code(function, target.lanes), target(target) {}
+  llvm::Value *native(mlir::Operation *op, llvm::ArrayRef<llvm::Value *> inputs,
+                      double bound) override;
 
 private:
   const Target &target;

@@ -68,8 +68,10 @@ Operand::Operand(Phase &phase, const Target &target, mlir::Value value, MatmulSi
     found.base = code.advance(phase.arguments[source].base, start);
     memory = found;
   } else if (int64_t &stride = alongDepth ? found.lineStride : found.depthStride;
-             isRounded && !computed && stride % 2 == 0 && (alongDepth ? found.depthStride : found.lineStride) == 1) {
-    found.base = code.CreateGEP(code.getInt16Ty(), phase.arguments[source].base, code.valueOf(start));
+             isRounded && !computed && stride % 2 == 0 &&
+             (alongDepth ? found.depthStride : found.lineStride) == 1) {
+    found.base =
+        code.CreateGEP(code.getInt16Ty(), phase.arguments[source].base, code.valueOf(start));
     stride /= 2;
     memory = found;
   }
@@ -84,7 +86,8 @@ bool Operand::isReadable() const {
 Value *Operand::addressOf(Value *line, Value *k) {
   if (Value *&along = alongDepth ? k : line; isRounded)
     along = code.CreateLShr(along, 1);
-  return code.advance(memory->base, code.CreateAdd(code.times(line, memory->lineStride), code.times(k, memory->depthStride)));
+  return code.advance(memory->base, code.CreateAdd(code.times(line, memory->lineStride),
+                                                   code.times(k, memory->depthStride)));
 }
 
 Value *Operand::roundedAt(Emitter &elements, const Index &line, const Index &k) {
@@ -161,7 +164,8 @@ Value *Operand::unitAcross(Emitter &elements, const Index &line, const Index &un
   if (!isRounded)
     return pairBf16(code, target, low, high);
   llvm::Type *words = code.vectorOf(code.getInt32Ty());
-  return code.CreateOr(code.CreateLShr(code.CreateBitCast(low, words), 16), code.CreateBitCast(high, words));
+  return code.CreateOr(code.CreateLShr(code.CreateBitCast(low, words), 16),
+                       code.CreateBitCast(high, words));
 }
 
 void Operand::copyPanels(Span lines, Span k, int64_t maxDepth, Value *to, int64_t width,

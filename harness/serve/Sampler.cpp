@@ -111,7 +111,8 @@ void findBest(size_t count, Sampler::Scratch &scratch) {
   std::vector<uint32_t> &best = scratch.candidates;
   best.clear();
   for (size_t block = 0; block < peaks.size(); ++block)
-    for (size_t id = block * Block; scratch.blocks[block] >= floor && id < (block + 1) * Block; ++id)
+    for (size_t id = block * Block; scratch.blocks[block] >= floor && id < (block + 1) * Block;
+         ++id)
       if (values[id] >= floor)
         best.push_back(id);
   std::ranges::partial_sort(best, best.begin() + static_cast<ptrdiff_t>(count), byValueIn(values));

@@ -37,7 +37,9 @@ void compact(ScatterAddOp op) {
   Build b(builder, op.getLoc());
   Type i32 = builder.getI32Type();
   Value ids = op.getIds();
-  auto floats = [&](ArrayRef<int64_t> shape, double number) { return b.splat(typeOf(op).clone(shape), number); };
+  auto floats = [&](ArrayRef<int64_t> shape, double number) {
+    return b.splat(typeOf(op).clone(shape), number);
+  };
   Value none = floats({shapeOf(op)[0]}, 0);
   Value counts = b.op<ScatterAddOp>(none, ids, floats(shapeOf(ids), 1));
   Value marks = b.convert(b.compare(Predicate::Gt, counts, none), i32);
@@ -66,14 +68,17 @@ struct CompactRows : impl::CompactRowsBase<CompactRows> {
     forEachBody(getOperation(), [&](Block &block) {
       for (ScatterAddOp op : llvm::to_vector(block.getOps<ScatterAddOp>())) {
         int64_t rows = shapeOf(op)[0];
-        if (splatValue(op.getTable()) != 0.0 || bytesOf(op) < LeastBytes || sizeOf(op) / rows < LeastWidth)
+        if (splatValue(op.getTable()) != 0.0 || bytesOf(op) < LeastBytes ||
+            sizeOf(op) / rows < LeastWidth)
           continue;
         if (rows < LeastRowsPerId * sizeOf(op.getIds())) {
           rules.declined(op, Rule, "the ids may reach too many of the rows");
         } else if (!isReadByMaps(op)) {
           rules.declined(op, Rule, "the whole table is needed in memory");
         } else {
-          rules.fired(op, Rule, llvm::formatv("at most {0} of {1} rows are stored", sizeOf(op.getIds()), rows));
+          rules.fired(
+              op, Rule,
+              llvm::formatv("at most {0} of {1} rows are stored", sizeOf(op.getIds()), rows));
           compact(op);
           op.erase();
         }
