@@ -2,6 +2,7 @@
 
 #include "harness/commands/OpenModel.h"
 #include "harness/commands/StopRelay.h"
+#include "harness/train/StopSignal.h"
 #include "runtime/format/ArtifactFile.h"
 #include "runtime/ranks/JobExecutor.h"
 #include "runtime/support/Clock.h"
@@ -10,7 +11,6 @@
 #include "runtime/support/Json.h"
 #include "runtime/support/TextFile.h"
 
-#include <csignal>
 #include <fmt/core.h>
 
 namespace nc {
@@ -49,8 +49,7 @@ public:
 
   void follow(ModelRequest request, const CpuOptions &options) {
     // Rank 0 decides when to stop, and needs this rank's state for its last checkpoint.
-    for (int number : {SIGINT, SIGTERM, SIGHUP})
-      std::signal(number, SIG_IGN);
+    StopSignal signal(/*holdsLauncher=*/false);
     request.quiet = true;
     for (std::string order; (order = peers.broadcast(std::string())) != Quit;) {
       if (order == Start) {

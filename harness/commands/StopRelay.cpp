@@ -7,7 +7,6 @@
 #include <condition_variable>
 #include <fmt/core.h>
 #include <fstream>
-#include <optional>
 #include <utility>
 
 namespace nc {
@@ -57,25 +56,28 @@ void lead(Peers &peers, const std::stop_token &end) {
 }
 
 void follow(Peers &peers, const std::stop_token &end) {
-  std::optional<StopSignal> signal;
+  // A signal that comes before rank 0 catches its own is kept until then.
+  size_t notices = 0;
   for (int64_t heardAt = 0; awaitBeat(end);) {
-    size_t notices = peers.takeNotices().size();
-    if (notices > 0 || !StopSignal::received())
+    size_t arrived = peers.takeNotices().size();
+    if (notices + arrived == 0)
+      continue;
+    if (notices == 0)
+      StopSignal::holdLauncher();
+    notices += arrived;
+    if (arrived > 0 || !StopSignal::received())
       heardAt = nanoseconds();
-    if (notices > 0 && !signal) {
-      signal.emplace();
-      --notices;
-    }
-    if (notices > 0)
+    if (notices > 1)
       StopSignal::request();
     if (secondsSince(heardAt) > SilentSeconds) {
       if (peers.rank == 1)
         reportDead(0);
-      return;
+      break;
     }
     if (StopSignal::received())
       peers.notify(0);
   }
+  StopSignal::releaseLauncher();
 }
 
 } // namespace

@@ -7,7 +7,7 @@
 
 namespace nc {
 
-/// Once rank 0 catches signals, the others do too, and tell it of theirs. `mpirun` also sends its
+/// Once rank 0 catches signals, the other ranks tell it of theirs. `mpirun` also sends its
 /// signal when a rank has died, and then nothing can be saved. So ranks that are stopping show each
 /// other that they live, and one that hears nothing lets `mpirun` go on.
 class StopRelay {

@@ -92,10 +92,11 @@ void handle(int number, siginfo_t *origin, void *) {
 
 } // namespace
 
-StopSignal::StopSignal() {
+StopSignal::StopSignal(bool holdsLauncher) {
   firstSignal = 0;
   firstTime = 0;
-  launcherPause.allow();
+  if (holdsLauncher)
+    holdLauncher();
   struct sigaction action{};
   action.sa_sigaction = handle;
   action.sa_flags = SA_RESTART | SA_SIGINFO;
@@ -118,6 +119,7 @@ StopSignal::~StopSignal() {
 bool StopSignal::isCaught() { return caught; }
 int StopSignal::received() { return firstSignal; }
 void StopSignal::request() { noteFirst(SIGTERM); }
+void StopSignal::holdLauncher() { launcherPause.allow(); }
 void StopSignal::releaseLauncher() { launcherPause.end(); }
 
 } // namespace nc

@@ -6,10 +6,10 @@
 namespace nc {
 
 /// The signals are caught while it lives, and a process has one at a time. A second Ctrl-C ends the
-/// process at once. If `mpirun` sends the signal, it waits until this ends, or the process does.
+/// process at once.
 class StopSignal {
 public:
-  StopSignal();
+  explicit StopSignal(bool holdsLauncher = true);
   ~StopSignal();
   StopSignal(const StopSignal &) = delete;
   StopSignal &operator=(const StopSignal &) = delete;
@@ -21,6 +21,8 @@ public:
   static int received();
   /// Counts as a SIGTERM.
   static void request();
+  /// From now on, an `mpirun` that sends the signal waits until this ends, or the process does.
+  static void holdLauncher();
   /// Lets `mpirun` go on to kill the job.
   static void releaseLauncher();
 
