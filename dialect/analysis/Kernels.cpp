@@ -17,6 +17,12 @@ Operation *anchorOf(func::FuncOp kernel) {
   return nullptr;
 }
 
+Value unflipped(Value value) {
+  auto transpose = value.getDefiningOp<TransposeOp>();
+  return transpose && rankOf(value) == 2 && transpose.getOrder()[0] == 1 ? transpose.getInput()
+                                                                         : value;
+}
+
 Value stripReshapes(Value value) {
   while (auto reshape = value.getDefiningOp<ReshapeOp>())
     value = reshape.getInput();
@@ -66,9 +72,7 @@ int64_t rowsPerBatch(MatmulOp op) { return sizeOf(op) / batchesOf(op) / shapeOf(
 
 bool isGram(MatmulOp op) {
   auto flips = [](Value flipped, Value matrix) {
-    auto transpose = flipped.getDefiningOp<TransposeOp>();
-    return transpose && transpose.getInput() == matrix && rankOf(matrix) == 2 &&
-           transpose.getOrder()[0] == 1;
+    return flipped != matrix && unflipped(flipped) == matrix;
   };
   return flips(op.getLhs(), op.getRhs()) || flips(op.getRhs(), op.getLhs());
 }

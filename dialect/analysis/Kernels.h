@@ -15,6 +15,9 @@ mlir::Operation *anchorOf(mlir::func::FuncOp kernel);
 
 mlir::Value stripReshapes(mlir::Value value);
 
+/// The matrix that `value` is the transpose of, or else `value`.
+mlir::Value unflipped(mlir::Value value);
+
 /// Whether `op` is a reshape or a slice whose elements lie in one run of its input's memory.
 bool isAlias(mlir::Operation *op);
 

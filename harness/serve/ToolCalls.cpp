@@ -16,19 +16,8 @@ constexpr std::string_view Separators[] = {"</tool_call>", "[", "]", ",", ";"};
 
 /// Of the object that `text` starts with, if its braces close.
 size_t lengthOfObject(std::string_view text) {
-  int64_t depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"')
-      quoted = !quoted;
-    else if (quoted)
-      i += text[i] == '\\';
-    else if (text[i] == '{')
-      ++depth;
-    else if (text[i] == '}' && --depth == 0)
-      return i + 1;
-  }
-  return text.size();
+  size_t last = findJsonDepth(text, 0);
+  return last == std::string_view::npos ? text.size() : last + 1;
 }
 
 std::optional<ToolCall> parseCall(std::string_view text, const CallableTools &tools) {

@@ -21,10 +21,8 @@ constexpr llvm::StringLiteral Rule = "slice-batch";
 /// the weight's own, so it is summed in it too.
 TransposeOp flipOf(Value total) {
   auto flip = total.hasOneUse() ? dyn_cast<TransposeOp>(*total.user_begin()) : nullptr;
-  return flip && rankOf(flip) == 2 && flip.getOrder()[0] == 1 &&
-                 total.getDefiningOp()->hasTrait<Composite>()
-             ? flip
-             : nullptr;
+  return flip && unflipped(flip) == total && total.getDefiningOp()->hasTrait<Composite>() ? flip
+                                                                                          : nullptr;
 }
 
 /// Which ops of an entry go into the loop, and what crosses its border.

@@ -27,12 +27,6 @@ constexpr size_t MostMerged = 4;
 constexpr size_t MostSearched = 64;
 
 /// The matrix that `value` is, or is the transpose of.
-Value unflipped(Value value) {
-  auto transpose = value.getDefiningOp<TransposeOp>();
-  return transpose && rankOf(value) == 2 && transpose.getOrder()[0] == 1 ? transpose.getInput()
-                                                                         : value;
-}
-
 /// A bf16 product with an argument of the entry. That is rounded anyway, so joining it is free.
 struct Linear {
   static std::optional<Linear> match(MatmulOp op) {

@@ -9,10 +9,9 @@ namespace nc {
 
 using Json = nlohmann::ordered_json;
 
-/// Refuses nesting beyond 64 levels. Errors start with `origin`. `Tree` is Json, or nlohmann::json
-/// where an object may have very many keys.
-template <typename Tree = Json> Tree parseJson(std::string_view text, const std::string &origin) {
-  int depth = 0;
+/// The first bracket outside strings after which `wanted` brackets are open, or `npos`.
+inline size_t findJsonDepth(std::string_view text, int64_t wanted) {
+  int64_t depth = 0;
   bool quoted = false;
   for (size_t i = 0; i < text.size(); ++i) {
     char c = text[i];
@@ -20,11 +19,20 @@ template <typename Tree = Json> Tree parseJson(std::string_view text, const std:
       quoted = !quoted;
     else if (quoted)
       i += c == '\\';
-    else if (c == ']' || c == '}')
-      --depth;
-    else if ((c == '[' || c == '{') && ++depth > 64)
-      throw Error(origin + ": JSON is nested more than 64 levels deep");
+    else if (int step = (c == '[' || c == '{') - (c == ']' || c == '}'); step != 0) {
+      depth += step;
+      if (depth == wanted)
+        return i;
+    }
   }
+  return std::string_view::npos;
+}
+
+/// Refuses nesting beyond 64 levels. Errors start with `origin`. `Tree` is Json, or nlohmann::json
+/// where an object may have very many keys.
+template <typename Tree = Json> Tree parseJson(std::string_view text, const std::string &origin) {
+  if (findJsonDepth(text, 65) != std::string_view::npos)
+    throw Error(origin + ": JSON is nested more than 64 levels deep");
   try {
     return Tree::parse(text);
   } catch (const nlohmann::json::parse_error &error) {
