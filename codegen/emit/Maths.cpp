@@ -2,6 +2,7 @@
 
 #include "codegen/emit/Fp8.h"
 #include "dialect/Attributes.h"
+#include "dialect/analysis/Rounding.h"
 
 #include <numbers>
 
@@ -33,7 +34,8 @@ Value *Maths::like(Value *x, double number) { return constantOf(x->getType(), nu
 
 /// The operand of a sum or difference that is a product used only there.
 static std::optional<unsigned> fusedProduct(Operation *op) {
-  if (isa<AddOp, SubOp>(op) && typeOf(op->getResult(0)).getElementType().isF32())
+  if (isa<AddOp, SubOp>(op) && typeOf(op->getResult(0)).getElementType().isF32() &&
+      !roundsAsWritten(op))
     for (unsigned side : {1U, 0U})
       if (auto mul = op->getOperand(side).getDefiningOp<MulOp>(); mul && mul->hasOneUse())
         return side;

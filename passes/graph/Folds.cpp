@@ -1,6 +1,7 @@
 #include "passes/graph/Folds.h"
 
 #include "dialect/Attributes.h"
+#include "dialect/analysis/Rounding.h"
 #include "dialect/interpreter/Evaluate.h"
 #include "passes/graph/Term.h"
 
@@ -130,7 +131,8 @@ static Value mergeFactors(Build &build, Operation *op) {
   // Far from 1, a factor could overflow in one order of products and not in the other.
   double size = std::abs(scaled.factor);
   if (merged || std::isnan(size) || size < 1e-12 || size > 1e12 || !scaled.term.inOrder() ||
-      scaled.term.value().getType() != result.getType() || llvm::any_of(*op->getBlock(), jumps))
+      scaled.term.value().getType() != result.getType() || llvm::any_of(*op->getBlock(), jumps) ||
+      roundsAsWritten(op))
     return nullptr;
   return build.mul(scaled.term.value(), scaled.factor);
 }

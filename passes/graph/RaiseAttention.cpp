@@ -10,6 +10,7 @@
 //   a sum of those                  a sum of ops
 //   anything else                   the gate of an even softmax, with w = exp(score - lse)
 #include "dialect/analysis/Kernels.h"
+#include "dialect/analysis/Rounding.h"
 #include "dialect/ir/Verify.h"
 #include "passes/graph/Mask.h"
 #include "passes/graph/ScoreBuilder.h"
@@ -247,6 +248,13 @@ private:
     }
   }
 
+  /// One walk sums the weights and another uses them, so both must round a large score alike.
+  static Value shifted(Build &scalars, Value score, Value shift) {
+    auto difference = scalars.op<SubOp>(score, shift);
+    difference->setDiscardableAttr(attr::Exact, scalars.builder.getUnitAttr());
+    return difference;
+  }
+
   /// Every key has the weight 1 / keys, and the gate makes up for that.
   void gateByAnyFunction() {
     Build &scalars = score->function.build();
@@ -256,7 +264,7 @@ private:
       return score->capture(builder.getF32Type(), shape,
                             [=](Build &outside) { return outside.reshape(*rows, shape); });
     };
-    Value weight = scalars.sub(score->score, captureRows(&shift));
+    Value weight = shifted(scalars, score->score, captureRows(&shift));
     weight = scalars.op<ExpOp>(scalars.sub(weight, captureRows(&remainder)));
     if (weights.buildShare)
       weight = scalars.mul(weight, captureRows(&share));
@@ -274,7 +282,7 @@ private:
       if (rows) {
         Value each = own.capture(builder.getF32Type(), shape,
                                  [&](Build &outside) { return outside.reshape(rows, shape); });
-        own.score = own.function.build().sub(own.score, each);
+        own.score = shifted(own.function.build(), own.score, each);
       }
       AttentionOp op = buildAttention(b, own, nullptr);
       settleMasks(op, isGuarded || !rows);
