@@ -214,12 +214,7 @@ static void raise(const LogitRows &function, const Rules &rules) {
               "a function of a row of " + Twine(LinearLoss{op}.classes()) + " logits");
 
   SmallVector<Value> results = maskedResults(b, op);
-  for (auto [old, rows] : llvm::zip(function.results, results))
-    Value(old).replaceUsesWithIf(
-        function.layoutOf(old)->fromRows(b, rows, shapeOf(old)), [&](OpOperand &use) {
-          Operation *user = use.getOwner();
-          return user->getNumResults() != 1 || !function.layoutOf(user->getResult(0));
-        });
+  // The totals come first, as the input of one may be a result too.
   for (auto [index, rows] : llvm::enumerate(llvm::drop_begin(results, function.results.size()))) {
     ReduceOp total = function.totals[index];
     const TokenLayout &layout = *function.layoutOf(total.getInput());
@@ -229,6 +224,12 @@ static void raise(const LogitRows &function, const Rules &rules) {
         shape[axis] = 1;
     total.getInputMutable().assign(layout.fromRows(b, rows, shape));
   }
+  for (auto [old, rows] : llvm::zip(function.results, results))
+    Value(old).replaceUsesWithIf(
+        function.layoutOf(old)->fromRows(b, rows, shapeOf(old)), [&](OpOperand &use) {
+          Operation *user = use.getOwner();
+          return user->getNumResults() != 1 || !function.layoutOf(user->getResult(0));
+        });
   for (Operation *later : function.later)
     later->moveBefore(end);
 }

@@ -13,6 +13,8 @@ add_test(NAME random-graph-last-column COMMAND ncc-random 3309 1)
 add_test(NAME random-graph-long-scatter COMMAND ncc-random 3780 1)
 # A gradient that is all rounding errors, which the noise misses in a few elements.
 add_test(NAME random-graph-equal-keys COMMAND ncc-random 1081 1)
+# A function of a row of logits that is both summed and returned.
+add_test(NAME random-graph-summed-result COMMAND ncc-random 910201 1)
 
 add_executable(ncc-random-gpu-schedules GpuSchedules.cpp)
 nc_use_mlir(ncc-random-gpu-schedules)
