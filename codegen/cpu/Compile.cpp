@@ -5,6 +5,7 @@
 #include "codegen/cpu/Denormals.h"
 #include "codegen/cpu/KernelBuilder.h"
 #include "codegen/cpu/Link.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -38,6 +39,19 @@ private:
   bool reducesStrength;
 };
 
+/// LLVM 22 takes a quotient of two zero lanes for zero, and drops the mask that hides its NaN.
+/// A fence costs no instruction, and keeps it from looking.
+void fenceQuotients(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &quotient : llvm::instructions(function))
+      if (quotient.getOpcode() == llvm::Instruction::FDiv && quotient.getType()->isVectorTy()) {
+        llvm::IRBuilder<> after(quotient.getNextNode());
+        llvm::CallInst *fence = after.CreateArithmeticFence(&quotient, quotient.getType());
+        quotient.replaceAllUsesWith(fence);
+        fence->setArgOperand(0, &quotient);
+      }
+}
+
 /// Some kernels, with an LLVM context and back end of their own.
 class Unit {
 public:
@@ -68,6 +82,7 @@ public:
   llvm::Expected<std::string> finish(std::optional<llvm::CodeGenFileType> type) {
     llvm::SmallString<0> bytes;
     llvm::raw_svector_ostream stream(bytes);
+    fenceQuotients(module);
     if (llvm::verifyModule(module, &stream))
       return llvm::createStringError("internal error: generated invalid code: " + bytes);
     // The schedules are already what they should be; only their bookkeeping is left to clean up.
