@@ -33,7 +33,11 @@ using Maker = std::function<Value(Build &)>;
 static Weights withSink(Operation *op, const Term &scores, const Maker &logit) {
   return {op, Term(op->getResult(0)), scores, /*isGuarded=*/true,
           [=](Build &b, Value lse) -> Value {
-            return b.op<SigmoidOp>(b.sub(lse, b.reshape(logit(b), shapeOf(lse))));
+            Value lead = b.sub(lse, b.reshape(logit(b), shapeOf(lse)));
+            // Near 1, a sigmoid's gradient would lose the digits of a small sink's weight.
+            Value rest = b.sub(b.like(lead, 1), b.op<SigmoidOp>(b.op<NegOp>(lead)));
+            return b.select(b.compare(Predicate::Gt, lead, b.like(lead, 0)), rest,
+                            b.op<SigmoidOp>(lead));
           }};
 }
 

@@ -15,6 +15,8 @@ add_test(NAME random-graph-long-scatter COMMAND ncc-random 3780 1)
 add_test(NAME random-graph-equal-keys COMMAND ncc-random 1081 1)
 # A function of a row of logits that is both summed and returned.
 add_test(NAME random-graph-summed-result COMMAND ncc-random 910201 1)
+# The gradient of a sink whose weight is tiny.
+add_test(NAME random-graph-small-sink COMMAND ncc-random 900353 1)
 
 add_executable(ncc-random-gpu-schedules GpuSchedules.cpp)
 nc_use_mlir(ncc-random-gpu-schedules)
