@@ -26,7 +26,6 @@ constexpr size_t MostMerged = 4;
 /// Keeps the pass linear in the size of the graph.
 constexpr size_t MostSearched = 64;
 
-/// The matrix that `value` is, or is the transpose of.
 /// A bf16 product with an argument of the entry. That is rounded anyway, so joining it is free.
 struct Linear {
   static std::optional<Linear> match(MatmulOp op) {
